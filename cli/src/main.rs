@@ -1,0 +1,3 @@
+//! The `ripstop` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Collective algorithms as plans, with their checker, cost model and simulator.

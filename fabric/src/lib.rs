@@ -1,0 +1,1 @@
+//! Messages between ranks, over shared memory and libfabric.

@@ -1,0 +1,1 @@
+//! Starting and watching the ranks of a job.

@@ -1,0 +1,1 @@
+//! The MPI interface to ripstop.

@@ -1,0 +1,1 @@
+//! Reduction kernels for every element type, operation and instruction set.

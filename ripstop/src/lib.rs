@@ -1,0 +1,1 @@
+//! Fast, reproducible collectives for clusters.
