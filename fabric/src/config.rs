@@ -1,0 +1,32 @@
+//! What a fabric is handed when it opens.
+
+use std::path::PathBuf;
+
+/// A rank's view of its job before there is a fabric: who it is, and a slow way to reach everyone.
+pub trait Roster {
+    /// This process's rank in the job.
+    fn rank(&self) -> usize;
+
+    /// The number of ranks in the job.
+    fn size(&self) -> usize;
+
+    /// Gives `mine` to every rank and returns what each gave, in rank order.
+    fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, String>;
+}
+
+/// The choices that a fabric does not make for itself.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Whether ranks on one host talk through shared memory. If not, each counts as a host.
+    pub shared_memory: bool,
+    /// The libfabric to load, in place of `libfabric.so.1`.
+    pub libfabric: Option<PathBuf>,
+    /// Bytes of each rank's shared part that are set aside for the caller.
+    pub reserved_bytes: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { shared_memory: true, libfabric: None, reserved_bytes: 0 }
+    }
+}
