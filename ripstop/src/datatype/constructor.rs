@@ -1,0 +1,153 @@
+//! The ways to derive a datatype from others.
+
+use super::arrays::{self, ArrayOrder, DistributedAxis, SubarrayAxis};
+use super::layout::Layout;
+use super::{Datatype, DatatypeError};
+
+/// How a derived type arranges items of other types. Each variant is the MPI constructor of that name.
+///
+/// Lengths count items. Strides and displacements count bytes in the `H` variants and in `Struct`; in the others they
+/// count extents of `item`.
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the fields are MPI's arguments, whose units are given above")]
+pub enum Constructor {
+    /// The same arrangement under a new identity.
+    Dup { item: Datatype },
+    /// Items end to end.
+    Contiguous { count: usize, item: Datatype },
+    /// Equal blocks at equal distances.
+    Vector { count: usize, length: usize, stride: isize, item: Datatype },
+    /// Equal blocks at equal distances in bytes.
+    Hvector { count: usize, length: usize, stride: isize, item: Datatype },
+    /// Blocks of any length, anywhere.
+    Indexed { blocks: Vec<Block>, item: Datatype },
+    /// Blocks of any length, at any byte.
+    Hindexed { blocks: Vec<Block>, item: Datatype },
+    /// Equal blocks, anywhere.
+    IndexedBlock { length: usize, displacements: Vec<isize>, item: Datatype },
+    /// Equal blocks, at any byte.
+    HindexedBlock { length: usize, displacements: Vec<isize>, item: Datatype },
+    /// Blocks that each have a type of their own.
+    Struct { fields: Vec<(Block, Datatype)> },
+    /// A box within a multidimensional array. Its extent is that of the whole array.
+    Subarray { axes: Vec<SubarrayAxis>, order: ArrayOrder, item: Datatype },
+    /// One rank's share of an array that is distributed over a grid of ranks. Its extent is that of the whole array.
+    Darray {
+        ranks: usize,
+        rank: usize,
+        axes: Vec<DistributedAxis>,
+        order: ArrayOrder,
+        item: Datatype,
+    },
+    /// The same data with other bounds, in bytes.
+    Resized { lower_bound: isize, extent: isize, item: Datatype },
+}
+
+/// Consecutive items within a derived type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// How many items.
+    pub length: usize,
+    /// Where the first lies, in the constructor's unit.
+    pub displacement: isize,
+}
+
+impl Constructor {
+    pub(super) fn layout(&self) -> Result<Layout, DatatypeError> {
+        let equal = |length: usize| move |&displacement: &isize| Block { length, displacement };
+        match self {
+            Self::Dup { item } => Ok(item.0.layout.clone()),
+            Self::Contiguous { count, item } => row(*count, item),
+            Self::Vector { count: 0, .. } | Self::Hvector { count: 0, .. } => Ok(Layout::empty()),
+            Self::Vector { count, length, stride, item } => {
+                row(*length, item)?.repeated(*count, in_bytes(*stride, item.extent())?)
+            }
+            Self::Hvector { count, length, stride, item } => {
+                row(*length, item)?.repeated(*count, *stride)
+            }
+            Self::Indexed { blocks, item } => {
+                scattered(blocks.iter().copied(), item.extent(), item)
+            }
+            Self::Hindexed { blocks, item } => scattered(blocks.iter().copied(), 1, item),
+            Self::IndexedBlock { length, displacements, item } => {
+                scattered(displacements.iter().map(equal(*length)), item.extent(), item)
+            }
+            Self::HindexedBlock { length, displacements, item } => {
+                scattered(displacements.iter().map(equal(*length)), 1, item)
+            }
+            Self::Struct { fields } => Layout::joined(
+                fields
+                    .iter()
+                    .map(|(block, item)| row(block.length, item)?.shifted(block.displacement)),
+            ),
+            Self::Subarray { axes, order, item } => arrays::subarray(axes, *order, item),
+            Self::Darray { ranks, rank, axes, order, item } => {
+                arrays::darray(*ranks, *rank, axes, *order, item)
+            }
+            Self::Resized { lower_bound, extent, item } => {
+                item.0.layout.clone().resized(*lower_bound, *extent)
+            }
+        }
+    }
+
+    /// The types that it is made from, in the order of MPI's arguments.
+    pub(super) fn items(&self) -> impl Iterator<Item = &Datatype> {
+        self.parts(0).map(|(_, item)| item)
+    }
+
+    /// The sequence of data in a type of `size` bytes made by this constructor: so many items of each type.
+    pub(super) fn parts(&self, size: usize) -> impl Iterator<Item = (usize, &Datatype)> {
+        let (only, fields) = match self {
+            Self::Struct { fields } => (None, &fields[..]),
+            Self::Dup { item }
+            | Self::Contiguous { item, .. }
+            | Self::Vector { item, .. }
+            | Self::Hvector { item, .. }
+            | Self::Indexed { item, .. }
+            | Self::Hindexed { item, .. }
+            | Self::IndexedBlock { item, .. }
+            | Self::HindexedBlock { item, .. }
+            | Self::Subarray { item, .. }
+            | Self::Darray { item, .. }
+            | Self::Resized { item, .. } => {
+                (Some((size.checked_div(item.size()).unwrap_or(0), item)), &[][..])
+            }
+        };
+        only.into_iter().chain(fields.iter().map(|(block, item)| (block.length, item)))
+    }
+
+    pub(super) fn description(&self) -> &'static str {
+        match self {
+            Self::Dup { .. } => "a duplicated type",
+            Self::Contiguous { .. } => "a contiguous type",
+            Self::Vector { .. } | Self::Hvector { .. } => "a vector type",
+            Self::Indexed { .. }
+            | Self::Hindexed { .. }
+            | Self::IndexedBlock { .. }
+            | Self::HindexedBlock { .. } => "an indexed type",
+            Self::Struct { .. } => "a struct type",
+            Self::Subarray { .. } => "a subarray type",
+            Self::Darray { .. } => "a distributed array type",
+            Self::Resized { .. } => "a resized type",
+        }
+    }
+}
+
+fn row(length: usize, item: &Datatype) -> Result<Layout, DatatypeError> {
+    item.0.layout.repeated(length, item.extent())
+}
+
+fn scattered(
+    blocks: impl Iterator<Item = Block>,
+    unit: isize,
+    item: &Datatype,
+) -> Result<Layout, DatatypeError> {
+    let filled = blocks.filter(|block| block.length > 0);
+    Layout::joined(
+        filled.map(|block| row(block.length, item)?.shifted(in_bytes(block.displacement, unit)?)),
+    )
+}
+
+fn in_bytes(distance: isize, unit: isize) -> Result<isize, DatatypeError> {
+    distance.checked_mul(unit).ok_or(DatatypeError::Overflow)
+}

@@ -1,0 +1,180 @@
+//! MPI's portable `external32` format: big-endian, IEEE, and the same sizes on every machine.
+
+use ripstop_ops::Element;
+
+use super::Datatype;
+use super::basic::{members, real_part};
+
+impl Datatype {
+    /// Bytes of one item in `external32`.
+    pub fn external_size(&self) -> usize {
+        match self.is_basic() {
+            true => self.scalars().map(|scalar| scalar.external_bytes).sum(),
+            false => self.parts().map(|(count, item)| count * item.external_size()).sum(),
+        }
+    }
+
+    /// Converts the packed stream of whole items to `external32`. An integer too wide for the format loses its top.
+    ///
+    /// # Panics
+    /// If `external` is too short for them.
+    pub fn to_external(&self, mut packed: &[u8], mut external: &mut [u8]) {
+        self.for_each_scalar(packed.len().checked_div(self.size()).unwrap_or(0), &mut |scalar| {
+            let from =
+                packed.split_off(..scalar.element.bytes()).expect("whole items were counted");
+            scalar.encode(
+                from,
+                external.split_off_mut(..scalar.external_bytes).expect("room for every item"),
+            );
+        });
+    }
+
+    /// Fills a packed stream of whole items from `external32`.
+    ///
+    /// # Panics
+    /// If `external` holds too few of them.
+    pub fn from_external(&self, mut external: &[u8], mut packed: &mut [u8]) {
+        self.for_each_scalar(packed.len().checked_div(self.size()).unwrap_or(0), &mut |scalar| {
+            let to =
+                packed.split_off_mut(..scalar.element.bytes()).expect("whole items were counted");
+            scalar.decode(
+                external.split_off(..scalar.external_bytes).expect("data for every item"),
+                to,
+            );
+        });
+    }
+
+    fn for_each_scalar(&self, items: usize, visit: &mut impl FnMut(Scalar)) {
+        if self.is_basic() {
+            let scalars: Vec<Scalar> = self.scalars().collect();
+            (0..items).for_each(|_| scalars.iter().copied().for_each(&mut *visit));
+        } else {
+            (0..items).for_each(|_| {
+                self.parts().for_each(|(count, item)| item.for_each_scalar(count, visit))
+            });
+        }
+    }
+
+    /// The numbers that make up a basic type.
+    fn scalars(&self) -> impl Iterator<Item = Scalar> {
+        // The format fixes these C types at less than their size here; their elements do not tell them from others.
+        let widest = match self.name() {
+            "MPI_LONG" | "MPI_UNSIGNED_LONG" | "MPI_LONG_INT" => 4,
+            "MPI_WCHAR" => 2,
+            _ => usize::MAX,
+        };
+        let signed = matches!(self.name(), "MPI_LONG" | "MPI_LONG_INT");
+        self.element().into_iter().flat_map(members).flat_map(move |member| {
+            let element = real_part(member);
+            let scalar = Scalar { element, external_bytes: element.bytes().min(widest), signed };
+            std::iter::repeat_n(scalar, member.bytes() / element.bytes())
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Scalar {
+    element: Element,
+    external_bytes: usize,
+    /// Whether widening it extends its sign.
+    signed: bool,
+}
+
+impl Scalar {
+    fn encode(self, native: &[u8], external: &mut [u8]) {
+        let mut bytes = [0; 16];
+        bytes[..native.len()].copy_from_slice(native);
+        let bits = u128::from_le_bytes(bytes);
+        let bits = if self.is_x87() { x87_to_binary128(bits) } else { bits };
+        external.copy_from_slice(&bits.to_be_bytes()[16 - self.external_bytes..]);
+    }
+
+    fn decode(self, external: &[u8], native: &mut [u8]) {
+        let mut bytes = [if self.signed && external[0] >= 0x80 { 0xff } else { 0 }; 16];
+        bytes[16 - external.len()..].copy_from_slice(external);
+        let bits = u128::from_be_bytes(bytes);
+        let bits = if self.is_x87() { binary128_to_x87(bits) } else { bits };
+        native.copy_from_slice(&bits.to_le_bytes()[..self.element.bytes()]);
+    }
+
+    fn is_x87(self) -> bool {
+        cfg!(target_arch = "x86_64") && self.element == Element::LongDouble
+    }
+}
+
+// Both formats have a sign and the same 15-bit exponent. x87 then stores the integer bit and 63 bits of fraction.
+const X87_FRACTION_BITS: u32 = 63;
+const EXTRA_FRACTION_BITS: u32 = 112 - X87_FRACTION_BITS;
+const X87_FRACTION: u128 = (1 << X87_FRACTION_BITS) - 1;
+const EXPONENT: u128 = 0x7fff;
+
+fn x87_to_binary128(bits: u128) -> u128 {
+    (bits >> 64 & 0xffff) << 112 | (bits & X87_FRACTION) << EXTRA_FRACTION_BITS
+}
+
+fn binary128_to_x87(bits: u128) -> u128 {
+    let is_nan = bits << 1 > EXPONENT << 113;
+    let kept = if is_nan {
+        bits >> EXTRA_FRACTION_BITS | 1 << (X87_FRACTION_BITS - 1)
+    } else {
+        // To nearest, ties to even; a carry out of the fraction raises the exponent, as it should.
+        (bits + (1 << (EXTRA_FRACTION_BITS - 1)) - 1 + (bits >> EXTRA_FRACTION_BITS & 1))
+            >> EXTRA_FRACTION_BITS
+    };
+    let sign_and_exponent = kept >> X87_FRACTION_BITS;
+    let integer_bit = u128::from(sign_and_exponent & EXPONENT != 0);
+    sign_and_exponent << 64 | integer_bit << X87_FRACTION_BITS | kept & X87_FRACTION
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn round_trip(datatype: &Datatype, packed: &[u8]) -> Vec<u8> {
+        let mut external = vec![0; datatype.external_size() * packed.len() / datatype.size()];
+        datatype.to_external(packed, &mut external);
+        let mut back = vec![0xaa; packed.len()];
+        datatype.from_external(&external, &mut back);
+        assert_eq!(back, packed);
+        external
+    }
+
+    #[test]
+    fn each_half_of_a_complex_number_is_big_endian() {
+        let external = round_trip(
+            &Datatype::basic(Element::Complex32, "complex"),
+            bytemuck::bytes_of(&[1f32, -2.0]),
+        );
+        assert_eq!(external, [0x3f, 0x80, 0, 0, 0xc0, 0, 0, 0]);
+    }
+
+    #[test]
+    fn a_long_takes_four_bytes_and_keeps_its_sign() {
+        let external = round_trip(
+            &Datatype::basic(Element::I64, "MPI_LONG"),
+            bytemuck::bytes_of(&[-2i64, 258]),
+        );
+        assert_eq!(external, [0xff, 0xff, 0xff, 0xfe, 0, 0, 1, 2]);
+    }
+
+    #[test]
+    fn x87_converts_exactly_and_rounds_to_even() {
+        let (x87, quad) = (0xbfff_c000_0000_0000_0000, 0xbfff_8000 << 96); // -1.5
+        assert_eq!((x87_to_binary128(x87), binary128_to_x87(quad)), (quad, x87));
+        let half = 1 << (EXTRA_FRACTION_BITS - 1);
+        assert_eq!(
+            [half, half + 1, 3 * half].map(|extra| binary128_to_x87(quad + extra) - x87),
+            [0, 1, 2]
+        );
+        assert_eq!(
+            binary128_to_x87((0x4000 << 112) - 1),
+            0x4000_8000_0000_0000_0000,
+            "just below 2 becomes 2"
+        );
+        assert_eq!(
+            binary128_to_x87(EXPONENT << 112 | 1),
+            0x7fff_c000_0000_0000_0000,
+            "a NaN stays one"
+        );
+    }
+}
