@@ -2,6 +2,9 @@
 
 mod config;
 mod error;
+#[allow(dead_code, unused_imports)]
+mod network;
 
 pub use config::{Config, Roster};
 pub use error::Error;
+pub use network::{Providers, providers};

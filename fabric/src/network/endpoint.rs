@@ -1,0 +1,288 @@
+//! A reliable, unconnected endpoint with its own address table and completion queue.
+
+use std::cell::UnsafeCell;
+use std::ffi::{c_char, c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::rc::Rc;
+
+use super::domain::{Domain, ERROR_TEXT_BYTES, Object, call, failure};
+use super::library::text;
+use super::sys::*;
+use crate::Error;
+
+/// The most sends, and the most receives, that an endpoint has posted at once.
+const DEEPEST_QUEUE: usize = 1024;
+/// Completions read with one call.
+const BATCH: usize = 32;
+/// More than any provider's addresses need.
+const NAME_BYTES: usize = 256;
+const ANY_SOURCE: fi_addr_t = !0;
+
+/// An endpoint whose operations each carry a label `L`, which comes back with their completion.
+///
+/// Dropping it is the one way to end operations that will never complete.
+pub(super) struct Endpoint<L> {
+    // Fields close in this order.
+    endpoint: Object<fid_ep>,
+    table: Object<fid_av>,
+    queue: Object<fid_cq>,
+    /// Scratch space that belongs to the provider while an operation is posted.
+    contexts: Box<[UnsafeCell<fi_context2>]>,
+    /// The label of the operation that holds each context.
+    labels: Box<[Option<(Direction, L)>]>,
+    /// Free contexts, which are as many as the provider's queues have room for.
+    free: [Vec<usize>; 2],
+    domain: Rc<Domain>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub(super) enum Direction {
+    Send,
+    Receive,
+}
+
+/// A peer's place in one endpoint's address table.
+#[derive(Clone, Copy)]
+pub(super) struct Address(fi_addr_t);
+
+/// An operation that is posted.
+#[derive(Clone, Copy)]
+pub(super) struct Operation(usize);
+
+/// Why nothing was posted.
+pub(super) enum Refusal {
+    /// Poll, then try again.
+    Busy,
+    Failed(Error),
+}
+
+/// An operation's label, and the bytes that it received or why it failed.
+pub(super) type Completion<L> = (L, Result<usize, Error>);
+
+impl<L: Copy> Endpoint<L> {
+    pub fn open(domain: &Rc<Domain>, peers: usize) -> Result<Self, Error> {
+        let offer = domain.offer();
+        let sends = offer.limits.sends.min(DEEPEST_QUEUE);
+        let total = sends + offer.limits.receives.min(DEEPEST_QUEUE);
+        let mut table = fi_av_attr { type_: FI_AV_TABLE, count: peers, ..Default::default() };
+        let mut queue = fi_cq_attr {
+            // Injected sends hold no context, yet may leave an error here.
+            size: total + sends,
+            format: FI_CQ_FORMAT_MSG,
+            wait_obj: FI_WAIT_NONE,
+            ..Default::default()
+        };
+        let none = ptr::null_mut();
+        let check =
+            |what, code| if code == 0 { Ok(()) } else { Err(failure(offer, what, code, "")) };
+        // SAFETY: each call gets open objects of one domain, and that domain's description.
+        let (table, queue, endpoint) = unsafe {
+            let queue = Object::open(offer, "fi_cq_open", |out| {
+                call!(domain, ops.cq_open(&mut queue, out, none))
+            })?;
+            let table = Object::open(offer, "fi_av_open", |out| {
+                call!(domain, ops.av_open(&mut table, out, none))
+            })?;
+            let endpoint = Object::open(offer, "fi_endpoint", |out| {
+                call!(domain, ops.endpoint(offer.raw(), out, none))
+            })?;
+            for (object, flags) in
+                [(table.fid(), 0), (queue.fid(), FI_SEND | FI_RECV), (domain.events().fid(), 0)]
+            {
+                check("fi_ep_bind", call!(endpoint.fid(), ops.bind(object.raw(), flags)))?;
+            }
+            check("fi_enable", call!(endpoint.fid(), ops.control(FI_ENABLE, none)))?;
+            (table, queue, endpoint)
+        };
+        Ok(Self {
+            endpoint,
+            table,
+            queue,
+            contexts: (0..total).map(|_| UnsafeCell::default()).collect(),
+            labels: vec![None; total].into(),
+            free: [(0..sends).rev().collect(), (sends..total).rev().collect()],
+            domain: Rc::clone(domain),
+        })
+    }
+
+    /// The opaque bytes by which peers reach this endpoint.
+    pub fn name(&self) -> Result<Vec<u8>, Error> {
+        let mut name = vec![0; NAME_BYTES];
+        let mut len = name.len();
+        // SAFETY: the endpoint is enabled, and the buffer comes with its length.
+        match unsafe { call!(self.endpoint, cm.getname(name.as_mut_ptr().cast(), &mut len)) } {
+            0 => name.truncate(len),
+            code => return Err(self.failure("fi_getname", code)),
+        }
+        Ok(name)
+    }
+
+    /// Enters a peer's name in the address table. This makes no connection.
+    pub fn insert(&mut self, name: &[u8]) -> Result<Address, Error> {
+        // The provider reads as many bytes as its own format has, whatever was sent.
+        let mut padded = [0u64; NAME_BYTES / 8];
+        bytemuck::bytes_of_mut(&mut padded)
+            .get_mut(..name.len())
+            .ok_or_else(|| self.failure("fi_av_insert", FI_EINVAL))?
+            .copy_from_slice(name);
+        let (name, mut address) = (padded.as_ptr().cast(), ANY_SOURCE);
+        // SAFETY: one name goes in and one address comes out.
+        match unsafe { call!(self.table, ops.insert(name, 1, &mut address, 0, ptr::null_mut())) } {
+            1 => Ok(Address(address)),
+            0 => Err(self.failure("fi_av_insert", FI_EINVAL)),
+            code => Err(self.failure("fi_av_insert", code)),
+        }
+    }
+
+    /// How many more operations may be posted.
+    pub fn room(&self, direction: Direction) -> usize {
+        self.free[direction as usize].len()
+    }
+
+    /// Sends a copy of `bytes`, which must be within the inject limit. No completion follows.
+    pub fn inject(&mut self, to: Address, bytes: &[u8]) -> Result<(), Refusal> {
+        assert!(bytes.len() <= self.domain.offer().limits.inject_bytes, "providers do not check");
+        // SAFETY: the provider is done with the bytes when the call returns.
+        let code =
+            unsafe { call!(self.endpoint, msg.inject(bytes.as_ptr().cast(), bytes.len(), to.0)) };
+        self.verdict(code)
+    }
+
+    /// Sends a message that matches a receive with the same `tag`.
+    ///
+    /// # Safety
+    /// `bytes` must stay readable and unchanged until the completion, or until `self` is dropped.
+    pub unsafe fn send(
+        &mut self,
+        to: Address,
+        tag: Option<u64>,
+        bytes: *const [u8],
+        label: L,
+    ) -> Result<Operation, Refusal> {
+        let (start, len, none) = (bytes.cast(), bytes.len(), ptr::null_mut());
+        // SAFETY: the caller's promise. Without FI_MR_LOCAL a buffer needs no descriptor.
+        self.post(Direction::Send, label, |endpoint, context| unsafe {
+            match tag {
+                None => call!(endpoint, msg.send(start, len, none, to.0, context)),
+                Some(tag) => call!(endpoint, tagged.send(start, len, none, to.0, tag, context)),
+            }
+        })
+    }
+
+    /// Posts a receive for a message from anyone.
+    ///
+    /// # Safety
+    /// `bytes` must stay writable and unused until the completion, or until `self` is dropped.
+    pub unsafe fn receive(
+        &mut self,
+        tag: Option<u64>,
+        bytes: *mut [u8],
+        label: L,
+    ) -> Result<Operation, Refusal> {
+        let (start, len, none) = (bytes.cast(), bytes.len(), ptr::null_mut());
+        // SAFETY: the caller's promise. Without FI_MR_LOCAL a buffer needs no descriptor.
+        self.post(Direction::Receive, label, |endpoint, context| unsafe {
+            match tag {
+                None => call!(endpoint, msg.recv(start, len, none, ANY_SOURCE, context)),
+                Some(tag) => {
+                    call!(endpoint, tagged.recv(start, len, none, ANY_SOURCE, tag, 0, context))
+                }
+            }
+        })
+    }
+
+    /// Asks for a receive to end early. If it does, its completion says so.
+    pub fn cancel(&mut self, receive: Operation) {
+        // SAFETY: the provider only compares the context with those of its posted receives.
+        unsafe { call!(self.endpoint, ops.cancel(self.contexts[receive.0].get().cast())) };
+    }
+
+    /// Drives the provider, and appends the operations that have ended, in no particular order.
+    pub fn poll(&mut self, ended: &mut Vec<Completion<L>>) -> Result<(), Error> {
+        let mut entries = [MaybeUninit::<fi_cq_msg_entry>::uninit(); BATCH];
+        // SAFETY: the queue has this format, and the buffer comes with its length.
+        let read = unsafe { call!(self.queue, ops.read(entries.as_mut_ptr().cast(), BATCH)) };
+        if read < 0 {
+            return match -read as c_int {
+                FI_EAGAIN => Ok(()),
+                FI_EAVAIL => self.read_error(ended),
+                code => Err(self.failure("fi_cq_read", code)),
+            };
+        }
+        for entry in &entries[..read as usize] {
+            // SAFETY: the provider filled in as many as it said.
+            let entry = unsafe { entry.assume_init_ref() };
+            ended.extend(self.release(entry.op_context).map(|(_, label)| (label, Ok(entry.len))));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn read_error(&mut self, ended: &mut Vec<Completion<L>>) -> Result<(), Error> {
+        let mut data = [0u8; ERROR_TEXT_BYTES];
+        let mut words = [0 as c_char; ERROR_TEXT_BYTES];
+        let mut entry = fi_cq_err_entry {
+            err_data: data.as_mut_ptr().cast(),
+            err_data_size: data.len() - 1,
+            ..Default::default()
+        };
+        // SAFETY: the queue is open, and each buffer comes with its length.
+        let detail = unsafe {
+            if call!(self.queue, ops.readerr(&mut entry, 0)) <= 0 {
+                return Ok(());
+            }
+            let (to, room) = (words.as_mut_ptr(), words.len() - 1);
+            match entry.prov_errno {
+                0 => String::new(),
+                code => text(call!(self.queue, ops.strerror(code, entry.err_data, to, room))),
+            }
+        };
+        let operation = self.release(entry.op_context);
+        let error = |what| failure(self.domain.offer(), what, entry.err, &detail);
+        match operation {
+            Some((Direction::Send, label)) => ended.push((label, Err(error("a send")))),
+            Some((Direction::Receive, label)) => ended.push((label, Err(error("a receive")))),
+            // rxm reports a buffer that it could not lock this way, and drops its operation.
+            None if entry.err.abs() == FI_ENOMEM => return Err(error("a transfer")),
+            // An injected send names no peer. The launcher tells of dead ones.
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn post(
+        &mut self,
+        direction: Direction,
+        label: L,
+        post: impl FnOnce(&Object<fid_ep>, *mut c_void) -> isize,
+    ) -> Result<Operation, Refusal> {
+        let &index = self.free[direction as usize].last().ok_or(Refusal::Busy)?;
+        self.verdict(post(&self.endpoint, self.contexts[index].get().cast()))?;
+        self.free[direction as usize].pop();
+        self.labels[index] = Some((direction, label));
+        Ok(Operation(index))
+    }
+
+    /// Frees `context`, unless it is null or the provider's own.
+    fn release(&mut self, context: *mut c_void) -> Option<(Direction, L)> {
+        let offset = context.addr().checked_sub(self.contexts.as_ptr().addr())?;
+        let index = offset / size_of::<fi_context2>();
+        let (direction, label) = self.labels.get_mut(index)?.take()?;
+        self.free[direction as usize].push(index);
+        Some((direction, label))
+    }
+
+    fn verdict(&self, code: isize) -> Result<(), Refusal> {
+        match -code as c_int {
+            0 => Ok(()),
+            FI_EAGAIN => Err(Refusal::Busy),
+            code => Err(Refusal::Failed(self.failure("posting a transfer", code))),
+        }
+    }
+
+    #[cold]
+    fn failure(&self, what: &str, code: c_int) -> Error {
+        failure(self.domain.offer(), what, code, "")
+    }
+}

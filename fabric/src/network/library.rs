@@ -1,0 +1,177 @@
+//! Loading libfabric, and the few calls that it exports by name.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::{self, MaybeUninit};
+use std::path::Path;
+use std::ptr;
+use std::sync::{Mutex, PoisonError};
+
+use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
+
+use super::sys::{fi_fabric_attr, fi_info, fid_fabric};
+use crate::Error;
+
+const OLDEST: u32 = version(1, 17);
+/// From 1.18 efa uses its device's RDMA by default; later ones grow structures of `sys`.
+const NEWEST_INTERFACE: u32 = version(1, 18);
+
+const fn version(major: u32, minor: u32) -> u32 {
+    major << 16 | minor
+}
+
+/// A libfabric that stays loaded until the process ends, as its providers patch the allocator.
+#[derive(Clone, Copy)]
+pub(super) struct Library {
+    version: u32,
+    pub getinfo: GetInfo,
+    pub freeinfo: unsafe extern "C" fn(*mut fi_info),
+    pub dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
+    pub fabric:
+        unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, *mut c_void) -> c_int,
+    strerror: unsafe extern "C" fn(c_int) -> *const c_char,
+}
+
+type GetInfo = unsafe extern "C" fn(
+    u32,
+    *const c_char,
+    *const c_char,
+    u64,
+    *const fi_info,
+    *mut *mut fi_info,
+) -> c_int;
+
+impl Library {
+    /// Loads `path`, or else the system's libfabric, set up for a job of `ranks`.
+    pub fn load(path: Option<&Path>, ranks: usize) -> Result<Self, Error> {
+        static LOADING: Mutex<()> = Mutex::new(());
+        let _alone = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
+        set_defaults(ranks);
+
+        let path = path.unwrap_or(Path::new("libfabric.so.1"));
+        let unusable = |why: String| {
+            Error::Network(format!(
+                "cannot use {}: {why}. Traffic between hosts needs libfabric 1.17 or later: \
+                 install it (on Debian, the package libfabric1), or set RIPSTOP_LIBFABRIC to the \
+                 path of its libfabric.so.1",
+                path.display()
+            ))
+        };
+        // SAFETY: the user names this file as a libfabric, whose constructors are fit to run.
+        let loaded =
+            keeping_signal_handlers(|| unsafe { Handle::open(Some(path), RTLD_NOW | RTLD_LOCAL) });
+        let handle = loaded.map_err(|error| unusable(error.to_string()))?.into_raw();
+        // SAFETY: the handle is never closed.
+        let library = unsafe { Self::look_up(handle) }.map_err(unusable)?;
+        if library.version < OLDEST {
+            return Err(unusable(format!("it is version {}", library.release())));
+        }
+        Ok(library)
+    }
+
+    /// # Safety
+    /// `handle` must come from `dlopen` and stay open.
+    unsafe fn look_up(handle: *mut c_void) -> Result<Self, String> {
+        // SAFETY: each name and version has the type that libfabric's ABI gives it. The unversioned
+        // names would resolve to functions that expect larger structures than ours.
+        unsafe {
+            let version: extern "C" fn() -> u32 = symbol(handle, c"fi_version", c"FABRIC_1.0")?;
+            Ok(Self {
+                version: version(),
+                getinfo: symbol(handle, c"fi_getinfo", c"FABRIC_1.3")?,
+                freeinfo: symbol(handle, c"fi_freeinfo", c"FABRIC_1.3")?,
+                dupinfo: symbol(handle, c"fi_dupinfo", c"FABRIC_1.3")?,
+                fabric: symbol(handle, c"fi_fabric", c"FABRIC_1.1")?,
+                strerror: symbol(handle, c"fi_strerror", c"FABRIC_1.0")?,
+            })
+        }
+    }
+
+    /// The library's version, such as `1.17`.
+    pub fn release(&self) -> String {
+        format!("{}.{}", self.version >> 16, self.version & 0xffff)
+    }
+
+    /// The version of the interface to ask for.
+    pub fn interface(&self) -> u32 {
+        self.version.min(NEWEST_INTERFACE)
+    }
+
+    /// libfabric's words for an error code of either sign.
+    pub fn describe(&self, code: c_int) -> String {
+        // SAFETY: `fi_strerror` takes any number and returns a C string.
+        unsafe { text((self.strerror)(code.saturating_abs())) }
+    }
+}
+
+/// A copy of a C string, which is empty for a null pointer.
+///
+/// # Safety
+/// `string` must be null or a C string.
+pub(super) unsafe fn text(string: *const c_char) -> String {
+    if string.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(string) }.to_string_lossy().into_owned()
+}
+
+/// # Safety
+/// `handle` must be open, and `F` the type of a pointer to the function.
+unsafe fn symbol<F>(handle: *mut c_void, name: &CStr, version: &CStr) -> Result<F, String> {
+    // SAFETY: an open handle and two C strings.
+    let address = unsafe { libc::dlvsym(handle, name.as_ptr(), version.as_ptr()) };
+    if address.is_null() {
+        return Err(format!("it has no {}@{}", name.to_string_lossy(), version.to_string_lossy()));
+    }
+    // SAFETY: the caller's promise.
+    Ok(unsafe { mem::transmute_copy(&address) })
+}
+
+/// Gives values to those of libfabric's variables that the user left unset. It has no other way to
+/// take them, and reads most of them only once.
+fn set_defaults(ranks: usize) {
+    /// Past this many, a pool of receive buffers for each connection would pin too much memory.
+    const MANY_RANKS: usize = 64;
+    /// rxm asks for 256 completion entries for each peer, and InfiniBand devices stop at 2^22.
+    const LARGEST_UNIVERSE: usize = 8192;
+
+    let universe = ranks.clamp(16, LARGEST_UNIVERSE).to_string();
+    let mut defaults = vec![
+        ("FI_UNIVERSE_SIZE", universe.as_str()),
+        // Microseconds between looks at new connections; the default adds 10 ms to each step.
+        ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"),
+        // Without these, `fork` aborts on efa and corrupts pinned pages on older kernels.
+        ("FI_EFA_FORK_SAFE", "1"),
+        ("RDMAV_FORK_SAFE", "1"),
+    ];
+    if ranks > MANY_RANKS {
+        defaults.extend([("FI_OFI_RXM_USE_SRX", "1"), ("FI_OFI_RXM_MSG_RX_SIZE", "1024")]);
+    } else {
+        defaults.push(("FI_OFI_RXM_MSG_RX_SIZE", "128"));
+    }
+    for (name, value) in defaults {
+        if std::env::var_os(name).is_none() {
+            // SAFETY: Rust code reads the environment under the lock that this takes. C code on
+            // other threads must not read it while a job starts, as with every MPI library.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+}
+
+/// Runs `load` and undoes its changes to signal handlers. Some builds of libfabric link a library
+/// whose constructor turns crashes and SIGTERM into a plain exit.
+fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
+    use libc::{SIGABRT, SIGBUS, SIGILL, SIGINT, SIGSEGV, SIGTERM};
+    let saved = [SIGINT, SIGILL, SIGABRT, SIGBUS, SIGSEGV, SIGTERM].map(|signal| {
+        let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+        // SAFETY: with no new action, this only fills in the present one.
+        unsafe { libc::sigaction(signal, ptr::null(), action.as_mut_ptr()) };
+        (signal, action)
+    });
+    let loaded = load();
+    for (signal, action) in saved {
+        // SAFETY: the action is the one that the process had a moment ago.
+        unsafe { libc::sigaction(signal, action.as_ptr(), ptr::null_mut()) };
+    }
+    loaded
+}

@@ -1,0 +1,190 @@
+//! Asking libfabric what it can do: each answer is one provider on one network interface.
+
+use std::ffi::CStr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::ptr::{self, NonNull};
+
+use super::library::{Library, text};
+use super::routes::Interface;
+use super::sys::*;
+
+/// A provider on one interface, as `fi_getinfo` described it.
+pub(super) struct Offer {
+    info: Info,
+    /// The provider's full name, such as `verbs;ofi_rxm`.
+    pub provider: String,
+    pub interface: Interface,
+    pub limits: Limits,
+}
+
+/// All that steers the use of a provider.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub message_bytes: usize,
+    pub inject_bytes: usize,
+    /// The largest message that leaves without waiting for an answer from the receiver.
+    pub eager_bytes: usize,
+    pub sends: usize,
+    pub receives: usize,
+    pub tag_mask: u64,
+    /// Whether a device reads and writes the process's memory, which must then be locked.
+    pub pins_memory: bool,
+}
+
+/// A provider to ask for.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    name: Option<&'static CStr>,
+    extra_capabilities: u64,
+}
+
+impl Wanted {
+    /// Asking for remote peers alone turns off efa's own shared memory. It would hide loopback
+    /// from tcp, so no other provider is asked that.
+    pub const EFA: Self = Self { name: Some(c"efa"), extra_capabilities: FI_REMOTE_COMM };
+    pub const VERBS: Self = Self { name: Some(c"verbs;ofi_rxm"), extra_capabilities: 0 };
+    pub const TCP: Self = Self { name: Some(c"tcp"), extra_capabilities: 0 };
+    pub const ANY: Self = Self { name: None, extra_capabilities: 0 };
+}
+
+impl Offer {
+    /// One offer for each interface of the first provider that fits, in the provider's order.
+    pub fn find(library: Library, wanted: Wanted) -> Vec<Self> {
+        let Some(list) = Info::query(library, wanted) else { return Vec::new() };
+        let mut offers: Vec<Self> = Vec::new();
+        let mut entry = list.raw.as_ptr();
+        while !entry.is_null() {
+            // SAFETY: `entry` is part of a list that `fi_getinfo` filled in.
+            let offer = unsafe { Self::new(Info::copy(library, entry)) };
+            let repeats = offers.iter().any(|known| known.interface == offer.interface);
+            if !repeats && offers.first().is_none_or(|first| first.provider == offer.provider) {
+                offers.push(offer);
+            }
+            // SAFETY: as above.
+            entry = unsafe { (*entry).next };
+        }
+        offers
+    }
+
+    /// # Safety
+    /// `info` must be a copy of an answer from `fi_getinfo`.
+    unsafe fn new(info: Info) -> Self {
+        // SAFETY: an answer has all its attributes, and its strings are null or C strings.
+        unsafe {
+            let raw = info.raw.as_ref();
+            let (endpoint, domain) = (&*raw.ep_attr, &*raw.domain_attr);
+            let device = raw.nic.as_ref().and_then(|nic| nic.device_attr.as_ref());
+            let device = device.map(|device| device.name).filter(|name| !name.is_null());
+            // rxm waits for the receiver above 16 KiB. efa splits messages into datagrams as far as
+            // 64 KiB, but each costs a copy. The tcp provider writes any message to its socket.
+            let eager_bytes = match endpoint.protocol {
+                FI_PROTO_XNET => usize::MAX,
+                _ => 16 << 10,
+            };
+            let unusable_tag_bits = endpoint.mem_tag_format.leading_zeros() % u64::BITS;
+            Self {
+                provider: text((*raw.fabric_attr).prov_name),
+                interface: Interface {
+                    device: text(device.unwrap_or(domain.name)),
+                    subnet: text((*raw.fabric_attr).name),
+                    format: raw.addr_format,
+                    ip: source_ip(raw),
+                },
+                limits: Limits {
+                    message_bytes: endpoint.max_msg_size,
+                    inject_bytes: (*raw.tx_attr).inject_size,
+                    eager_bytes: eager_bytes.min(endpoint.max_msg_size),
+                    sends: (*raw.tx_attr).size,
+                    receives: (*raw.rx_attr).size,
+                    tag_mask: u64::MAX >> unusable_tag_bits.max(1),
+                    // Providers describe a NIC only if they drive it themselves.
+                    pins_memory: device.is_some() || domain.mr_mode & FI_MR_ALLOCATED != 0,
+                },
+                info,
+            }
+        }
+    }
+
+    pub fn library(&self) -> Library {
+        self.info.library
+    }
+
+    /// The description to open a fabric, domain and endpoints from.
+    pub fn raw(&self) -> *mut fi_info {
+        self.info.raw.as_ptr()
+    }
+}
+
+/// # Safety
+/// `info.src_addr` must be null or hold `src_addrlen` bytes.
+unsafe fn source_ip(info: &fi_info) -> Option<IpAddr> {
+    if info.src_addr.is_null() {
+        return None;
+    }
+    // SAFETY: the caller's promise.
+    let bytes = unsafe { std::slice::from_raw_parts(info.src_addr.cast::<u8>(), info.src_addrlen) };
+    let from = |offset: usize| bytes.get(offset..);
+    match info.addr_format {
+        FI_SOCKADDR_IN => {
+            let octets = from(std::mem::offset_of!(libc::sockaddr_in, sin_addr))?.first_chunk()?;
+            Some(Ipv4Addr::from(*octets).into())
+        }
+        FI_SOCKADDR_IN6 => {
+            let octets =
+                from(std::mem::offset_of!(libc::sockaddr_in6, sin6_addr))?.first_chunk()?;
+            Some(Ipv6Addr::from(*octets as [u8; 16]).into())
+        }
+        _ => None,
+    }
+}
+
+/// An `fi_info` list that libfabric allocated.
+struct Info {
+    library: Library,
+    raw: NonNull<fi_info>,
+}
+
+impl Info {
+    /// # Safety
+    /// `from` must be null, for a blank one, or valid.
+    unsafe fn copy(library: Library, from: *const fi_info) -> Self {
+        // SAFETY: the caller's promise.
+        let raw = unsafe { (library.dupinfo)(from) };
+        Self { library, raw: NonNull::new(raw).expect("out of memory") }
+    }
+
+    fn query(library: Library, wanted: Wanted) -> Option<Self> {
+        let mut found = ptr::null_mut();
+        // SAFETY: a blank `fi_info` has all its attributes, and frees the name with `free`.
+        let code = unsafe {
+            let mut hints = Self::copy(library, ptr::null());
+            let raw = hints.raw.as_mut();
+            // Asking for tags also rules out efa-direct, which has neither them nor large messages.
+            raw.caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | wanted.extra_capabilities;
+            raw.mode = FI_CONTEXT | FI_CONTEXT2;
+            (*raw.ep_attr).type_ = FI_EP_RDM;
+            (*raw.tx_attr).msg_order = FI_ORDER_SAS;
+            (*raw.rx_attr).msg_order = FI_ORDER_SAS;
+            let domain = &mut *raw.domain_attr;
+            domain.threading = FI_THREAD_DOMAIN;
+            domain.data_progress = FI_PROGRESS_MANUAL;
+            domain.resource_mgmt = FI_RM_ENABLED;
+            domain.av_type = FI_AV_TABLE;
+            // Without FI_MR_LOCAL the provider registers buffers itself, through a cache that it
+            // keeps true by watching for memory being unmapped.
+            domain.mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+            if let Some(name) = wanted.name {
+                (*raw.fabric_attr).prov_name = libc::strdup(name.as_ptr());
+            }
+            (library.getinfo)(library.interface(), ptr::null(), ptr::null(), 0, raw, &mut found)
+        };
+        NonNull::new(found).filter(|_| code == 0).map(|raw| Self { library, raw })
+    }
+}
+
+impl Drop for Info {
+    fn drop(&mut self) {
+        // SAFETY: the list came from this library and is not used again.
+        unsafe { (self.library.freeinfo)(self.raw.as_ptr()) }
+    }
+}

@@ -1,0 +1,1284 @@
+//! The types and constants of libfabric 1.17. Made by `generate-sys`; do not edit.
+#![allow(
+    non_camel_case_types,
+    dead_code,
+    missing_docs,
+    clippy::all,
+    clippy::undocumented_unsafe_blocks
+)]
+use std::ffi::*;
+pub type __uint8_t = c_uchar;
+pub type __uint32_t = c_uint;
+pub type __uint64_t = c_ulong;
+pub type __ssize_t = c_long;
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct iovec {
+    pub _bindgen_opaque_blob: [u64; 2usize],
+}
+pub type fid_t = *mut fid;
+pub type fi_addr_t = u64;
+pub const FI_AV_UNSPEC: fi_av_type = 0;
+pub const FI_AV_MAP: fi_av_type = 1;
+pub const FI_AV_TABLE: fi_av_type = 2;
+pub type fi_av_type = c_uint;
+pub const FI_PROGRESS_UNSPEC: fi_progress = 0;
+pub const FI_PROGRESS_AUTO: fi_progress = 1;
+pub const FI_PROGRESS_MANUAL: fi_progress = 2;
+pub type fi_progress = c_uint;
+pub const FI_THREAD_UNSPEC: fi_threading = 0;
+pub const FI_THREAD_SAFE: fi_threading = 1;
+pub const FI_THREAD_FID: fi_threading = 2;
+pub const FI_THREAD_DOMAIN: fi_threading = 3;
+pub const FI_THREAD_COMPLETION: fi_threading = 4;
+pub const FI_THREAD_ENDPOINT: fi_threading = 5;
+pub type fi_threading = c_uint;
+pub const FI_RM_UNSPEC: fi_resource_mgmt = 0;
+pub const FI_RM_DISABLED: fi_resource_mgmt = 1;
+pub const FI_RM_ENABLED: fi_resource_mgmt = 2;
+pub type fi_resource_mgmt = c_uint;
+pub const FI_EP_UNSPEC: fi_ep_type = 0;
+pub const FI_EP_MSG: fi_ep_type = 1;
+pub const FI_EP_DGRAM: fi_ep_type = 2;
+pub const FI_EP_RDM: fi_ep_type = 3;
+pub const FI_EP_SOCK_STREAM: fi_ep_type = 4;
+pub const FI_EP_SOCK_DGRAM: fi_ep_type = 5;
+pub type fi_ep_type = c_uint;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_tx_attr {
+    pub caps: u64,
+    pub mode: u64,
+    pub op_flags: u64,
+    pub msg_order: u64,
+    pub comp_order: u64,
+    pub inject_size: usize,
+    pub size: usize,
+    pub iov_limit: usize,
+    pub rma_iov_limit: usize,
+    pub tclass: u32,
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_rx_attr {
+    pub caps: u64,
+    pub mode: u64,
+    pub op_flags: u64,
+    pub msg_order: u64,
+    pub comp_order: u64,
+    pub total_buffered_recv: usize,
+    pub size: usize,
+    pub iov_limit: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_ep_attr {
+    pub type_: fi_ep_type,
+    pub protocol: u32,
+    pub protocol_version: u32,
+    pub max_msg_size: usize,
+    pub msg_prefix_size: usize,
+    pub max_order_raw_size: usize,
+    pub max_order_war_size: usize,
+    pub max_order_waw_size: usize,
+    pub mem_tag_format: u64,
+    pub tx_ctx_cnt: usize,
+    pub rx_ctx_cnt: usize,
+    pub auth_key_size: usize,
+    pub auth_key: *mut u8,
+}
+impl Default for fi_ep_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_domain_attr {
+    pub domain: *mut fid_domain,
+    pub name: *mut c_char,
+    pub threading: fi_threading,
+    pub control_progress: fi_progress,
+    pub data_progress: fi_progress,
+    pub resource_mgmt: fi_resource_mgmt,
+    pub av_type: fi_av_type,
+    pub mr_mode: c_int,
+    pub mr_key_size: usize,
+    pub cq_data_size: usize,
+    pub cq_cnt: usize,
+    pub ep_cnt: usize,
+    pub tx_ctx_cnt: usize,
+    pub rx_ctx_cnt: usize,
+    pub max_ep_tx_ctx: usize,
+    pub max_ep_rx_ctx: usize,
+    pub max_ep_stx_ctx: usize,
+    pub max_ep_srx_ctx: usize,
+    pub cntr_cnt: usize,
+    pub mr_iov_limit: usize,
+    pub caps: u64,
+    pub mode: u64,
+    pub auth_key: *mut u8,
+    pub auth_key_size: usize,
+    pub max_err_data: usize,
+    pub mr_cnt: usize,
+    pub tclass: u32,
+}
+impl Default for fi_domain_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_fabric_attr {
+    pub fabric: *mut fid_fabric,
+    pub name: *mut c_char,
+    pub prov_name: *mut c_char,
+    pub prov_version: u32,
+    pub api_version: u32,
+}
+impl Default for fi_fabric_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_info {
+    pub next: *mut fi_info,
+    pub caps: u64,
+    pub mode: u64,
+    pub addr_format: u32,
+    pub src_addrlen: usize,
+    pub dest_addrlen: usize,
+    pub src_addr: *mut c_void,
+    pub dest_addr: *mut c_void,
+    pub handle: fid_t,
+    pub tx_attr: *mut fi_tx_attr,
+    pub rx_attr: *mut fi_rx_attr,
+    pub ep_attr: *mut fi_ep_attr,
+    pub domain_attr: *mut fi_domain_attr,
+    pub fabric_attr: *mut fi_fabric_attr,
+    pub nic: *mut fid_nic,
+}
+impl Default for fi_info {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_device_attr {
+    pub name: *mut c_char,
+    pub device_id: *mut c_char,
+    pub device_version: *mut c_char,
+    pub vendor_id: *mut c_char,
+    pub driver: *mut c_char,
+    pub firmware: *mut c_char,
+}
+impl Default for fi_device_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[repr(align(4))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_bus_attr {
+    pub _bindgen_opaque_blob: [u32; 3usize],
+}
+#[repr(C)]
+#[repr(align(2))]
+#[derive(Copy, Clone)]
+pub union fi_bus_attr__bindgen_ty_1 {
+    pub _bindgen_opaque_blob: [u16; 3usize],
+}
+impl Default for fi_bus_attr__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_link_attr {
+    pub _bindgen_opaque_blob: [u64; 5usize],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops {
+    pub size: usize,
+    pub close: Option<unsafe extern "C" fn(fid: *mut fid) -> c_int>,
+    pub bind: Option<unsafe extern "C" fn(fid: *mut fid, bfid: *mut fid, flags: u64) -> c_int>,
+    pub control:
+        Option<unsafe extern "C" fn(fid: *mut fid, command: c_int, arg: *mut c_void) -> c_int>,
+    pub ops_open: Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            name: *const c_char,
+            flags: u64,
+            ops: *mut *mut c_void,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub tostr: Option<unsafe extern "C" fn(fid: *const fid, buf: *mut c_char, len: usize) -> c_int>,
+    pub ops_set: Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            name: *const c_char,
+            flags: u64,
+            ops: *mut c_void,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid {
+    pub fclass: usize,
+    pub context: *mut c_void,
+    pub ops: *mut fi_ops,
+}
+impl Default for fid {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_fabric {
+    pub size: usize,
+    pub domain: Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            info: *mut fi_info,
+            dom: *mut *mut fid_domain,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub passive_ep: Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            info: *mut fi_info,
+            pep: *mut *mut fid_pep,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub eq_open: Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            attr: *mut fi_eq_attr,
+            eq: *mut *mut fid_eq,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub wait_open: Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            attr: *mut fi_wait_attr,
+            waitset: *mut *mut fid_wait,
+        ) -> c_int,
+    >,
+    pub trywait: Option<
+        unsafe extern "C" fn(fabric: *mut fid_fabric, fids: *mut *mut fid, count: c_int) -> c_int,
+    >,
+    pub domain2: Option<
+        unsafe extern "C" fn(
+            fabric: *mut fid_fabric,
+            info: *mut fi_info,
+            dom: *mut *mut fid_domain,
+            flags: u64,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_fabric {
+    pub fid: fid,
+    pub ops: *mut fi_ops_fabric,
+    pub api_version: u32,
+}
+impl Default for fid_fabric {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_nic {
+    pub fid: fid,
+    pub device_attr: *mut fi_device_attr,
+    pub bus_attr: *mut fi_bus_attr,
+    pub link_attr: *mut fi_link_attr,
+    pub prov_attr: *mut c_void,
+}
+impl Default for fid_nic {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_context2 {
+    pub internal: [*mut c_void; 8usize],
+}
+impl Default for fi_context2 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const FI_WAIT_NONE: fi_wait_obj = 0;
+pub const FI_WAIT_UNSPEC: fi_wait_obj = 1;
+pub const FI_WAIT_SET: fi_wait_obj = 2;
+pub const FI_WAIT_FD: fi_wait_obj = 3;
+pub const FI_WAIT_MUTEX_COND: fi_wait_obj = 4;
+pub const FI_WAIT_YIELD: fi_wait_obj = 5;
+pub const FI_WAIT_POLLFD: fi_wait_obj = 6;
+pub type fi_wait_obj = c_uint;
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_wait_attr {
+    pub _bindgen_opaque_blob: [u64; 2usize],
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fid_wait {
+    pub _bindgen_opaque_blob: [u64; 4usize],
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_poll_attr {
+    pub _bindgen_opaque_blob: u64,
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fid_poll {
+    pub _bindgen_opaque_blob: [u64; 4usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_eq_attr {
+    pub size: usize,
+    pub flags: u64,
+    pub wait_obj: fi_wait_obj,
+    pub signaling_vector: c_int,
+    pub wait_set: *mut fid_wait,
+}
+impl Default for fi_eq_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_eq_err_entry {
+    pub fid: fid_t,
+    pub context: *mut c_void,
+    pub data: u64,
+    pub err: c_int,
+    pub prov_errno: c_int,
+    pub err_data: *mut c_void,
+    pub err_data_size: usize,
+}
+impl Default for fi_eq_err_entry {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_eq {
+    pub size: usize,
+    pub read: Option<
+        unsafe extern "C" fn(
+            eq: *mut fid_eq,
+            event: *mut u32,
+            buf: *mut c_void,
+            len: usize,
+            flags: u64,
+        ) -> isize,
+    >,
+    pub readerr: Option<
+        unsafe extern "C" fn(eq: *mut fid_eq, buf: *mut fi_eq_err_entry, flags: u64) -> isize,
+    >,
+    pub write: Option<
+        unsafe extern "C" fn(
+            eq: *mut fid_eq,
+            event: u32,
+            buf: *const c_void,
+            len: usize,
+            flags: u64,
+        ) -> isize,
+    >,
+    pub sread: Option<
+        unsafe extern "C" fn(
+            eq: *mut fid_eq,
+            event: *mut u32,
+            buf: *mut c_void,
+            len: usize,
+            timeout: c_int,
+            flags: u64,
+        ) -> isize,
+    >,
+    pub strerror: Option<
+        unsafe extern "C" fn(
+            eq: *mut fid_eq,
+            prov_errno: c_int,
+            err_data: *const c_void,
+            buf: *mut c_char,
+            len: usize,
+        ) -> *const c_char,
+    >,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_eq {
+    pub fid: fid,
+    pub ops: *mut fi_ops_eq,
+}
+impl Default for fid_eq {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const FI_CQ_FORMAT_UNSPEC: fi_cq_format = 0;
+pub const FI_CQ_FORMAT_CONTEXT: fi_cq_format = 1;
+pub const FI_CQ_FORMAT_MSG: fi_cq_format = 2;
+pub const FI_CQ_FORMAT_DATA: fi_cq_format = 3;
+pub const FI_CQ_FORMAT_TAGGED: fi_cq_format = 4;
+pub type fi_cq_format = c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_cq_msg_entry {
+    pub op_context: *mut c_void,
+    pub flags: u64,
+    pub len: usize,
+}
+impl Default for fi_cq_msg_entry {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_cq_err_entry {
+    pub op_context: *mut c_void,
+    pub flags: u64,
+    pub len: usize,
+    pub buf: *mut c_void,
+    pub data: u64,
+    pub tag: u64,
+    pub olen: usize,
+    pub err: c_int,
+    pub prov_errno: c_int,
+    pub err_data: *mut c_void,
+    pub err_data_size: usize,
+}
+impl Default for fi_cq_err_entry {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const FI_CQ_COND_NONE: fi_cq_wait_cond = 0;
+pub const FI_CQ_COND_THRESHOLD: fi_cq_wait_cond = 1;
+pub type fi_cq_wait_cond = c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_cq_attr {
+    pub size: usize,
+    pub flags: u64,
+    pub format: fi_cq_format,
+    pub wait_obj: fi_wait_obj,
+    pub signaling_vector: c_int,
+    pub wait_cond: fi_cq_wait_cond,
+    pub wait_set: *mut fid_wait,
+}
+impl Default for fi_cq_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_cq {
+    pub size: usize,
+    pub read:
+        Option<unsafe extern "C" fn(cq: *mut fid_cq, buf: *mut c_void, count: usize) -> isize>,
+    pub readfrom: Option<
+        unsafe extern "C" fn(
+            cq: *mut fid_cq,
+            buf: *mut c_void,
+            count: usize,
+            src_addr: *mut fi_addr_t,
+        ) -> isize,
+    >,
+    pub readerr: Option<
+        unsafe extern "C" fn(cq: *mut fid_cq, buf: *mut fi_cq_err_entry, flags: u64) -> isize,
+    >,
+    pub sread: Option<
+        unsafe extern "C" fn(
+            cq: *mut fid_cq,
+            buf: *mut c_void,
+            count: usize,
+            cond: *const c_void,
+            timeout: c_int,
+        ) -> isize,
+    >,
+    pub sreadfrom: Option<
+        unsafe extern "C" fn(
+            cq: *mut fid_cq,
+            buf: *mut c_void,
+            count: usize,
+            src_addr: *mut fi_addr_t,
+            cond: *const c_void,
+            timeout: c_int,
+        ) -> isize,
+    >,
+    pub signal: Option<unsafe extern "C" fn(cq: *mut fid_cq) -> c_int>,
+    pub strerror: Option<
+        unsafe extern "C" fn(
+            cq: *mut fid_cq,
+            prov_errno: c_int,
+            err_data: *const c_void,
+            buf: *mut c_char,
+            len: usize,
+        ) -> *const c_char,
+    >,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_cq {
+    pub fid: fid,
+    pub ops: *mut fi_ops_cq,
+}
+impl Default for fid_cq {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_cntr_attr {
+    pub _bindgen_opaque_blob: [u64; 3usize],
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fid_cntr {
+    pub _bindgen_opaque_blob: [u64; 4usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fi_av_attr {
+    pub type_: fi_av_type,
+    pub rx_ctx_bits: c_int,
+    pub count: usize,
+    pub ep_per_node: usize,
+    pub name: *const c_char,
+    pub map_addr: *mut c_void,
+    pub flags: u64,
+}
+impl Default for fi_av_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_av_set_attr {
+    pub _bindgen_opaque_blob: [u64; 7usize],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fid_av_set {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_av {
+    pub size: usize,
+    pub insert: Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            addr: *const c_void,
+            count: usize,
+            fi_addr: *mut fi_addr_t,
+            flags: u64,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub insertsvc: Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            node: *const c_char,
+            service: *const c_char,
+            fi_addr: *mut fi_addr_t,
+            flags: u64,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub insertsym: Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            node: *const c_char,
+            nodecnt: usize,
+            service: *const c_char,
+            svccnt: usize,
+            fi_addr: *mut fi_addr_t,
+            flags: u64,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub remove: Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            fi_addr: *mut fi_addr_t,
+            count: usize,
+            flags: u64,
+        ) -> c_int,
+    >,
+    pub lookup: Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            fi_addr: fi_addr_t,
+            addr: *mut c_void,
+            addrlen: *mut usize,
+        ) -> c_int,
+    >,
+    pub straddr: Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            addr: *const c_void,
+            buf: *mut c_char,
+            len: *mut usize,
+        ) -> *const c_char,
+    >,
+    pub av_set: Option<
+        unsafe extern "C" fn(
+            av: *mut fid_av,
+            attr: *mut fi_av_set_attr,
+            av_set: *mut *mut fid_av_set,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_av {
+    pub fid: fid,
+    pub ops: *mut fi_ops_av,
+}
+impl Default for fid_av {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const FI_INT8: fi_datatype = 0;
+pub const FI_UINT8: fi_datatype = 1;
+pub const FI_INT16: fi_datatype = 2;
+pub const FI_UINT16: fi_datatype = 3;
+pub const FI_INT32: fi_datatype = 4;
+pub const FI_UINT32: fi_datatype = 5;
+pub const FI_INT64: fi_datatype = 6;
+pub const FI_UINT64: fi_datatype = 7;
+pub const FI_FLOAT: fi_datatype = 8;
+pub const FI_DOUBLE: fi_datatype = 9;
+pub const FI_FLOAT_COMPLEX: fi_datatype = 10;
+pub const FI_DOUBLE_COMPLEX: fi_datatype = 11;
+pub const FI_LONG_DOUBLE: fi_datatype = 12;
+pub const FI_LONG_DOUBLE_COMPLEX: fi_datatype = 13;
+pub const FI_DATATYPE_LAST: fi_datatype = 14;
+pub const FI_INT128: fi_datatype = 14;
+pub const FI_UINT128: fi_datatype = 15;
+pub const FI_VOID: fi_datatype = 256;
+pub type fi_datatype = c_uint;
+pub const FI_MIN: fi_op = 0;
+pub const FI_MAX: fi_op = 1;
+pub const FI_SUM: fi_op = 2;
+pub const FI_PROD: fi_op = 3;
+pub const FI_LOR: fi_op = 4;
+pub const FI_LAND: fi_op = 5;
+pub const FI_BOR: fi_op = 6;
+pub const FI_BAND: fi_op = 7;
+pub const FI_LXOR: fi_op = 8;
+pub const FI_BXOR: fi_op = 9;
+pub const FI_ATOMIC_READ: fi_op = 10;
+pub const FI_ATOMIC_WRITE: fi_op = 11;
+pub const FI_CSWAP: fi_op = 12;
+pub const FI_CSWAP_NE: fi_op = 13;
+pub const FI_CSWAP_LE: fi_op = 14;
+pub const FI_CSWAP_LT: fi_op = 15;
+pub const FI_CSWAP_GE: fi_op = 16;
+pub const FI_CSWAP_GT: fi_op = 17;
+pub const FI_MSWAP: fi_op = 18;
+pub const FI_ATOMIC_OP_LAST: fi_op = 19;
+pub const FI_NOOP: fi_op = 256;
+pub type fi_op = c_uint;
+pub const FI_BARRIER: fi_collective_op = 0;
+pub const FI_BROADCAST: fi_collective_op = 1;
+pub const FI_ALLTOALL: fi_collective_op = 2;
+pub const FI_ALLREDUCE: fi_collective_op = 3;
+pub const FI_ALLGATHER: fi_collective_op = 4;
+pub const FI_REDUCE_SCATTER: fi_collective_op = 5;
+pub const FI_REDUCE: fi_collective_op = 6;
+pub const FI_SCATTER: fi_collective_op = 7;
+pub const FI_GATHER: fi_collective_op = 8;
+pub type fi_collective_op = c_uint;
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_atomic_attr {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_collective_attr {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_domain {
+    pub size: usize,
+    pub av_open: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_av_attr,
+            av: *mut *mut fid_av,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub cq_open: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_cq_attr,
+            cq: *mut *mut fid_cq,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub endpoint: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            info: *mut fi_info,
+            ep: *mut *mut fid_ep,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub scalable_ep: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            info: *mut fi_info,
+            sep: *mut *mut fid_ep,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub cntr_open: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_cntr_attr,
+            cntr: *mut *mut fid_cntr,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub poll_open: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_poll_attr,
+            pollset: *mut *mut fid_poll,
+        ) -> c_int,
+    >,
+    pub stx_ctx: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_tx_attr,
+            stx: *mut *mut fid_stx,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub srx_ctx: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            attr: *mut fi_rx_attr,
+            rx_ep: *mut *mut fid_ep,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub query_atomic: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            datatype: fi_datatype,
+            op: fi_op,
+            attr: *mut fi_atomic_attr,
+            flags: u64,
+        ) -> c_int,
+    >,
+    pub query_collective: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            coll: fi_collective_op,
+            attr: *mut fi_collective_attr,
+            flags: u64,
+        ) -> c_int,
+    >,
+    pub endpoint2: Option<
+        unsafe extern "C" fn(
+            domain: *mut fid_domain,
+            info: *mut fi_info,
+            ep: *mut *mut fid_ep,
+            flags: u64,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_mr {
+    pub _bindgen_opaque_blob: [u64; 4usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_domain {
+    pub fid: fid,
+    pub ops: *mut fi_ops_domain,
+    pub mr: *mut fi_ops_mr,
+}
+impl Default for fid_domain {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_msg {
+    pub _bindgen_opaque_blob: [u64; 6usize],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_ep {
+    pub size: usize,
+    pub cancel: Option<unsafe extern "C" fn(fid: fid_t, context: *mut c_void) -> isize>,
+    pub getopt: Option<
+        unsafe extern "C" fn(
+            fid: fid_t,
+            level: c_int,
+            optname: c_int,
+            optval: *mut c_void,
+            optlen: *mut usize,
+        ) -> c_int,
+    >,
+    pub setopt: Option<
+        unsafe extern "C" fn(
+            fid: fid_t,
+            level: c_int,
+            optname: c_int,
+            optval: *const c_void,
+            optlen: usize,
+        ) -> c_int,
+    >,
+    pub tx_ctx: Option<
+        unsafe extern "C" fn(
+            sep: *mut fid_ep,
+            index: c_int,
+            attr: *mut fi_tx_attr,
+            tx_ep: *mut *mut fid_ep,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub rx_ctx: Option<
+        unsafe extern "C" fn(
+            sep: *mut fid_ep,
+            index: c_int,
+            attr: *mut fi_rx_attr,
+            rx_ep: *mut *mut fid_ep,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub rx_size_left: Option<unsafe extern "C" fn(ep: *mut fid_ep) -> isize>,
+    pub tx_size_left: Option<unsafe extern "C" fn(ep: *mut fid_ep) -> isize>,
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_msg {
+    pub size: usize,
+    pub recv: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *mut c_void,
+            len: usize,
+            desc: *mut c_void,
+            src_addr: fi_addr_t,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub recvv: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut c_void,
+            count: usize,
+            src_addr: fi_addr_t,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub recvmsg:
+        Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg, flags: u64) -> isize>,
+    pub send: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            desc: *mut c_void,
+            dest_addr: fi_addr_t,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub sendv: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub sendmsg:
+        Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg, flags: u64) -> isize>,
+    pub inject: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            dest_addr: fi_addr_t,
+        ) -> isize,
+    >,
+    pub senddata: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            desc: *mut c_void,
+            data: u64,
+            dest_addr: fi_addr_t,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub injectdata: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            data: u64,
+            dest_addr: fi_addr_t,
+        ) -> isize,
+    >,
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_rma {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_atomic {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_collective {
+    _unused: [u8; 0],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_ep {
+    pub fid: fid,
+    pub ops: *mut fi_ops_ep,
+    pub cm: *mut fi_ops_cm,
+    pub msg: *mut fi_ops_msg,
+    pub rma: *mut fi_ops_rma,
+    pub tagged: *mut fi_ops_tagged,
+    pub atomic: *mut fi_ops_atomic,
+    pub collective: *mut fi_ops_collective,
+}
+impl Default for fid_ep {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fid_pep {
+    pub _bindgen_opaque_blob: [u64; 5usize],
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fid_stx {
+    pub _bindgen_opaque_blob: [u64; 4usize],
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fid_mc {
+    pub _bindgen_opaque_blob: [u64; 4usize],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_cm {
+    pub size: usize,
+    pub setname:
+        Option<unsafe extern "C" fn(fid: fid_t, addr: *mut c_void, addrlen: usize) -> c_int>,
+    pub getname:
+        Option<unsafe extern "C" fn(fid: fid_t, addr: *mut c_void, addrlen: *mut usize) -> c_int>,
+    pub getpeer: Option<
+        unsafe extern "C" fn(ep: *mut fid_ep, addr: *mut c_void, addrlen: *mut usize) -> c_int,
+    >,
+    pub connect: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            addr: *const c_void,
+            param: *const c_void,
+            paramlen: usize,
+        ) -> c_int,
+    >,
+    pub listen: Option<unsafe extern "C" fn(pep: *mut fid_pep) -> c_int>,
+    pub accept: Option<
+        unsafe extern "C" fn(ep: *mut fid_ep, param: *const c_void, paramlen: usize) -> c_int,
+    >,
+    pub reject: Option<
+        unsafe extern "C" fn(
+            pep: *mut fid_pep,
+            handle: fid_t,
+            param: *const c_void,
+            paramlen: usize,
+        ) -> c_int,
+    >,
+    pub shutdown: Option<unsafe extern "C" fn(ep: *mut fid_ep, flags: u64) -> c_int>,
+    pub join: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            addr: *const c_void,
+            flags: u64,
+            mc: *mut *mut fid_mc,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_msg_tagged {
+    pub _bindgen_opaque_blob: [u64; 8usize],
+}
+#[repr(C)]
+#[derive(Default, Copy, Clone)]
+pub struct fi_ops_tagged {
+    pub size: usize,
+    pub recv: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *mut c_void,
+            len: usize,
+            desc: *mut c_void,
+            src_addr: fi_addr_t,
+            tag: u64,
+            ignore: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub recvv: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut c_void,
+            count: usize,
+            src_addr: fi_addr_t,
+            tag: u64,
+            ignore: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub recvmsg: Option<
+        unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_tagged, flags: u64) -> isize,
+    >,
+    pub send: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            desc: *mut c_void,
+            dest_addr: fi_addr_t,
+            tag: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub sendv: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            iov: *const iovec,
+            desc: *mut *mut c_void,
+            count: usize,
+            dest_addr: fi_addr_t,
+            tag: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub sendmsg: Option<
+        unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_tagged, flags: u64) -> isize,
+    >,
+    pub inject: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            dest_addr: fi_addr_t,
+            tag: u64,
+        ) -> isize,
+    >,
+    pub senddata: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            desc: *mut c_void,
+            data: u64,
+            dest_addr: fi_addr_t,
+            tag: u64,
+            context: *mut c_void,
+        ) -> isize,
+    >,
+    pub injectdata: Option<
+        unsafe extern "C" fn(
+            ep: *mut fid_ep,
+            buf: *const c_void,
+            len: usize,
+            data: u64,
+            dest_addr: fi_addr_t,
+            tag: u64,
+        ) -> isize,
+    >,
+}
+pub const FI_MSG: u64 = 2;
+pub const FI_TAGGED: u64 = 8;
+pub const FI_SEND: u64 = 2048;
+pub const FI_RECV: u64 = 1024;
+pub const FI_REMOTE_COMM: u64 = 4503599627370496;
+pub const FI_CONTEXT: u64 = 576460752303423488;
+pub const FI_CONTEXT2: u64 = 4503599627370496;
+pub const FI_MSG_PREFIX: u64 = 288230376151711744;
+pub const FI_ORDER_SAS: u64 = 256;
+pub const FI_MR_LOCAL: c_int = 4;
+pub const FI_MR_VIRT_ADDR: c_int = 16;
+pub const FI_MR_ALLOCATED: c_int = 32;
+pub const FI_MR_PROV_KEY: c_int = 64;
+pub const FI_EAGAIN: c_int = 11;
+pub const FI_EAVAIL: c_int = 259;
+pub const FI_EBUSY: c_int = 16;
+pub const FI_ECANCELED: c_int = 125;
+pub const FI_EINVAL: c_int = 22;
+pub const FI_EIO: c_int = 5;
+pub const FI_ENODATA: c_int = 61;
+pub const FI_ENOMEM: c_int = 12;
+pub const FI_ENOSYS: c_int = 38;
+pub const FI_ETOOSMALL: c_int = 257;
+pub const FI_ETRUNC: c_int = 265;
+pub const FI_ENABLE: c_int = 6;
+pub const FI_SOCKADDR_IN: u32 = 2;
+pub const FI_SOCKADDR_IN6: u32 = 3;
+pub const FI_ADDR_EFA: u32 = 12;
+pub const FI_PROTO_XNET: u32 = 25;
+pub const FI_PROTO_RXM: u32 = 11;
+pub const FI_PROTO_EFA: u32 = 20;
