@@ -1,3 +1,56 @@
-//! The `ripstop` command.
+//! The `ripstop` command. Called `mpiexec` or `mpirun`, it is `ripstop run`.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod reference;
+mod run;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+/// What a subcommand ends with: its exit status, or the one message that says why it failed.
+type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
+
+/// Fast collectives and MPI that explain instead of hanging
+#[derive(Parser)]
+#[command(name = "ripstop", version)]
+enum Command {
+    /// Start a job (also called as mpiexec or mpirun)
+    Run(Box<run::Args>),
+    /// Print a shell's completion script
+    Completions(reference::Completions),
+    /// Write the manual pages into a folder
+    Manpages(reference::Manpages),
+}
+
+fn main() -> ExitCode {
+    dispatch(env::args_os().collect()).unwrap_or_else(|error| {
+        // There is nowhere else to complain to.
+        let _ = writeln!(io::stderr(), "ripstop: {error}");
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(words: Vec<OsString>) -> Outcome {
+    let name = words.first().and_then(|path| Path::new(path).file_stem()?.to_str());
+    match (name, words.get(1).and_then(|word| word.to_str())) {
+        (_, Some(ripstop_launch::AGENT_FLAG)) => {
+            ripstop_launch::serve_as_agent()?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        // These take spellings and separators that must be rewritten before they are parsed.
+        (Some(name @ ("mpiexec" | "mpirun")), _) => return run::main(name, &words[1..]),
+        (_, Some("run")) => return run::main("ripstop run", &words[2..]),
+        _ => {}
+    }
+    match Command::parse_from(words) {
+        Command::Run(args) => run::start(*args, Vec::new()),
+        Command::Completions(args) => args.print(Command::command()),
+        Command::Manpages(args) => args.write(Command::command()),
+    }
+}

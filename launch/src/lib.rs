@@ -1,1 +1,36 @@
-//! Starting and watching the ranks of a job.
+//! Starting and watching the ranks of a job, and a rank's first contact with that job.
+//!
+//! The launcher's side is [`run`]; a rank's side is [`Job`]. Only start-up data, output and news
+//! of faults pass through here: the ranks' messages do not.
+//!
+//! ```text
+//! launcher ─┬─ fork ── agent ─┬─ rank 0
+//!           │                 └─ rank 1
+//!           └─ ssh ─── agent ─── rank 2
+//! ```
+//!
+//! The **launcher** prints output and decides the job's fate. Each host has one **agent**, which
+//! starts that host's ranks and outlives the launcher for long enough to end them.
+//!
+//! ```no_run
+//! let status = ripstop_launch::run(ripstop_launch::Launch::new("./solver", ["input.dat"], 4))?;
+//! # Ok::<(), ripstop_launch::Error>(())
+//! ```
+
+#![deny(unsafe_code)]
+
+mod agent;
+mod error;
+mod launcher;
+#[allow(unsafe_code)]
+mod linux;
+mod rank;
+mod request;
+mod waits;
+mod wire;
+
+pub use agent::{AGENT_FLAG, serve_as_agent};
+pub use error::Error;
+pub use launcher::run;
+pub use rank::{Event, Job};
+pub use request::{BindTo, Hosts, Launch, MapBy, Program};

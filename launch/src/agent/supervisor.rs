@@ -1,0 +1,304 @@
+//! The agent's event loop.
+
+use std::io;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Signal, WaitOptions, wait};
+
+use super::door::Door;
+use super::input::Input;
+use super::process::Process;
+use super::starter::Starter;
+use super::{Refusal, Uplink, kill_descendants};
+use crate::Event;
+use crate::error::{Attempt, Error};
+use crate::linux::{self, Signals};
+use crate::waits::{Pulse, Waits};
+use crate::wire::{Admission, Assignment, Channel, End, Frame, FromAgent, Stream, ToAgent, ToRank};
+
+/// How much output may be on its way to the launcher. Past this, ranks block in their writes.
+const OUTPUT_WINDOW: usize = 1 << 18;
+/// How long ranks are started before the agent attends to anything else.
+const STARTING_SPELL: Duration = Duration::from_millis(50);
+
+pub(super) struct Supervisor<'a> {
+    uplink: &'a mut Uplink,
+    signals: Signals,
+    door: Door,
+    starter: Starter,
+    /// In rank order.
+    processes: Vec<Process>,
+    input: Input,
+    job_size: usize,
+    survives: bool,
+    /// The deaths so far, for ranks that join late.
+    obituaries: Vec<Frame>,
+    anyone_joined: bool,
+    has_children: bool,
+    /// Set if the launcher is on another host.
+    pulse: Option<Pulse>,
+    /// Beats since the launcher was heard, or `None` while it is suspended.
+    silent_beats: Option<u32>,
+    stop_at: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Launcher,
+    Output(usize, Stream),
+    Connection(usize),
+    Door,
+    Signals,
+    Input,
+}
+
+/// There is nobody left to report to, or the agent itself has been told to end.
+struct Abandoned;
+
+impl<'a> Supervisor<'a> {
+    pub(super) fn new(assignment: Assignment, uplink: &'a mut Uplink) -> Result<Self, Refusal> {
+        linux::become_guardian().to("watch over the ranks")?;
+        let signals = Signals::catch(&[
+            Signal::CHILD,
+            Signal::TERM,
+            Signal::INT,
+            Signal::HUP,
+            Signal::QUIT,
+            Signal::USR1,
+            Signal::USR2,
+        ])
+        .to("catch signals")?;
+        let Assignment { job_size, survives, host_timeout, .. } = assignment;
+        let (local_size, has_rank_0) =
+            (assignment.ranks.len(), matches!(assignment.ranks.first(), Some((0, _))));
+        let mut starter = Starter::prepare(assignment)?;
+        let mut input = Input::default();
+        if host_timeout.is_some() && has_rank_0 {
+            starter.input = Some(input.open().to("make a pipe for rank 0's input")?);
+        }
+        Ok(Self {
+            uplink,
+            signals,
+            door: Door::open(local_size).to("listen for the ranks")?,
+            starter,
+            processes: Vec::new(),
+            input,
+            job_size,
+            survives,
+            obituaries: Vec::new(),
+            anyone_joined: false,
+            has_children: false,
+            pulse: host_timeout.map(Pulse::new),
+            silent_beats: Some(0),
+            stop_at: None,
+        })
+    }
+
+    /// Serves the job and leaves no process of it. Returns the last word for the launcher, if any.
+    pub(super) fn run(mut self) -> Result<Option<FromAgent>, Refusal> {
+        let outcome = self.serve();
+        self.signal_all(Signal::KILL);
+        kill_descendants();
+        for process in &mut self.processes {
+            process.drain_output(self.uplink);
+        }
+        let advice = self.starter.advice_if_nobody_joined().filter(|_| !self.anyone_joined);
+        Ok(outcome?.is_continue().then_some(FromAgent::Finished { advice }))
+    }
+
+    fn serve(&mut self) -> Result<ControlFlow<Abandoned>, Refusal> {
+        // Orders may have come together with the assignment.
+        let mut ready = vec![Source::Launcher];
+        loop {
+            for source in ready {
+                if self.attend(source)?.is_break() {
+                    return Ok(Break(Abandoned));
+                }
+            }
+            self.start_ranks()?;
+            if self.keep_time().is_break() {
+                return Ok(Break(Abandoned));
+            }
+            if self.stop_at.is_some_and(|deadline| !self.has_children || Instant::now() >= deadline)
+            {
+                return Ok(Continue(()));
+            }
+            ready = self.wait()?;
+        }
+    }
+
+    fn wait(&self) -> Result<Vec<Source>, Error> {
+        let mut waits = Waits::new();
+        self.uplink.channel.watch(&mut waits, Source::Launcher);
+        for (index, process) in self.processes.iter().enumerate() {
+            if self.uplink.unacknowledged < OUTPUT_WINDOW {
+                for (stream, pipe) in &process.outputs {
+                    waits.readable(pipe.as_fd(), Source::Output(index, *stream));
+                }
+            }
+            if let Some(connection) = &process.connection {
+                connection.watch(&mut waits, Source::Connection(index));
+            }
+            waits.until(process.vanishes_at);
+        }
+        self.door.watch(&mut waits, Source::Door);
+        waits.readable(self.signals.as_fd(), Source::Signals);
+        self.input.watch(&mut waits, Source::Input);
+        waits.until(self.stop_at);
+        waits.until(self.pulse.as_ref().map(Pulse::next));
+        waits.until((!self.starter.is_done()).then(Instant::now));
+        let mut ready = waits.wait()?;
+        ready.dedup();
+        Ok(ready)
+    }
+
+    fn attend(&mut self, source: Source) -> Result<ControlFlow<Abandoned>, Error> {
+        match source {
+            Source::Launcher if self.hear_launcher().is_err() => return Ok(Break(Abandoned)),
+            Source::Launcher => {}
+            Source::Output(index, stream) => {
+                _ = self.processes[index].forward_output(stream, self.uplink)
+            }
+            Source::Connection(index) => self.processes[index].forward_messages(self.uplink),
+            Source::Door => {
+                for (rank, connection) in self.door.answer().to("accept a rank's connection")? {
+                    self.admit(rank, connection);
+                }
+            }
+            Source::Signals => match self.signals.take() {
+                Some(Signal::CHILD) => self.reap(),
+                Some(Signal::TERM | Signal::INT | Signal::HUP) => return Ok(Break(Abandoned)),
+                // The rest are meant for the launcher, which has the same name in a list of processes.
+                _ => {}
+            },
+            Source::Input if self.input.write() => self.uplink.channel.send(&FromAgent::InputTaken),
+            Source::Input => {}
+        }
+        Ok(Continue(()))
+    }
+
+    fn start_ranks(&mut self) -> Result<(), Refusal> {
+        let started = Instant::now();
+        while started.elapsed() < STARTING_SPELL
+            && let Some(process) = self.starter.start_next(&self.door.contact)?
+        {
+            self.processes.push(process);
+            self.has_children = true;
+        }
+        Ok(())
+    }
+
+    fn hear_launcher(&mut self) -> io::Result<()> {
+        if self.uplink.channel.exchange()? {
+            self.silent_beats = self.silent_beats.and(Some(0));
+        }
+        while let Some(order) = self.uplink.channel.inbox.take()? {
+            self.obey(order);
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, order: ToAgent) {
+        match order {
+            ToAgent::Start(_) | ToAgent::Beat => {}
+            ToAgent::Input(piece) => self.input.offer(piece),
+            ToAgent::OutputTaken(len) => {
+                self.uplink.unacknowledged = self.uplink.unacknowledged.saturating_sub(len)
+            }
+            ToAgent::Tell(message) => self.tell_members(&message),
+            ToAgent::Signal(number) => Signal::from_named_raw(number)
+                .into_iter()
+                .for_each(|signal| self.signal_all(signal)),
+            ToAgent::Suspend => {
+                self.silent_beats = None;
+                self.signal_all(Signal::STOP);
+            }
+            ToAgent::Resume => {
+                self.silent_beats = Some(0);
+                self.signal_all(Signal::CONT);
+            }
+            ToAgent::Stop { grace } => {
+                self.starter.give_up();
+                self.stop_at =
+                    self.stop_at.into_iter().chain(Instant::now().checked_add(grace)).min();
+            }
+        }
+    }
+
+    fn tell_members(&mut self, message: &ToRank) {
+        let frame = Frame::of(message);
+        let members = self.processes.iter_mut().filter(|process| process.is_member);
+        for connection in members.filter_map(|process| process.connection.as_mut()) {
+            connection.queue(frame.clone());
+        }
+        if matches!(message, ToRank::Event(Event::Failed { .. })) {
+            self.obituaries.push(frame);
+        }
+    }
+
+    fn signal_all(&self, signal: Signal) {
+        for process in &self.processes {
+            process.signal(signal);
+        }
+    }
+
+    /// A rank's script may run one program after another, and each then joins in its turn.
+    fn admit(&mut self, rank: usize, mut connection: Channel) {
+        let Ok(index) = self.processes.binary_search_by_key(&rank, |process| process.rank) else {
+            return;
+        };
+        let process = &mut self.processes[index];
+        process.forward_messages(self.uplink);
+        if process.connection.is_some() {
+            return connection.send(&Admission::Taken);
+        }
+        if process.is_member || process.has_ended {
+            return;
+        }
+        connection.send(&Admission::Welcome {
+            size: self.job_size,
+            app_number: process.app_number,
+            survives: self.survives,
+        });
+        for obituary in &self.obituaries {
+            connection.queue(obituary.clone());
+        }
+        process.connection = Some(connection);
+        process.is_member = true;
+        self.anyone_joined = true;
+        self.uplink.channel.send(&FromAgent::Joined { rank });
+    }
+
+    fn reap(&mut self) {
+        loop {
+            let result = wait(WaitOptions::NOHANG);
+            self.has_children = result.is_ok();
+            let Ok(Some((pid, status))) = result else { return };
+            if let Some(process) =
+                self.processes.iter_mut().find(|process| process.pid == Some(pid))
+            {
+                process.pid = None;
+                let exited = End::Exited(status.exit_status().unwrap_or_default() as u8);
+                process.end(status.terminating_signal().map_or(exited, End::Killed), self.uplink);
+            }
+        }
+    }
+
+    fn keep_time(&mut self) -> ControlFlow<Abandoned> {
+        let now = Instant::now();
+        for index in 0..self.processes.len() {
+            if self.processes[index].vanishes_at.is_some_and(|deadline| now >= deadline) {
+                // A real status says more, and on a busy host it may have only just come.
+                self.reap();
+                self.processes[index].end(End::Vanished, self.uplink);
+            }
+        }
+        if self.pulse.as_mut().is_some_and(Pulse::beat) {
+            self.uplink.channel.send(&FromAgent::Beat);
+            self.silent_beats = self.silent_beats.map(|beats| beats + 1);
+        }
+        if self.silent_beats > Some(Pulse::PATIENT_BEATS) { Break(Abandoned) } else { Continue(()) }
+    }
+}

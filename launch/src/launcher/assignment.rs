@@ -1,0 +1,72 @@
+//! What each host's agent is told to run.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, IsTerminal};
+use std::os::unix::ffi::OsStrExt;
+use std::path;
+
+use crate::error::{Attempt, Error};
+use crate::request::{Binding, Launch, Program, Share};
+use crate::wire::{Assignment, Invocation};
+
+/// Variables that describe the launcher's own host or login, and would be false on another.
+const HOST_VARIABLES: [&str; 7] = [
+    "HOST",
+    "HOSTNAME",
+    "DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+    "KRB5CCNAME",
+    "SLURMD_NODENAME",
+];
+const HOST_PREFIXES: [&str; 2] = ["SSH_", "XDG_SESSION_"];
+
+pub(super) fn assign(launch: &Launch, share: &Share, job_size: usize) -> Result<Assignment, Error> {
+    Ok(Assignment {
+        job_size,
+        ranks: share.ranks.clone(),
+        programs: launch
+            .programs
+            .iter()
+            .map(|program| invoke(launch, program, share))
+            .collect::<Result<_, _>>()?,
+        binding: Binding {
+            to: launch.bind_to,
+            spread_over: launch.map_by.level,
+            cores_per_rank: launch.map_by.cores_per_rank,
+        },
+        survives: launch.survive,
+        preload: launch
+            .preload
+            .as_ref()
+            .map(path::absolute)
+            .transpose()
+            .to("find the libraries to preload")?
+            .map(Into::into),
+        on_terminal: io::stdout().is_terminal(),
+        host_timeout: (!share.is_local).then_some(launch.host_timeout),
+    })
+}
+
+fn invoke(launch: &Launch, program: &Program, share: &Share) -> Result<Invocation, Error> {
+    // An agent on this host has the launcher's environment and directory already.
+    let mut environment: Vec<(OsString, OsString)> = Vec::new();
+    let mut directory = program.directory.as_ref().map(path::absolute);
+    if !share.is_local {
+        environment.extend(env::vars_os().filter(|(name, _)| travels(name)));
+        directory.get_or_insert_with(env::current_dir);
+    }
+    environment.extend(launch.environment.iter().chain(&program.environment).cloned());
+    Ok(Invocation {
+        program: program.path.clone(),
+        arguments: program.arguments.clone(),
+        environment,
+        directory: directory.transpose().to("find the working directory")?.map(Into::into),
+    })
+}
+
+fn travels(name: &OsStr) -> bool {
+    !HOST_VARIABLES.iter().any(|own| name == *own)
+        && !HOST_PREFIXES.iter().any(|prefix| name.as_bytes().starts_with(prefix.as_bytes()))
+}

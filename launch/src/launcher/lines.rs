@@ -1,0 +1,133 @@
+//! Merging many writers' output into one file, a whole line at a time.
+//!
+//! An unfinished line waits for its end. If that takes long it may be a prompt, so it is shown, and
+//! its writer then has the floor: the others wait for it to finish the line, though not for ever.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use crate::wire::Stream;
+
+/// How long an unfinished line is held back.
+const PROMPT_DELAY: Duration = Duration::from_millis(100);
+/// How long finished lines wait for a writer that has the floor, before its line is broken.
+const FLOOR_TIME: Duration = Duration::from_secs(3);
+/// The most that is held back for either reason.
+const HELD_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Writer {
+    Rank(usize, Stream),
+    /// The remote shell to the host with this index.
+    Shell(usize),
+    Launcher,
+}
+
+#[derive(Default)]
+pub(super) struct Lines {
+    /// Whether each line starts with its rank.
+    tagged: bool,
+    /// What is to be written next.
+    pub(super) ready: Vec<u8>,
+    /// The writer whose unfinished line ends the output so far.
+    floor: Option<Writer>,
+    /// Whether the output so far ends in a line that will never be finished.
+    ragged: bool,
+    /// The start of each writer's next line, and when it came.
+    unfinished: BTreeMap<Writer, (Vec<u8>, Instant)>,
+    /// Finished lines that wait for the floor, and when they came.
+    queue: VecDeque<(Writer, Vec<u8>, Instant)>,
+    held_bytes: usize,
+}
+
+impl Lines {
+    pub(super) fn tagged() -> Self {
+        Self { tagged: true, ..Self::default() }
+    }
+
+    /// Takes what `writer` wrote. Nothing at all means that it has closed its stream.
+    pub(super) fn push(&mut self, writer: Writer, mut bytes: &[u8], now: Instant) {
+        let closes = bytes.is_empty();
+        if self.floor == Some(writer) {
+            let line = bytes.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
+            self.ready.extend_from_slice(line);
+            bytes = &bytes[line.len()..];
+            if closes || line.ends_with(b"\n") {
+                (self.floor, self.ragged) = (None, closes);
+            }
+        }
+        self.held_bytes += bytes.len();
+        let (finished, rest) =
+            bytes.split_at(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+        if closes || !finished.is_empty() {
+            let mut lines =
+                self.unfinished.remove(&writer).map(|(start, _)| start).unwrap_or_default();
+            lines.extend_from_slice(finished);
+            self.queue.extend((!lines.is_empty()).then_some((writer, lines, now)));
+        }
+        if !rest.is_empty() {
+            self.unfinished.entry(writer).or_insert((Vec::new(), now)).0.extend_from_slice(rest);
+        }
+        self.advance(now);
+    }
+
+    /// When [`Self::advance`] will next have something to do.
+    pub(super) fn deadline(&self) -> Option<Instant> {
+        match self.floor {
+            Some(_) => self.queue.front().map(|&(_, _, since)| since + FLOOR_TIME),
+            None => self.unfinished.values().map(|&(_, since)| since + PROMPT_DELAY).min(),
+        }
+    }
+
+    /// Makes ready whatever has waited long enough.
+    pub(super) fn advance(&mut self, now: Instant) {
+        let is_due = |lines: &Self| {
+            lines.held_bytes > HELD_BYTES || lines.deadline().is_some_and(|due| now >= due)
+        };
+        // What the launcher has to say about the job does not wait.
+        let is_urgent = self.queue.back().is_some_and(|&(writer, ..)| writer == Writer::Launcher);
+        if self.floor.is_some() && !is_urgent && !is_due(self) {
+            return;
+        }
+        self.release_queue();
+        if is_due(self)
+            && let Some((&writer, _)) = self.unfinished.iter().min_by_key(|(_, (_, since))| *since)
+            && let Some((start, _)) = self.unfinished.remove(&writer)
+        {
+            self.emit(writer, &start);
+            self.floor = Some(writer);
+        }
+    }
+
+    /// Makes everything ready, since no more will come.
+    pub(super) fn finish(&mut self) {
+        self.release_queue();
+        for (writer, (start, _)) in std::mem::take(&mut self.unfinished) {
+            self.emit(writer, &start);
+        }
+    }
+
+    fn release_queue(&mut self) {
+        while let Some((writer, lines, _)) = self.queue.pop_front() {
+            self.emit(writer, &lines);
+        }
+    }
+
+    /// Adds text that starts at the start of a line.
+    fn emit(&mut self, writer: Writer, text: &[u8]) {
+        if self.floor.take().is_some() || self.ragged {
+            self.ready.push(b'\n');
+        }
+        match writer {
+            Writer::Rank(rank, _) if self.tagged => {
+                for line in text.split_inclusive(|&byte| byte == b'\n') {
+                    self.ready.extend_from_slice(format!("[{rank}] ").as_bytes());
+                    self.ready.extend_from_slice(line);
+                }
+            }
+            _ => self.ready.extend_from_slice(text),
+        }
+        self.ragged = !text.ends_with(b"\n");
+        self.held_bytes -= text.len();
+    }
+}

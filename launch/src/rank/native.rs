@@ -1,0 +1,145 @@
+//! A rank under ripstop's own launcher.
+
+use std::fmt::Display;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::{env, slice};
+
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use rustix::process::{Signal, getpid, kill_process};
+
+use super::{Events, IDLE_PERIOD, Joined, Launcher, Seat, lock, parse_variable, print_here};
+use crate::agent::{OPEN_MPI_LIBRARY, rebuild_advice};
+use crate::error::{Attempt, Error};
+use crate::linux;
+use crate::wire::{Admission, Contact, Frame, FromRank, Hello, Inbox, ToRank, variable};
+
+const NAME: &str = "ripstop";
+
+/// Joins through this host's agent. A program that a rank has run gets `None`: it inherited the
+/// rank's environment, but is not the rank.
+pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
+    let contact: Contact =
+        env::var(variable::CONTACT).map_err(trouble)?.parse().map_err(trouble)?;
+    let rank = parse_variable(variable::RANK).map_err(trouble)?;
+    let socket = Arc::new(connect(&contact)?);
+    Frame::of(&Hello { key: contact.key, rank }).send(&socket).map_err(trouble)?;
+    let mut inbox = Inbox::new(Inbox::LIMIT);
+    let Admission::Welcome { size, app_number, survives } =
+        inbox.receive(&socket).map_err(trouble)?
+    else {
+        return Ok(None);
+    };
+
+    let (replier, replies) = mpsc::channel();
+    let (listened, events) = (Arc::clone(&socket), Arc::clone(events));
+    linux::spawn_deaf("ripstop-launch", move || listen(&listened, inbox, &events, &replier))
+        .to("start a thread that listens to the launcher")?;
+    linux::withhold_from_forks(socket.as_fd());
+    let native = Native { socket: Mutex::new(socket), replies: Mutex::new(replies) };
+
+    // The agent sees only the program's own libraries, not those behind a script or a library.
+    if env::var_os(variable::PRELOADED).is_some() && linux::has_loaded(OPEN_MPI_LIBRARY) {
+        native.abort(1, &format!("ripstop: {}", rebuild_advice("this program")));
+        linux::exit_now(1);
+    }
+    Ok(Some((Seat { rank, size, app_number, survives }, Box::new(native))))
+}
+
+fn connect(contact: &Contact) -> Result<UnixStream, Error> {
+    let Some(slot) = linux::inherited_socket(contact.slot, |inode| inode == contact.slot_inode)
+    else {
+        return linux::connect_to_name(&contact.name).to(format!(
+            "reach the launcher that {} names (if that job is over, unset the variable)",
+            variable::CONTACT
+        ));
+    };
+    let hand_over = || -> io::Result<UnixStream> {
+        let (mine, theirs) = UnixStream::pair()?;
+        let theirs = theirs.as_fd();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(slice::from_ref(&theirs)));
+        rustix::io::retry_on_intr(|| {
+            sendmsg(&slot, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)
+        })?;
+        Ok(mine)
+    };
+    hand_over().to("connect to the launcher")
+}
+
+/// Sleeps on the socket for the life of the process, so that news arrives while the rank computes.
+fn listen(socket: &UnixStream, mut inbox: Inbox, events: &Events, replier: &Sender<ToRank>) {
+    while let Ok(message) = inbox.receive(socket) {
+        match message {
+            ToRank::Event(event) => events.push(event),
+            reply => drop(replier.send(reply)),
+        }
+    }
+    // The agent is gone, and with it the job. Nobody else is left to end this process.
+    let _ = kill_process(getpid(), Signal::KILL);
+}
+
+struct Native {
+    socket: Mutex<Arc<UnixStream>>,
+    replies: Mutex<Receiver<ToRank>>,
+}
+
+impl Native {
+    fn send(&self, message: &FromRank) -> Result<(), Error> {
+        Frame::of(message).send(&*lock(&self.socket)).map_err(trouble)
+    }
+}
+
+impl Launcher for Native {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        self.send(&FromRank::Allgather(mine.to_vec()))?;
+        match lock(&self.replies).recv().map_err(trouble)? {
+            ToRank::Gathered(all) => Ok(all),
+            ToRank::Missing(rank) => Err(Error::RankGone(rank)),
+            _ => Err(trouble("it gave the wrong answer to an allgather")),
+        }
+    }
+
+    fn barrier(&self, idle: &mut dyn FnMut()) -> Result<(), Error> {
+        self.send(&FromRank::Barrier)?;
+        let replies = lock(&self.replies);
+        loop {
+            idle();
+            match replies.recv_timeout(IDLE_PERIOD) {
+                Ok(ToRank::Released) => return Ok(()),
+                Err(RecvTimeoutError::Timeout) => {}
+                _ => return Err(trouble("it gave the wrong answer to a barrier")),
+            }
+        }
+    }
+
+    fn leave(&self) {
+        // This fails only in a forked copy of the rank, which has nothing to leave.
+        let _ = self.send(&FromRank::Leave);
+    }
+
+    fn abort(&self, status: u8, message: &str) {
+        if self.send(&FromRank::Abort { status, message: message.into() }).is_err() {
+            print_here(message);
+        }
+    }
+
+    fn report(&self, key: &str, text: &str) {
+        if self.send(&FromRank::Report { key: key.into(), text: text.into() }).is_err() {
+            print_here(text);
+        }
+    }
+}
+
+fn trouble(problem: impl Display) -> Error {
+    Error::Launcher { launcher: NAME, problem: problem.to_string() }
+}

@@ -1,0 +1,84 @@
+//! What an agent puts in a rank's environment.
+
+use std::fmt;
+use std::os::fd::RawFd;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::PROTOCOL;
+
+/// The names of the variables.
+pub(crate) mod variable {
+    pub(crate) const CONTACT: &str = "RIPSTOP_JOB_CONTACT";
+    pub(crate) const RANK: &str = "RIPSTOP_JOB_RANK";
+    pub(crate) const SIZE: &str = "RIPSTOP_JOB_SIZE";
+    pub(crate) const LOCAL_RANK: &str = "RIPSTOP_JOB_LOCAL_RANK";
+    pub(crate) const LOCAL_SIZE: &str = "RIPSTOP_JOB_LOCAL_SIZE";
+    pub(crate) const PRELOADED: &str = "RIPSTOP_JOB_PRELOADED";
+}
+
+/// The two ways to an agent. A wrapper around the program may close the inherited socket, as
+/// Python does, or hide the name by entering a network namespace, but few do both.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Contact {
+    /// The abstract name on which the agent listens.
+    pub(crate) name: String,
+    /// An inherited socket through which a rank can hand the agent a connection.
+    pub(crate) slot: RawFd,
+    /// Tells that socket from another that has since been given its number.
+    pub(crate) slot_inode: u64,
+    pub(crate) key: Key,
+}
+
+impl fmt::Display for Contact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{PROTOCOL}:{}:{}:{}:{}",
+            self.name,
+            self.slot,
+            self.slot_inode,
+            hex::encode(self.key.0)
+        )
+    }
+}
+
+impl FromStr for Contact {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parse = || {
+            let [PROTOCOL, name, slot, inode, key] = text.split(':').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let key = Key(hex::FromHex::from_hex(key).ok()?);
+            Some(Self {
+                name: name.into(),
+                slot: slot.parse().ok()?,
+                slot_inode: inode.parse().ok()?,
+                key,
+            })
+        };
+        parse().ok_or_else(|| {
+            "it is of another version than this program's library; use the matching one".into()
+        })
+    }
+}
+
+/// A secret that only a job's own processes know.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Key([u8; 16]);
+
+impl Key {
+    pub(crate) fn random() -> std::io::Result<Self> {
+        crate::linux::random_bytes().map(Self)
+    }
+}
+
+impl PartialEq for Key {
+    /// Compares in one step, so that its time does not tell how much of a guess was right.
+    fn eq(&self, other: &Self) -> bool {
+        u128::from_ne_bytes(self.0) ^ u128::from_ne_bytes(other.0) == 0
+    }
+}
