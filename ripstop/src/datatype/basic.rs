@@ -8,7 +8,8 @@ use super::layout::Layout;
 use super::signature::Signature;
 use super::{Datatype, DatatypeError, Origin};
 
-/// A Fortran type chosen by decimal digits of precision and decimal exponent range, as `SELECTED_REAL_KIND` does.
+/// A Fortran type chosen by decimal digits of precision and decimal exponent range, as
+/// `SELECTED_REAL_KIND` does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the fields are described above")]
 pub enum FortranKind {

@@ -4,10 +4,11 @@ use super::arrays::{self, ArrayOrder, DistributedAxis, SubarrayAxis};
 use super::layout::Layout;
 use super::{Datatype, DatatypeError};
 
-/// How a derived type arranges items of other types. Each variant is the MPI constructor of that name.
+/// How a derived type arranges items of other types. Each variant is the MPI constructor of that
+/// name.
 ///
-/// Lengths count items. Strides and displacements count bytes in the `H` variants and in `Struct`; in the others they
-/// count extents of `item`.
+/// Lengths count items. Strides and displacements count bytes in the `H` variants and in `Struct`;
+/// in the others they count extents of `item`.
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "the fields are MPI's arguments, whose units are given above")]
 pub enum Constructor {
@@ -31,7 +32,8 @@ pub enum Constructor {
     Struct { fields: Vec<(Block, Datatype)> },
     /// A box within a multidimensional array. Its extent is that of the whole array.
     Subarray { axes: Vec<SubarrayAxis>, order: ArrayOrder, item: Datatype },
-    /// One rank's share of an array that is distributed over a grid of ranks. Its extent is that of the whole array.
+    /// One rank's share of an array that is distributed over a grid of ranks. Its extent is that of
+    /// the whole array.
     Darray {
         ranks: usize,
         rank: usize,
@@ -95,7 +97,8 @@ impl Constructor {
         self.parts(0).map(|(_, item)| item)
     }
 
-    /// The sequence of data in a type of `size` bytes made by this constructor: so many items of each type.
+    /// The sequence of data in a type of `size` bytes made by this constructor: so many items of
+    /// each type.
     pub(super) fn parts(&self, size: usize) -> impl Iterator<Item = (usize, &Datatype)> {
         let (only, fields) = match self {
             Self::Struct { fields } => (None, &fields[..]),

@@ -39,7 +39,8 @@ pub enum Combiner {
     Resized,
 }
 
-/// An `int` argument. Those that are MPI constants stay symbolic, because their values depend on the ABI.
+/// An `int` argument. Those that are MPI constants stay symbolic, because their values depend on
+/// the ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Integer {
     /// A plain number.

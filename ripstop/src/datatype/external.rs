@@ -14,7 +14,8 @@ impl Datatype {
         }
     }
 
-    /// Converts the packed stream of whole items to `external32`. An integer too wide for the format loses its top.
+    /// Converts the packed stream of whole items to `external32`. An integer too wide for the
+    /// format loses its top.
     ///
     /// # Panics
     /// If `external` is too short for them.
@@ -57,7 +58,8 @@ impl Datatype {
 
     /// The numbers that make up a basic type.
     fn scalars(&self) -> impl Iterator<Item = Scalar> {
-        // The format fixes these C types at less than their size here; their elements do not tell them from others.
+        // The format fixes these C types at less than their size here; their elements do not tell
+        // them from others.
         let widest = match self.name() {
             "MPI_LONG" | "MPI_UNSIGNED_LONG" | "MPI_LONG_INT" => 4,
             "MPI_WCHAR" => 2,
@@ -102,7 +104,8 @@ impl Scalar {
     }
 }
 
-// Both formats have a sign and the same 15-bit exponent. x87 then stores the integer bit and 63 bits of fraction.
+// Both formats have a sign and the same 15-bit exponent. x87 then stores the integer bit and 63
+// bits of fraction.
 const X87_FRACTION_BITS: u32 = 63;
 const EXTRA_FRACTION_BITS: u32 = 112 - X87_FRACTION_BITS;
 const X87_FRACTION: u128 = (1 << X87_FRACTION_BITS) - 1;

@@ -1,4 +1,5 @@
-//! The algebra of type maps. Every constructor is some mix of shifting, repeating, joining and resizing.
+//! The algebra of type maps. Every constructor is some mix of shifting, repeating, joining and
+//! resizing.
 
 use super::DatatypeError::{self, Overflow};
 use super::program::Program;
@@ -80,7 +81,8 @@ impl Layout {
         Ok(self)
     }
 
-    /// MPI 4.1, section 5.1.6: markers win; without an upper one, the extent is rounded up to the alignment.
+    /// MPI 4.1, section 5.1.6: markers win; without an upper one, the extent is rounded up to the
+    /// alignment.
     pub fn bounds(&self) -> Result<Bounds, DatatypeError> {
         let Edges { data_start, data_end, lower_marker, upper_marker, alignment } = self.edges;
         let distance = |from: isize, to: isize| to.checked_sub(from).ok_or(Overflow);

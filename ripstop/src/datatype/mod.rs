@@ -1,7 +1,7 @@
 //! Datatypes: where an item's data lies in memory, and in what order it travels.
 //!
-//! An **item** is one instance of a type; consecutive items lie one extent apart. The **packed stream** is the data of
-//! consecutive items, in the order of the type map, with no gaps.
+//! An **item** is one instance of a type; consecutive items lie one extent apart. The **packed
+//! stream** is the data of consecutive items, in the order of the type map, with no gaps.
 
 mod arrays;
 mod basic;
@@ -26,7 +26,8 @@ pub use contents::{Combiner, Contents, Integer};
 use layout::{Bounds, Layout};
 use signature::Signature;
 
-/// A description of data in memory: a basic element, or any arrangement of other datatypes that MPI can express.
+/// A description of data in memory: a basic element, or any arrangement of other datatypes that MPI
+/// can express.
 ///
 /// A type takes memory in proportion to its description, not its data, and is cheap to clone.
 ///
@@ -34,8 +35,8 @@ use signature::Signature;
 /// use ripstop::datatype::{Constructor, Datatype};
 ///
 /// // A column of a 1000 x 1000 matrix of doubles.
-/// let double = Datatype::basic(ripstop_ops::Element::F64, "f64");
-/// let column = Datatype::new(Constructor::Vector { count: 1000, length: 1, stride: 1000, item: double })?;
+/// let item = Datatype::basic(ripstop_ops::Element::F64, "f64");
+/// let column = Datatype::new(Constructor::Vector { count: 1000, length: 1, stride: 1000, item })?;
 /// assert_eq!(column.size(), 8000);
 /// # Ok::<(), ripstop::datatype::DatatypeError>(())
 /// ```
@@ -91,7 +92,8 @@ impl Datatype {
         Datatype::derive(constructor, Width::Int)
     }
 
-    /// Like [`Datatype::new`], but the type [decodes](Datatype::contents) as MPI's large-count constructors do.
+    /// Like [`Datatype::new`], but the type [decodes](Datatype::contents) as MPI's large-count
+    /// constructors do.
     pub fn with_large_counts(constructor: Constructor) -> Result<Datatype, DatatypeError> {
         Datatype::derive(constructor, Width::LargeCount)
     }
@@ -187,7 +189,8 @@ impl Datatype {
         (count <= self.0.contiguous_items).then_some(self.0.layout.program.offset)
     }
 
-    /// The one element type that all of its data has. A padded pair is shorter in the packed stream than in memory.
+    /// The one element type that all of its data has. A padded pair is shorter in the packed stream
+    /// than in memory.
     #[inline]
     pub fn element(&self) -> Option<Element> {
         self.0.signature.element
@@ -202,18 +205,19 @@ impl Datatype {
     /// Copies bytes `offset..offset + len` of the packed stream of the items at `base` to `to`.
     ///
     /// # Safety
-    /// The data of those items must be readable, and `to` must have room for `len` bytes that do not overlap it.
-    /// `base` may be null if the type's displacements are exposed addresses.
+    /// The data of those items must be readable, and `to` must have room for `len` bytes that do
+    /// not overlap it. `base` may be null if the type's displacements are exposed addresses.
     pub unsafe fn pack(&self, base: *const u8, offset: usize, to: *mut u8, len: usize) {
         // SAFETY: the caller vouches for both sides, and packing only reads the items.
         unsafe { self.0.layout.program.pack(self.extent(), base, offset, to, len) }
     }
 
-    /// Copies `len` bytes at `from` into bytes `offset..offset + len` of the packed stream of the items at `base`.
+    /// Copies `len` bytes at `from` into bytes `offset..offset + len` of the packed stream of the
+    /// items at `base`.
     ///
     /// # Safety
-    /// The data of those items must be writable, and `from` must hold `len` bytes that do not overlap it.
-    /// `base` may be null if the type's displacements are exposed addresses.
+    /// The data of those items must be writable, and `from` must hold `len` bytes that do not
+    /// overlap it. `base` may be null if the type's displacements are exposed addresses.
     pub unsafe fn unpack(&self, base: *mut u8, offset: usize, from: *const u8, len: usize) {
         // SAFETY: the caller vouches for both sides, and unpacking only reads the stream.
         unsafe { self.0.layout.program.unpack(self.extent(), base, offset, from, len) }

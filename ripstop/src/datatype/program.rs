@@ -1,7 +1,8 @@
 //! A type map flattened to runs, loops and lists, and the copying of any part of its packed stream.
 //!
-//! A copy keeps no state between calls: it finds its first byte by one division for each loop and one binary search
-//! for each list. Addresses wrap, because only their final sums need lie inside the user's buffer.
+//! A copy keeps no state between calls: it finds its first byte by one division for each loop and
+//! one binary search for each list. Addresses wrap, because only their final sums need lie inside
+//! the user's buffer.
 
 use std::ptr;
 use std::sync::Arc;
@@ -121,7 +122,8 @@ impl Program {
         from: *const u8,
         len: usize,
     ) {
-        // SAFETY: the caller's contract is that of `copy_repeats`, and `Unpack` never writes the stream.
+        // SAFETY: the caller's contract is that of `copy_repeats`, and `Unpack` never writes the
+        // stream.
         unsafe {
             self.copy_repeats::<Unpack>(
                 extent,
@@ -133,10 +135,12 @@ impl Program {
         }
     }
 
-    /// Copies bytes `skip..skip + len` of the stream of this program, repeated every `stride` bytes from `origin`.
+    /// Copies bytes `skip..skip + len` of the stream of this program, repeated every `stride` bytes
+    /// from `origin`.
     ///
     /// # Safety
-    /// Those bytes in memory, and `len` bytes at `stream`, must be disjoint and valid for the direction.
+    /// Those bytes in memory, and `len` bytes at `stream`, must be disjoint and valid for the
+    /// direction.
     unsafe fn copy_repeats<D: Direction>(
         &self,
         stride: isize,
@@ -154,7 +158,8 @@ impl Program {
         let head = if within == 0 { 0 } else { len.min(size - within) };
         let (whole, tail) = ((len - head) / size, (len - head) % size);
         let first_whole = first + usize::from(within > 0);
-        // SAFETY: the head, the whole repeats and the tail partition the bytes that the caller vouches for.
+        // SAFETY: the head, the whole repeats and the tail partition the bytes that the caller
+        // vouches for.
         unsafe {
             if self.is_run() && stride == size as isize {
                 return D::copy(
@@ -213,7 +218,8 @@ unsafe fn copy_members<D: Direction>(
     let (mut at, stop) = (skip, skip + len);
     for Member { end, program } in &members[first..] {
         let until = stop.min(*end);
-        // SAFETY: `at..until` lies within both this member and the bytes that the caller vouches for.
+        // SAFETY: `at..until` lies within both this member and the bytes that the caller vouches
+        // for.
         unsafe {
             program.copy::<D>(origin, at - (end - program.size), stream.add(at - skip), until - at)
         };
@@ -224,7 +230,8 @@ unsafe fn copy_members<D: Direction>(
     }
 }
 
-/// Copies `count` runs of `len` bytes that lie `stride` apart. Common lengths get a loop of fixed-size moves.
+/// Copies `count` runs of `len` bytes that lie `stride` apart. Common lengths get a loop of
+/// fixed-size moves.
 ///
 /// # Safety
 /// The runs, and `count * len` bytes at `stream`, must be disjoint and valid for the direction.
@@ -254,7 +261,8 @@ unsafe fn copy_runs<D: Direction>(
     }
 }
 
-/// A call to `memcpy` costs more than a short run does, so that is two fixed-size moves, which may overlap.
+/// A call to `memcpy` costs more than a short run does, so that is two fixed-size moves, which may
+/// overlap.
 ///
 /// # Safety
 /// As for [`Direction::copy`].
@@ -282,7 +290,8 @@ unsafe fn copy_run<D: Direction>(address: usize, stream: *mut u8, len: usize) {
 
 trait Direction {
     /// # Safety
-    /// `len` bytes at the exposed `address` and at `stream` must be disjoint, and valid for the direction.
+    /// `len` bytes at the exposed `address` and at `stream` must be disjoint, and valid for the
+    /// direction.
     unsafe fn copy(address: usize, stream: *mut u8, len: usize);
 }
 

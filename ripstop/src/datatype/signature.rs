@@ -51,12 +51,14 @@ struct Length {
 }
 
 impl Datatype {
-    /// How many basic elements the first `bytes` of the packed stream hold; `None` if they end inside one.
+    /// How many basic elements the first `bytes` of the packed stream hold; `None` if they end
+    /// inside one.
     pub fn elements_in(&self, bytes: usize) -> Option<usize> {
         self.prefix(bytes, |length| length.bytes).map(|length| length.elements)
     }
 
-    /// How many bytes the first `elements` basic elements of the packed stream take; `None` if there cannot be so many.
+    /// How many bytes the first `elements` basic elements of the packed stream take; `None` if
+    /// there cannot be so many.
     pub fn bytes_of(&self, elements: usize) -> Option<usize> {
         self.prefix(elements, |length| length.elements).map(|length| length.bytes)
     }
@@ -94,7 +96,8 @@ impl Datatype {
         Length { bytes: self.size(), elements: self.0.signature.elements }
     }
 
-    /// A derived type's data as so many items of each of the types it was made from, leaving out what is empty.
+    /// A derived type's data as so many items of each of the types it was made from, leaving out
+    /// what is empty.
     pub(super) fn parts(&self) -> impl Iterator<Item = (usize, &Datatype)> {
         let parts = match &self.0.origin {
             Origin::Derived { constructor, .. } => Some(constructor.parts(self.size())),

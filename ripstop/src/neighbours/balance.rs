@@ -2,8 +2,8 @@
 
 use super::TopologyError;
 
-/// Completes the `sides` of a grid of `ranks`, as `MPI_Dims_create` does: the open ones come out in non-increasing
-/// order, with the least difference between the longest and the shortest.
+/// Completes the `sides` of a grid of `ranks`, as `MPI_Dims_create` does: the open ones come out in
+/// non-increasing order, with the least difference between the longest and the shortest.
 pub fn balanced_sides(ranks: usize, sides: &[Option<usize>]) -> Result<Vec<usize>, TopologyError> {
     let open = sides.iter().filter(|side| side.is_none()).count();
     let fixed = sides.iter().flatten().copied();

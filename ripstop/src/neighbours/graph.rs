@@ -30,7 +30,8 @@ pub struct Edge {
 }
 
 impl Graph {
-    /// The graph whose nodes' neighbours are listed one after another in `edges`, those of node `n` up to `ends[n]`.
+    /// The graph whose nodes' neighbours are listed one after another in `edges`, those of node `n`
+    /// up to `ends[n]`.
     pub fn new(ends: Vec<usize>, edges: Vec<usize>) -> Result<Graph, TopologyError> {
         if !ends.is_sorted() || ends.last().copied().unwrap_or(0) != edges.len() {
             let edges = edges.len();

@@ -2,7 +2,8 @@
 
 use super::TopologyError;
 
-/// Ranks on a grid, numbered with the last coordinate varying fastest. A grid of no dimensions has one rank.
+/// Ranks on a grid, numbered with the last coordinate varying fastest. A grid of no dimensions has
+/// one rank.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grid {
     axes: Vec<Axis>,
@@ -53,7 +54,8 @@ impl Grid {
             .collect()
     }
 
-    /// The rank at these coordinates, one for each dimension. They wrap round in periodic dimensions.
+    /// The rank at these coordinates, one for each dimension. They wrap round in periodic
+    /// dimensions.
     pub fn rank_at(&self, coordinates: &[isize]) -> Result<usize, TopologyError> {
         self.axes.iter().zip(coordinates).enumerate().try_fold(
             0,
@@ -71,8 +73,8 @@ impl Grid {
         Some(rank - from * step + axis.wrap(from as i128 + distance as i128)? * step)
     }
 
-    /// Cuts the grid into slices that span the dimensions to `keep`. Returns their shape and the number of the one that
-    /// holds `rank`. Ranks keep their order within a slice.
+    /// Cuts the grid into slices that span the dimensions to `keep`. Returns their shape and the
+    /// number of the one that holds `rank`. Ranks keep their order within a slice.
     pub fn slice(&self, rank: usize, keep: &[bool]) -> (Grid, usize) {
         let (mut axes, mut number) = (Vec::new(), 0);
         for ((&axis, coordinate), &kept) in self.axes.iter().zip(self.coordinates(rank)).zip(keep) {

@@ -43,8 +43,9 @@ pub enum TopologyError {
 }
 
 impl Topology {
-    /// The ranks that `rank` receives from in a neighbourhood collective, one for each block of its receive buffer.
-    /// `None` is the missing neighbour beyond a grid's edge. A distributed graph answers only for its own rank.
+    /// The ranks that `rank` receives from in a neighbourhood collective, one for each block of its
+    /// receive buffer. `None` is the missing neighbour beyond a grid's edge. A distributed graph
+    /// answers only for its own rank.
     pub fn sources(&self, rank: usize) -> Vec<Option<usize>> {
         match self {
             Topology::Cartesian(grid) => grid.neighbours(rank),
@@ -65,14 +66,16 @@ impl Topology {
         }
     }
 
-    /// The block to send in the given `turn`, if receives are posted in block order and messages match in order.
+    /// The order in which `rank` must send its blocks, if receives are posted in block order and
+    /// messages match in order.
     ///
-    /// On a periodic dimension of one or two ranks, both neighbours are the same rank. What goes up must still arrive
-    /// as the block from below (MPI 4.1, section 8.6), so a grid sends up before it sends down.
-    pub fn block_to_send(&self, turn: usize) -> usize {
+    /// On a periodic dimension of one or two ranks, both neighbours are the same rank. What goes up
+    /// must still arrive as the block from below (MPI 4.1, section 8.6), so a grid sends up before
+    /// it sends down.
+    pub fn send_order(&self, rank: usize) -> Vec<usize> {
         match self {
-            Topology::Cartesian(_) => turn ^ 1,
-            _ => turn,
+            Topology::Cartesian(grid) => (0..2 * grid.axes().len()).map(|turn| turn ^ 1).collect(),
+            _ => (0..self.destinations(rank).len()).collect(),
         }
     }
 }
@@ -90,7 +93,7 @@ mod tests {
             let (ranks, topology) = (grid.size(), Topology::Cartesian(grid));
             let mut wires: HashMap<_, VecDeque<usize>> = HashMap::new();
             for rank in 0..ranks {
-                for block in (0..6).map(|turn| topology.block_to_send(turn)) {
+                for block in topology.send_order(rank) {
                     wires
                         .entry((rank, topology.destinations(rank)[block].unwrap()))
                         .or_default()
