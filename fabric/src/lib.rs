@@ -1,10 +1,43 @@
 //! Messages between ranks, over shared memory and libfabric.
+//!
+//! A [`Fabric`] carries tagged messages between the ranks of a job and matches them to receives.
+//! It knows nothing of communicators, datatypes or collectives, takes no lock and starts no thread.
+//! `docs/transport.md` describes its protocols and bounds.
+//!
+//! ```text
+//! Fabric ── protocol: matching, credits, offers ── links ─┬─ shm: channels inside a host
+//!                                                         └─ network: libfabric between hosts
+//! ```
 
+mod backoff;
+mod census;
 mod config;
 mod error;
-#[allow(dead_code, unused_imports)]
+mod fabric;
+mod links;
+mod matching;
+mod message;
 mod network;
+mod protocol;
+mod shm;
+mod span;
+mod wire;
 
+pub use backoff::Backoff;
 pub use config::{Config, Roster};
 pub use error::Error;
+pub use fabric::Fabric;
+pub use message::{
+    Claimed, Context, Delivery, Envelope, Mode, Outcome, Pattern, Traffic, Transfer,
+};
 pub use network::{Providers, providers};
+pub use shm::DirectReader;
+pub use span::{Scattered, Span};
+pub use wire::NOTICE_LIMIT;
+
+/// Settings under which a property test tries the same cases in every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

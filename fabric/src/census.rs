@@ -1,0 +1,196 @@
+//! The one exchange at start, from which every rank learns where the others are.
+
+use ripstop_topology::{Host, HostId};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::shm::{self, Door, Meeting};
+use crate::{Config, Error, Roster};
+
+/// Comes first in a rank's entry, in a form that never changes.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What a rank says about itself.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Card {
+    host: [u8; HostId::BYTES],
+    shared_memory: bool,
+    reserved_bytes: usize,
+    /// The CPUs that it may run on, as inclusive ranges.
+    cpus: Vec<(u16, u16)>,
+    cpu_quota: Option<f64>,
+    pub(crate) pid: u32,
+    /// The name of its [`Door`].
+    pub(crate) door: u64,
+    /// Random bytes, and where it keeps them for its neighbour to read. Rank 0's are the job's key.
+    pub(crate) secret: [u8; 16],
+    pub(crate) secret_address: usize,
+}
+
+/// All ranks' cards.
+pub(crate) struct Census {
+    rank: usize,
+    cards: Vec<Card>,
+    door: Option<Door>,
+    _secret: Box<[u8; 16]>,
+}
+
+impl Census {
+    pub(crate) fn take(roster: &dyn Roster, host: &Host, config: &Config) -> Result<Self, Error> {
+        let failure = |cause| shm::failure("prepare", cause);
+        let secret = Box::new(shm::random().map_err(failure)?);
+        let door_name = u128::from_ne_bytes(shm::random().map_err(failure)?) as u64;
+        // Nobody knows yet who is lowest on a host, so each rank opens a door in case it is.
+        let may_share = config.shared_memory && roster.size() > 1;
+        let door = may_share.then(|| Door::open(door_name)).transpose().map_err(failure)?;
+        let host_id = HostId::current().map_err(|cause| Error::SharedMemory(cause.to_string()))?;
+        let runs = host.bound_cpus().chunk_by(|a, b| a + 1 == *b);
+        let card = Card {
+            host: host_id.to_bytes(),
+            shared_memory: config.shared_memory,
+            reserved_bytes: config.reserved_bytes,
+            cpus: runs.map(|run| (run[0] as u16, run[run.len() - 1] as u16)).collect(),
+            cpu_quota: host.cpu_quota(),
+            pid: std::process::id(),
+            door: door_name,
+            secret: *secret,
+            secret_address: secret.as_ptr().expose_provenance(),
+        };
+        let entry = postcard::to_stdvec(&(VERSION, &card)).expect("a card is plain data");
+        let entries = roster.allgather(&entry).map_err(Error::Roster)?;
+        if entries.len() != roster.size() {
+            let (got, size) = (entries.len(), roster.size());
+            return Err(Error::Roster(format!("{got} of {size} ranks answered")));
+        }
+        let rank = roster.rank();
+        Ok(Self { rank, cards: read_cards(rank, &entries)?, door, _secret: secret })
+    }
+
+    pub(crate) fn key(&self) -> [u8; 16] {
+        self.cards[0].secret
+    }
+
+    /// The host of each rank, numbered in order of first appearance.
+    pub(crate) fn hosts(&self) -> Vec<usize> {
+        if !self.cards[0].shared_memory {
+            return (0..self.cards.len()).collect();
+        }
+        let mut numbers = FxHashMap::default();
+        let number = |card: &Card| {
+            let next = numbers.len();
+            *numbers.entry(card.host).or_insert(next)
+        };
+        self.cards.iter().map(number).collect()
+    }
+
+    /// Whether loopback reaches every rank.
+    pub(crate) fn is_one_namespace(&self) -> bool {
+        self.cards.iter().all(|card| card.host == self.cards[0].host)
+    }
+
+    /// Whether this kernel has more of the job's ranks than CPUs for them.
+    pub(crate) fn is_crowded(&self) -> bool {
+        let here = HostId::from_bytes(self.cards[self.rank].host);
+        let rivals =
+            self.cards.iter().filter(|card| HostId::from_bytes(card.host).shares_kernel(&here));
+        let mut ranges: Vec<_> = rivals.clone().flat_map(|card| &card.cpus).collect();
+        ranges.sort_unstable();
+        let (mut cpus, mut counted_below) = (0, 0);
+        for &(first, last) in ranges {
+            let end = usize::from(last) + 1;
+            cpus += end.saturating_sub(counted_below.max(first.into()));
+            counted_below = counted_below.max(end);
+        }
+        let capacity = rivals.clone().filter_map(|card| card.cpu_quota).fold(cpus as f64, f64::min);
+        rivals.count() as f64 > capacity
+    }
+
+    /// The meeting of the ranks that `hosts` puts with this one.
+    pub(crate) fn meeting(&mut self, hosts: &[usize]) -> Meeting<'_> {
+        let cards = self.cards.iter().enumerate();
+        let members: Vec<_> = cards.filter(|&(rank, _)| hosts[rank] == hosts[self.rank]).collect();
+        let place = members.partition_point(|&(rank, _)| rank < self.rank);
+        Meeting { members, place, key: self.key(), door: self.door.take() }
+    }
+}
+
+/// Decodes all entries and checks that their ranks can work together.
+fn read_cards(rank: usize, entries: &[Vec<u8>]) -> Result<Vec<Card>, Error> {
+    let read = |(peer, entry): (usize, &Vec<u8>)| {
+        let malformed = |_| Error::Malformed { peer, what: "its greeting is unreadable" };
+        let (version, rest) = postcard::take_from_bytes::<&str>(entry).map_err(malformed)?;
+        if version != VERSION {
+            return Err(Error::Mismatch(format!(
+                "rank {peer} runs ripstop {} and rank {rank} runs {VERSION}; \
+                 install one version on all hosts",
+                version.escape_debug()
+            )));
+        }
+        postcard::from_bytes::<Card>(rest).map_err(malformed)
+    };
+    let cards = entries.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
+    let settings = |card: &Card| (card.shared_memory, card.reserved_bytes);
+    match cards.iter().position(|card| settings(card) != settings(&cards[0])) {
+        Some(peer) => Err(Error::Mismatch(format!(
+            "ranks 0 and {peer} have different shared-memory settings; give all ranks the same"
+        ))),
+        None => Ok(cards),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn card(kernel: u8, namespace: u8, cpus: &[(u16, u16)]) -> Card {
+        let mut host = [kernel; HostId::BYTES];
+        host[HostId::BYTES - 1] = namespace;
+        Card {
+            host,
+            shared_memory: true,
+            reserved_bytes: 0,
+            cpus: cpus.to_vec(),
+            cpu_quota: None,
+            pid: 1,
+            door: 0,
+            secret: [0; 16],
+            secret_address: 0,
+        }
+    }
+
+    fn census(cards: &[Card]) -> Census {
+        Census { rank: 0, cards: cards.to_vec(), door: None, _secret: Box::default() }
+    }
+
+    #[test]
+    fn namespaces_are_hosts_but_compete_for_their_kernels_cpus() {
+        let both = [(0, 1)];
+        let cards =
+            [card(1, 1, &both), card(2, 1, &both), card(1, 2, &both), card(1, 1, &[(1, 1)])];
+        assert_eq!(census(&cards).hosts(), [0, 1, 2, 0]);
+        assert!(census(&cards).is_crowded());
+        assert!(!census(&cards[..3]).is_crowded());
+    }
+
+    #[test]
+    fn a_quota_crowds_ranks_that_have_a_cpu_each() {
+        let mut cards = [card(1, 1, &[(0, 0)]), card(1, 1, &[(5, 5)])];
+        assert!(!census(&cards).is_crowded());
+        cards[1].cpu_quota = Some(1.5);
+        assert!(census(&cards).is_crowded());
+    }
+
+    #[test]
+    fn other_versions_and_settings_are_named() {
+        let ours = card(1, 1, &[]);
+        let refusal = |theirs| {
+            let entries = [postcard::to_stdvec(&(VERSION, &ours)).unwrap(), theirs];
+            read_cards(0, &entries).err().unwrap().to_string()
+        };
+        let newer = postcard::to_stdvec(&("99.0.0", "a card of another form")).unwrap();
+        assert!(refusal(newer).starts_with("rank 1 runs ripstop 99.0.0 and rank 0 runs"));
+        let apart = Card { shared_memory: false, ..ours.clone() };
+        assert!(refusal(postcard::to_stdvec(&(VERSION, apart)).unwrap()).contains("settings"));
+        assert!(refusal(Vec::new()).contains("unreadable"));
+    }
+}

@@ -1,0 +1,237 @@
+//! The public face of the crate.
+
+use std::ptr::{self, NonNull};
+
+use ripstop_topology::Host;
+
+use crate::census::Census;
+use crate::links::Links;
+use crate::network::Network;
+use crate::protocol::Protocol;
+use crate::shm::SharedMemory;
+use crate::{
+    Claimed, Config, Context, Delivery, DirectReader, Envelope, Error, Mode, Outcome, Pattern,
+    Roster, Span, Traffic, Transfer,
+};
+
+/// One rank's connection to all the ranks of its job, itself included.
+///
+/// Peers are job ranks; one outside the job is a panic. After [`open`](Self::open) no call blocks,
+/// and transfers move only inside calls, mostly [`progress`](Self::progress).
+pub struct Fabric {
+    // Dropped first, so that the network lets go of buffers while their spans still exist.
+    links: Links,
+    protocol: Protocol,
+    hosts: Vec<usize>,
+    crowded: bool,
+}
+
+/// Opening, and what was found then.
+impl Fabric {
+    /// Connects to the other ranks, which all call this with the same settings.
+    ///
+    /// A job on one host takes one allgather and never loads libfabric.
+    pub fn open(roster: &dyn Roster, host: &Host, config: &Config) -> Result<Fabric, Error> {
+        let mut census = Census::take(roster, host, config)?;
+        let hosts = census.hosts();
+        let shared = SharedMemory::open(census.meeting(&hosts), config.reserved_bytes)?;
+        let spans_hosts = hosts.iter().any(|&host| host != 0);
+        let connect =
+            || Network::open(roster, host, config, census.key(), census.is_one_namespace());
+        let network = spans_hosts.then(connect).transpose()?;
+        Ok(Fabric {
+            links: Links::new(shared, network, &hosts, roster.rank()),
+            protocol: Protocol::new(roster.size()),
+            crowded: census.is_crowded(),
+            hosts,
+        })
+    }
+
+    /// What the user should know about how the fabric was set up.
+    pub fn warnings(&self) -> &[String] {
+        self.links.network.as_ref().map_or(&[], Network::warnings)
+    }
+
+    /// The libfabric provider, if the job spans hosts.
+    pub fn provider(&self) -> Option<&str> {
+        self.links.network.as_ref().map(Network::provider)
+    }
+
+    /// The host of `peer`, numbered from 0. Without shared memory each rank is a host.
+    pub fn host_of(&self, peer: usize) -> usize {
+        self.hosts[peer]
+    }
+
+    /// Whether this kernel runs more of the job's ranks than it has CPUs, by affinity or quota.
+    #[inline]
+    pub fn crowded(&self) -> bool {
+        self.crowded
+    }
+
+    /// The [reserved bytes](Config::reserved_bytes) of `peer`, if it is on this host.
+    ///
+    /// They are zero, page-aligned and untouched at first, and mapped until the fabric is dropped.
+    pub fn reserved(&self, peer: usize) -> Option<NonNull<u8>> {
+        self.links.place(peer).map(|place| self.links.shared.reserved(place))
+    }
+
+    /// A way to read the private memory of this host's other ranks. All of them have one, or none.
+    pub fn direct_reader(&self) -> Option<DirectReader> {
+        self.links.shared.direct_reader().cloned()
+    }
+}
+
+/// Starting transfers.
+impl Fabric {
+    /// A new matching space at this rank. Senders must be told its id.
+    ///
+    /// # Panics
+    /// If 2²⁰ contexts are live.
+    pub fn new_context(&mut self) -> Context {
+        self.protocol.contexts.open()
+    }
+
+    /// Frees a context. Receives that are posted to it, and claimed messages, still complete.
+    /// Its other messages are dropped, and sends that wait for those to be matched fail.
+    pub fn free_context(&mut self, context: Context) {
+        self.protocol.free_context(context);
+    }
+
+    /// Sends a short message if that can be finished right now. If not, use [`send`](Self::send).
+    ///
+    /// # Safety
+    /// `address` holds `len` readable bytes.
+    #[inline]
+    pub unsafe fn try_send(
+        &mut self,
+        peer: usize,
+        envelope: &Envelope,
+        address: *const u8,
+        len: usize,
+    ) -> bool {
+        // SAFETY: the caller vouches for `address`, and the payload is `len` bytes long.
+        let fill =
+            |to: &mut [u8]| unsafe { ptr::copy_nonoverlapping(address, to.as_mut_ptr(), len) };
+        self.protocol.try_send(&mut self.links, peer, envelope, len, fill)
+    }
+
+    /// Starts a send. Messages from one rank to another are matched in the order of their sends.
+    ///
+    /// # Safety
+    /// `span` stays readable and unchanged until the transfer is done or abandoned.
+    #[inline]
+    pub unsafe fn send(
+        &mut self,
+        peer: usize,
+        envelope: &Envelope,
+        span: Span,
+        mode: Mode,
+    ) -> Transfer {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.protocol.send(&mut self.links, peer, envelope, span, mode) }
+    }
+
+    /// Starts a receive of the oldest message that `pattern` accepts.
+    ///
+    /// # Safety
+    /// `span` stays writable, and nothing else uses it, until the transfer is done or abandoned.
+    #[inline]
+    pub unsafe fn receive(&mut self, pattern: &Pattern, span: Span) -> Transfer {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.protocol.receive(&mut self.links, pattern, span) }
+    }
+
+    /// The message that a receive would match now. This makes no progress.
+    pub fn probe(&mut self, pattern: &Pattern) -> Option<Delivery> {
+        self.protocol.probe(pattern)
+    }
+
+    /// Like [`probe`](Self::probe), and takes the message out of matching.
+    pub fn claim(&mut self, pattern: &Pattern) -> Option<(Claimed, Delivery)> {
+        self.protocol.claim(pattern)
+    }
+
+    /// Starts the receive of a message that this fabric [claimed](Self::claim).
+    ///
+    /// # Safety
+    /// As for [`receive`](Self::receive).
+    pub unsafe fn receive_claimed(&mut self, claimed: Claimed, span: Span) -> Transfer {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.protocol.receive_stored(&mut self.links, claimed.0, span) }
+    }
+
+    /// Sends a control message that needs no receive, in order with other messages to `peer`.
+    ///
+    /// # Panics
+    /// If it is longer than [`NOTICE_LIMIT`](crate::NOTICE_LIMIT).
+    pub fn notify(&mut self, peer: usize, bytes: &[u8]) {
+        self.protocol.notify(&mut self.links, peer, bytes);
+    }
+
+    /// The oldest notice that has arrived, and its sender.
+    #[inline]
+    pub fn next_notice(&mut self) -> Option<(usize, Vec<u8>)> {
+        self.protocol.notices.pop_front()
+    }
+}
+
+/// Finishing transfers. All of these ignore a stale id.
+impl Fabric {
+    /// Moves what can be moved without waiting, and says whether there was anything.
+    ///
+    /// An error means that the network broke, or that a peer broke the protocol and now counts as
+    /// failed.
+    #[inline]
+    pub fn progress(&mut self) -> Result<bool, Error> {
+        self.protocol.progress(&mut self.links)
+    }
+
+    /// Whether `transfer` has an outcome to [`take`](Self::take).
+    #[inline]
+    pub fn is_done(&self, transfer: Transfer) -> bool {
+        self.protocol.transfers.is_done(transfer)
+    }
+
+    /// The outcome of `transfer` if it is done, and then its id is stale.
+    #[inline]
+    pub fn take(&mut self, transfer: Transfer) -> Option<Outcome> {
+        self.protocol.transfers.take(transfer)
+    }
+
+    /// Lets `transfer` finish on its own, unobserved.
+    pub fn detach(&mut self, transfer: Transfer) {
+        self.protocol.transfers.discard(transfer);
+    }
+
+    /// Asks for `transfer` to end as [`Outcome::Cancelled`]. It ends normally if it has matched.
+    ///
+    /// For a send whose envelope has left, the answer comes when its receiver makes progress.
+    pub fn cancel(&mut self, transfer: Transfer) {
+        self.protocol.cancel(&mut self.links, transfer);
+    }
+
+    /// Ends `transfer` now and frees its id. Nothing touches its span afterwards.
+    ///
+    /// If it has matched, the other end either gets all its data or fails.
+    pub fn abandon(&mut self, transfer: Transfer) {
+        self.protocol.abandon(&mut self.links, transfer);
+    }
+
+    /// Makes all transfers with `peer`, now and later, end as [`Outcome::Failed`].
+    ///
+    /// Messages from it that have arrived whole can still be received.
+    pub fn fail_peer(&mut self, peer: usize) {
+        self.protocol.fail_peer(&mut self.links, peer, Error::PeerFailed { peer });
+    }
+
+    /// The packets exchanged with `peer`, as of the last [`progress`](Self::progress).
+    pub fn traffic(&self, peer: usize) -> Traffic {
+        self.protocol.traffic(peer)
+    }
+
+    /// Whether nothing is left to send. To close, make progress until this holds, go on making
+    /// progress through a barrier of all ranks, and then drop the fabric.
+    pub fn is_flushed(&self) -> bool {
+        self.protocol.is_flushed() && self.links.network.as_ref().is_none_or(Network::is_flushed)
+    }
+}

@@ -1,0 +1,148 @@
+//! The two transports behind one way to send and receive packets.
+
+use crate::Error;
+use crate::network::{Event, Network};
+use crate::shm::SharedMemory;
+use crate::wire::{Flaw, Frame};
+
+/// The longest eager message over shared memory. It is sent in pieces.
+const LOCAL_EAGER_LIMIT: usize = 256 << 10;
+/// Bounds on the pieces of a message over shared memory.
+const SMALLEST_PIECE: usize = 4 << 10;
+const LARGEST_PIECE: usize = 32 << 10;
+
+/// Whatever consumes what the transports deliver.
+pub(crate) trait Sink {
+    fn packet(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Flow;
+    fn malformed(&mut self, peer: usize, what: Flaw);
+    fn bulk_done(&mut self, token: u64, result: Result<(), Error>);
+    fn unreachable(&mut self, peer: usize, error: Error);
+}
+
+/// Whether a sink wants a peer's next packet now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flow {
+    Continue,
+    /// If the packet can stay where it is, its receive may be posted before the next poll.
+    Pause,
+}
+
+/// This rank's ways to all others.
+pub(crate) struct Links {
+    pub(crate) shared: SharedMemory,
+    /// `None` in a job on one host.
+    pub(crate) network: Option<Network>,
+    /// Each job rank's place on this host, if it is here.
+    places: Vec<Option<u16>>,
+}
+
+impl Links {
+    pub(crate) fn new(
+        shared: SharedMemory,
+        network: Option<Network>,
+        hosts: &[usize],
+        rank: usize,
+    ) -> Self {
+        let mut next = 0..;
+        let place = |&host| if host == hosts[rank] { next.next() } else { None };
+        Self { shared, network, places: hosts.iter().map(place).collect() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn place(&self, peer: usize) -> Option<usize> {
+        self.places[peer].map(usize::from)
+    }
+
+    /// The network, if it is the way to `peer`.
+    pub(crate) fn network_to(&mut self, peer: usize) -> Option<&mut Network> {
+        self.network.as_mut().filter(|_| self.places[peer].is_none())
+    }
+
+    /// The longest payload for `peer`.
+    #[inline(always)]
+    pub(crate) fn packet_bytes(&self, peer: usize) -> usize {
+        match (self.places[peer], &self.network) {
+            (None, Some(network)) => network.packet_bytes() - Frame::BYTES,
+            _ => self.shared.packet_bytes(),
+        }
+    }
+
+    /// The size of the pieces in which a message of `len` bytes goes to `peer`.
+    ///
+    /// Over shared memory the receiver copies one piece out while the sender copies the next in.
+    #[inline(always)]
+    pub(crate) fn piece_bytes(&self, peer: usize, len: usize) -> usize {
+        let wanted = match self.places[peer] {
+            Some(_) => (len / 8).next_multiple_of(1024).clamp(SMALLEST_PIECE, LARGEST_PIECE),
+            None => len,
+        };
+        wanted.min(self.packet_bytes(peer))
+    }
+
+    /// The longest message that goes to `peer` before a receive has matched it.
+    #[inline(always)]
+    pub(crate) fn eager_limit(&self, peer: usize) -> usize {
+        match self.places[peer] {
+            Some(_) => LOCAL_EAGER_LIMIT,
+            None => self.packet_bytes(peer),
+        }
+    }
+
+    /// Sends a packet whose payload `fill` writes, if there is room for it.
+    #[inline(always)]
+    pub(crate) fn try_send(
+        &mut self,
+        peer: usize,
+        frame: Frame,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        match self.place(peer) {
+            Some(place) => self.shared.try_send(place, frame, len, fill),
+            None => self.try_send_far(peer, frame, len, fill),
+        }
+    }
+
+    #[inline(never)]
+    fn try_send_far(
+        &mut self,
+        peer: usize,
+        frame: Frame,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let network = self.network.as_mut().expect("a job that spans hosts has a network");
+        network.try_send(peer, Frame::BYTES + len, |packet| fill(frame.prefix(packet)))
+    }
+
+    /// Lets the packets that `send` sends to `peer` share system calls.
+    #[inline(always)]
+    pub(crate) fn together<T>(&mut self, peer: usize, send: impl FnOnce(&mut Self) -> T) -> T {
+        self.network_to(peer).map(Network::cork);
+        let result = send(self);
+        self.network_to(peer).map(Network::uncork);
+        result
+    }
+
+    /// Gives `sink` what has arrived, and says whether anything moved.
+    #[inline(always)]
+    pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, Error> {
+        let moved = self.shared.poll(sink);
+        match &mut self.network {
+            None => Ok(moved),
+            Some(network) => Ok(poll_network(network, sink)? || moved),
+        }
+    }
+}
+
+#[inline(never)]
+fn poll_network(network: &mut Network, sink: &mut impl Sink) -> Result<bool, Error> {
+    network.poll(|event| match event {
+        Event::Packet { peer, bytes } => match Frame::split(bytes) {
+            Ok((frame, payload)) => _ = sink.packet(peer, frame, payload),
+            Err(what) => sink.malformed(peer, what),
+        },
+        Event::BulkDone { token, result } => sink.bulk_done(token, result),
+        Event::PeerError { peer, error } => sink.unreachable(peer, error),
+    })
+}

@@ -1,0 +1,35 @@
+//! How much of a receiver's memory its senders may fill with eager messages.
+
+/// What all senders to a rank share, and the bounds on each one's part of it.
+const SHARED: usize = 8 << 20;
+const SMALLEST_PART: usize = 128 << 10;
+const LARGEST_PART: usize = 4 << 20;
+/// What an unmatched message takes besides its bytes, when it is indexed.
+const OVERHEAD: usize = 384;
+
+/// The eager budget, which is the same for every pair of ranks in a job.
+#[derive(Clone, Copy)]
+pub(super) struct Budget(usize);
+
+impl Budget {
+    pub(super) fn new(job_size: usize) -> Self {
+        Self((SHARED / job_size).clamp(SMALLEST_PART, LARGEST_PART))
+    }
+
+    #[inline(always)]
+    pub(super) fn for_a_pair(self) -> usize {
+        self.0
+    }
+
+    /// Credit is returned in amounts of at least this, so that it takes few packets.
+    #[inline(always)]
+    pub(super) fn instalment(self) -> usize {
+        self.0 / 4
+    }
+
+    /// What a message of `len` bytes takes from the budget.
+    #[inline(always)]
+    pub(super) fn cost(len: usize) -> usize {
+        len.next_power_of_two() + OVERHEAD
+    }
+}

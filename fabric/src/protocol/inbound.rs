@@ -1,0 +1,273 @@
+//! Handling each packet that arrives. Nothing in one is believed before it is checked.
+
+use super::budget::Budget;
+use super::peer::{Inflow, Target};
+use super::store::{Body, Message};
+use super::transfers::Stage;
+use super::{Chore, Protocol};
+use crate::links::{Flow, Sink};
+use crate::matching::Key;
+use crate::wire::{Flaw, Frame, Header, Terms};
+use crate::{Envelope, Error, Outcome, Transfer};
+
+impl Sink for Protocol {
+    #[inline(always)]
+    fn packet(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Flow {
+        if self.peers.get(peer).failure.is_some() {
+            return Flow::Continue;
+        }
+        let handled = match Header::decode(frame) {
+            Ok(Header::Eager { envelope, len }) => self.on_eager(peer, &envelope, len, payload),
+            _ => self.on_other(peer, frame, payload),
+        };
+        handled.unwrap_or_else(|what| {
+            self.reject(peer, what);
+            Flow::Pause
+        })
+    }
+
+    fn malformed(&mut self, peer: usize, what: Flaw) {
+        self.reject(peer, what);
+    }
+
+    fn bulk_done(&mut self, token: u64, result: Result<(), Error>) {
+        let transfer = Transfer(token);
+        let Some(entry) = self.transfers.get(transfer) else { return };
+        let (other_end, success) = match entry.stage {
+            Stage::Pushing { receive } => (receive, Outcome::Sent),
+            Stage::Exposed { delivery, send } => (send, Outcome::Received(delivery)),
+            _ => return,
+        };
+        self.peers.get(entry.peer).bulk_transfers -= 1;
+        if result.is_err() {
+            self.peers.tell(entry.peer, Header::Abort { transfer: other_end });
+        }
+        self.transfers.finish(transfer, result.map_or_else(Outcome::Failed, |()| success));
+    }
+
+    fn unreachable(&mut self, peer: usize, error: Error) {
+        self.chores.push_back(Chore::Fail(peer, error));
+    }
+}
+
+impl Protocol {
+    /// Stops listening to a peer that broke the protocol, and has `progress` say so.
+    #[cold]
+    pub(super) fn reject(&mut self, peer: usize, what: Flaw) {
+        let error = Error::Malformed { peer, what };
+        self.peers.get(peer).failure.get_or_insert(error.clone());
+        self.chores.extend([Chore::Fail(peer, error.clone()), Chore::Report(error)]);
+    }
+
+    #[inline(always)]
+    fn on_eager(
+        &mut self,
+        peer: usize,
+        envelope: &Envelope,
+        len: usize,
+        piece: &[u8],
+    ) -> Result<Flow, Flaw> {
+        let state = self.peers.get(peer);
+        state.traffic.received += 1;
+        state.spent += Budget::cost(len);
+        if piece.len() > len || state.inflow.is_some() || state.spent > self.budget.for_a_pair() {
+            return Err("an eager message is too long, out of turn or over budget");
+        }
+        let Some(space) = self.contexts.get(envelope.context) else {
+            self.release(peer, len);
+            self.expect_rest(peer, Target::Nowhere, len, piece.len());
+            return Ok(Flow::Continue);
+        };
+        let Some(receive) = space.posted.take(key(envelope)) else {
+            self.store_eager(peer, envelope, len, piece);
+            return Ok(Flow::Continue);
+        };
+        let is_last = space.posted.is_empty() && piece.len() == len;
+        self.deliver(receive, peer, envelope.delivery(len), piece);
+        Ok(if is_last { Flow::Pause } else { Flow::Continue })
+    }
+
+    #[inline(never)]
+    fn store_eager(&mut self, peer: usize, envelope: &Envelope, len: usize, piece: &[u8]) {
+        let mut bytes = self.store.buffer(len);
+        bytes.extend_from_slice(piece);
+        let id = self.store_message(peer, envelope, len, Body::Bytes(bytes));
+        self.expect_rest(peer, Target::Stored(id), len, piece.len());
+    }
+
+    fn store_message(&mut self, peer: usize, envelope: &Envelope, len: usize, body: Body) -> usize {
+        let space = self.contexts.get(envelope.context).expect("it was just searched");
+        let spot = space.unexpected.push(key(envelope), self.store.next_id());
+        let queued = Some((envelope.context, spot));
+        self.store.insert(Message { peer, delivery: envelope.delivery(len), queued, body })
+    }
+
+    /// Says where the pieces of an eager message go that have not arrived yet.
+    pub(super) fn expect_rest(&mut self, peer: usize, target: Target, len: usize, arrived: usize) {
+        if arrived < len {
+            self.peers.get(peer).inflow = Some(Inflow { target, len, arrived });
+        }
+    }
+
+    #[inline(never)]
+    fn on_other(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Result<Flow, Flaw> {
+        let header = Header::decode(frame)?;
+        self.peers.get(peer).traffic.received += u64::from(header.is_traffic());
+        match header {
+            Header::Eager { .. } => unreachable!("it has its own path"),
+            Header::More => return self.on_more(peer, payload),
+            Header::Broken => self.break_inflow(peer, Error::Abandoned { peer }),
+            Header::Offer { envelope } => {
+                self.on_offer(peer, &envelope, Terms::decode(payload)?)?
+            }
+            Header::Accept { send, receive, len } => {
+                self.on_accept(peer, [send, receive], len, payload)?;
+            }
+            Header::Data { receive } => self.on_data(peer, receive, payload)?,
+            Header::Taken { send } => self.end_offer(peer, send, Outcome::Sent),
+            Header::Withdraw { send } => self.on_withdraw(peer, send),
+            Header::Withdrawn { send } => self.end_offer(peer, send, Outcome::Cancelled),
+            Header::Abort { transfer } => {
+                if self.transfers.get_for(peer, transfer).is_some() {
+                    self.chores.push_back(Chore::Abort(transfer));
+                }
+            }
+            Header::Credit { bytes } => {
+                let credit = &mut self.peers.get(peer).credit;
+                if bytes > self.budget.for_a_pair().saturating_sub(*credit) {
+                    return Err("it returns credit that was not spent");
+                }
+                *credit += bytes;
+            }
+            Header::Notice { len } => self.on_notice(peer, len, payload)?,
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn on_more(&mut self, peer: usize, piece: &[u8]) -> Result<Flow, Flaw> {
+        let slot = &mut self.peers.get(peer).inflow;
+        let Inflow { target, len, arrived } = slot
+            .filter(|inflow| piece.len() <= inflow.len - inflow.arrived)
+            .ok_or("a piece runs past the end of its message")?;
+        let is_last = arrived + piece.len() == len;
+        *slot = (!is_last).then_some(Inflow { target, len, arrived: arrived + piece.len() });
+        match target {
+            Target::Receive(receive) => {
+                if let Some(entry) = self.transfers.get(receive)
+                    && let Stage::Trailing { delivery } = entry.stage
+                {
+                    // SAFETY: a span is writable until its transfer ends.
+                    unsafe { entry.span.store(arrived, piece) };
+                    if is_last {
+                        self.transfers.finish(receive, Outcome::Received(delivery));
+                        return Ok(Flow::Pause);
+                    }
+                }
+            }
+            Target::Stored(id) => {
+                if let Body::Bytes(bytes) = &mut self.store.messages[id].body {
+                    bytes.extend_from_slice(piece);
+                }
+            }
+            Target::Nowhere => {}
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn on_offer(&mut self, peer: usize, envelope: &Envelope, terms: Terms) -> Result<(), Flaw> {
+        let (send, len, can_push) = (Transfer(terms.send), terms.len as usize, terms.can_push != 0);
+        if self.store.find_offer(peer, send).is_some() {
+            return Err("an offer is made twice");
+        }
+        let Some(space) = self.contexts.get(envelope.context) else {
+            self.peers.tell(peer, Header::Abort { transfer: send });
+            return Ok(());
+        };
+        if let Some(receive) = space.posted.take(key(envelope)) {
+            let entry = self.transfers.get(receive).expect("a posted receive exists");
+            entry.peer = peer;
+            entry.stage = Stage::Matched { delivery: envelope.delivery(len), send, can_push };
+            self.chores.push_back(Chore::Accept(receive));
+        } else {
+            self.store_message(peer, envelope, len, Body::Offer { send, can_push });
+        }
+        Ok(())
+    }
+
+    fn on_accept(
+        &mut self,
+        peer: usize,
+        [send, receive]: [Transfer; 2],
+        len: usize,
+        ticket: &[u8],
+    ) -> Result<(), Flaw> {
+        let entry = self.transfers.get_for(peer, send);
+        let Some(entry) = entry.filter(|entry| matches!(entry.stage, Stage::Offered)) else {
+            self.peers.tell(peer, Header::Abort { transfer: receive });
+            return Ok(());
+        };
+        if len > entry.span.len() {
+            return Err("it asks for more than was offered");
+        }
+        if ticket.is_empty() {
+            entry.stage = Stage::Streaming { receive, len, sent: 0 };
+            self.peers.backlog(peer).streams.push_back(send);
+        } else {
+            let ticket = bytemuck::try_pod_read_unaligned(ticket);
+            let ticket = ticket.map_err(|_| "a ticket has the wrong length")?;
+            entry.stage = Stage::ToPush { receive, len };
+            self.chores.push_back(Chore::Push(send, ticket));
+        }
+        Ok(())
+    }
+
+    fn on_data(&mut self, peer: usize, receive: Transfer, piece: &[u8]) -> Result<(), Flaw> {
+        let Some(entry) = self.transfers.get_for(peer, receive) else { return Ok(()) };
+        let Stage::Filling { delivery, ref mut arrived, .. } = entry.stage else {
+            return Err("it brings data that was not asked for");
+        };
+        let wanted = delivery.len.min(entry.span.len());
+        if piece.len() > wanted - *arrived {
+            return Err("it brings more data than was asked for");
+        }
+        // SAFETY: a span is writable until its transfer ends.
+        unsafe { entry.span.store(*arrived, piece) };
+        *arrived += piece.len();
+        if *arrived == wanted {
+            self.transfers.finish(receive, Outcome::Received(delivery));
+        }
+        Ok(())
+    }
+
+    fn end_offer(&mut self, peer: usize, send: Transfer, outcome: Outcome) {
+        let entry = self.transfers.get_for(peer, send);
+        if entry.is_some_and(|entry| matches!(entry.stage, Stage::Offered)) {
+            self.transfers.finish(send, outcome);
+        }
+    }
+
+    fn on_withdraw(&mut self, peer: usize, send: Transfer) {
+        let id = self.store.find_offer(peer, send);
+        if let Some(id) = id.filter(|&id| self.store.messages[id].queued.is_some()) {
+            self.unstore(id);
+            self.peers.tell(peer, Header::Withdrawn { send });
+        }
+    }
+
+    fn on_notice(&mut self, peer: usize, len: usize, piece: &[u8]) -> Result<(), Flaw> {
+        let notice = &mut self.peers.get(peer).notice;
+        if notice.len() + piece.len() > len {
+            return Err("a piece runs past the end of its notice");
+        }
+        notice.extend_from_slice(piece);
+        if notice.len() == len {
+            self.notices.push_back((peer, std::mem::take(notice)));
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn key(envelope: &Envelope) -> Key {
+    Key::new(Some(envelope.source), Some(envelope.tag))
+}

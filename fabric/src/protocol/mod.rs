@@ -1,0 +1,109 @@
+//! Matching and the two ways a message travels, once for both transports.
+//!
+//! An *eager* message goes at once, on credit, and its receiver keeps it until it is matched. Any
+//! other is *offered*: only its envelope goes, and its bytes follow once a receive has accepted it.
+//! A receiver consumes every packet as it comes, so nothing ever waits behind an unmatched message.
+//!
+//! Packets are handled while a transport is borrowed, so handlers only queue their replies and
+//! [`Chore`]s, and [`Protocol::progress`] sees to both before it returns.
+
+mod budget;
+mod ending;
+mod inbound;
+mod outbound;
+mod peer;
+mod receiving;
+mod store;
+mod transfers;
+
+use std::collections::VecDeque;
+
+use budget::Budget;
+use peer::Peers;
+use store::Store;
+use transfers::Transfers;
+
+use crate::links::Links;
+use crate::matching::Contexts;
+use crate::network::Ticket;
+use crate::{Context, Error, Transfer};
+
+/// All messaging state above the transports.
+pub(crate) struct Protocol {
+    pub(crate) contexts: Contexts,
+    pub(crate) transfers: Transfers,
+    pub(crate) notices: VecDeque<(usize, Vec<u8>)>,
+    peers: Peers,
+    store: Store,
+    budget: Budget,
+    chores: VecDeque<Chore>,
+    /// Freed contexts that still had receives posted.
+    lingering: Vec<Context>,
+}
+
+/// Work that needs a transport, or that cannot be done in the middle of a packet.
+enum Chore {
+    /// Ask for the bytes of the offer that this receive has matched.
+    Accept(Transfer),
+    /// Start the bulk transfer of this send.
+    Push(Transfer, Ticket),
+    /// End this transfer, whose other end is gone.
+    Abort(Transfer),
+    /// Give up on this peer.
+    Fail(usize, Error),
+    /// Return this from `progress`.
+    Report(Error),
+}
+
+impl Protocol {
+    pub(crate) fn new(job_size: usize) -> Self {
+        let budget = Budget::new(job_size);
+        Self {
+            contexts: Contexts::new(),
+            transfers: Transfers::default(),
+            notices: VecDeque::new(),
+            peers: Peers::new(job_size, budget.for_a_pair()),
+            store: Store::default(),
+            budget,
+            chores: VecDeque::new(),
+            lingering: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn progress(&mut self, links: &mut Links) -> Result<bool, Error> {
+        let moved = links.poll(self)?;
+        if self.is_flushed() { Ok(moved) } else { Ok(self.catch_up(links)? || moved) }
+    }
+
+    /// Whether nothing is waiting to be sent.
+    #[inline(always)]
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.chores.is_empty() && self.peers.backlogged.is_empty()
+    }
+
+    /// Makes progress on behalf of a call that cannot fail. The next `progress` reports any error.
+    #[cold]
+    fn progress_quietly(&mut self, links: &mut Links) {
+        if let Err(error) = self.progress(links) {
+            self.chores.push_back(Chore::Report(error));
+        }
+    }
+
+    #[inline(never)]
+    fn catch_up(&mut self, links: &mut Links) -> Result<bool, Error> {
+        let moved = !self.chores.is_empty();
+        let mut first_error = None;
+        while let Some(chore) = self.chores.pop_front() {
+            match chore {
+                Chore::Accept(receive) => self.accept(links, receive),
+                Chore::Push(send, ticket) => self.push(links, send, ticket),
+                Chore::Abort(transfer) => self.abort(links, transfer),
+                Chore::Fail(peer, error) => self.fail_peer(links, peer, error),
+                Chore::Report(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        let flushed = self.flush(links);
+        first_error.map_or(Ok(moved || flushed), Err)
+    }
+}

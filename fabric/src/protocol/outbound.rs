@@ -1,0 +1,235 @@
+//! Starting sends, and moving queued packets into the transports.
+
+use super::Protocol;
+use super::budget::Budget;
+use super::peer::{Outgoing, Peer};
+use super::transfers::{Entry, Stage, Transfers};
+use crate::links::Links;
+use crate::network::Ticket;
+use crate::wire::{Header, NOTICE_LIMIT, Terms};
+use crate::{Envelope, Mode, Outcome, Span, Traffic, Transfer};
+
+impl Protocol {
+    /// Sends a message as one eager packet, if that is possible right now.
+    #[inline(always)]
+    pub(crate) fn try_send(
+        &mut self,
+        links: &mut Links,
+        peer: usize,
+        envelope: &Envelope,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        if len > links.piece_bytes(peer, len) {
+            return false;
+        }
+        let (state, cost) = (self.peers.get(peer), Budget::cost(len));
+        // A failed peer has no credit.
+        let sent = state.credit >= cost
+            && state.outbox.is_empty()
+            && links.try_send(peer, Header::Eager { envelope: *envelope, len }.encode(), len, fill);
+        if sent {
+            state.credit -= cost;
+            state.traffic.sent += 1;
+        }
+        sent
+    }
+
+    /// # Safety
+    /// `span` stays readable and unchanged until the transfer ends.
+    #[inline]
+    pub(crate) unsafe fn send(
+        &mut self,
+        links: &mut Links,
+        peer: usize,
+        envelope: &Envelope,
+        span: Span,
+        mode: Mode,
+    ) -> Transfer {
+        // SAFETY: the caller vouches for the span, and the payload is as long as it.
+        let fill = |to: &mut [u8]| unsafe { span.load(0, to) };
+        if mode == Mode::Standard && self.try_send(links, peer, envelope, span.len(), fill) {
+            return self.transfers.insert_done(Outcome::Sent);
+        }
+        self.queue_send(links, peer, *envelope, span, mode)
+    }
+
+    #[inline(never)]
+    fn queue_send(
+        &mut self,
+        links: &mut Links,
+        peer: usize,
+        envelope: Envelope,
+        span: Span,
+        mode: Mode,
+    ) -> Transfer {
+        let is_short = span.len() <= links.eager_limit(peer);
+        let cost = (mode == Mode::Standard && is_short).then(|| Budget::cost(span.len()));
+        if cost.is_some_and(|cost| cost > self.peers.get(peer).credit) {
+            // A rank that only sends has never looked for the credit that came back.
+            self.progress_quietly(links);
+        }
+        let state = self.peers.get(peer);
+        if let Some(error) = &state.failure {
+            return self.transfers.insert_done(Outcome::Failed(error.clone()));
+        }
+        let stage = match cost.and_then(|cost| state.credit.checked_sub(cost)) {
+            Some(left) => {
+                state.credit = left;
+                Stage::Eager { envelope, sent: 0 }
+            }
+            None => Stage::ToOffer { envelope },
+        };
+        let send = self.transfers.insert(peer, span, stage);
+        self.peers.post(peer, Outgoing::Message(send));
+        self.flush_to(links, peer);
+        send
+    }
+
+    pub(crate) fn notify(&mut self, links: &mut Links, peer: usize, bytes: &[u8]) {
+        assert!(bytes.len() <= NOTICE_LIMIT, "a notice of {} bytes is too long", bytes.len());
+        self.peers.post(peer, Outgoing::Notice { bytes: bytes.to_vec(), sent: 0 });
+        self.flush_to(links, peer);
+    }
+
+    pub(crate) fn traffic(&self, peer: usize) -> Traffic {
+        self.peers.traffic(peer)
+    }
+
+    /// Hands an accepted send to the network.
+    pub(super) fn push(&mut self, links: &mut Links, send: Transfer, ticket: Ticket) {
+        let Some(entry) = self.transfers.get(send) else { return };
+        let Stage::ToPush { receive, len } = entry.stage else { return };
+        let peer = entry.peer;
+        let (Some(network), Some(address)) = (links.network_to(peer), entry.span.address()) else {
+            return self.reject(peer, "it brings a ticket that was not asked for");
+        };
+        // SAFETY: `len` is within the span, which stays readable until the network has let go.
+        match unsafe { network.push(peer, ticket, address, len, send.0) } {
+            Ok(()) => {
+                entry.stage = Stage::Pushing { receive };
+                self.peers.get(peer).bulk_transfers += 1;
+            }
+            Err(error) => self.stop(links, send, Outcome::Failed(error)),
+        }
+    }
+
+    /// Sends what the transports have room for, and says whether that was anything.
+    pub(super) fn flush(&mut self, links: &mut Links) -> bool {
+        let mut moved = false;
+        for place in (0..self.peers.backlogged.len()).rev() {
+            let peer = self.peers.backlogged[place];
+            moved |= self.flush_to(links, peer);
+            let state = self.peers.get(peer);
+            if state.outbox.is_empty() && state.streams.is_empty() {
+                state.is_backlogged = false;
+                self.peers.backlogged.swap_remove(place);
+            }
+        }
+        moved
+    }
+
+    pub(super) fn flush_to(&mut self, links: &mut Links, peer: usize) -> bool {
+        links.together(peer, |links| self.drain(links, peer))
+    }
+
+    fn drain(&mut self, links: &mut Links, peer: usize) -> bool {
+        let Peer { outbox, streams, traffic, .. } = self.peers.get(peer);
+        let mut port = Port { links, peer, traffic, moved: false };
+        while let Some(outgoing) = outbox.front_mut() {
+            let is_out = match outgoing {
+                Outgoing::Message(send) => port.advance(&mut self.transfers, *send),
+                Outgoing::Control(header) => port.put(*header, &[]),
+                Outgoing::Ticket(header, ticket) => port.put(*header, bytemuck::bytes_of(ticket)),
+                Outgoing::Notice { bytes, sent } => port.put_notice(bytes, sent),
+            };
+            if !is_out {
+                return port.moved;
+            }
+            outbox.pop_front();
+        }
+        while streams.front().is_some_and(|&send| port.advance(&mut self.transfers, send)) {
+            streams.pop_front();
+        }
+        port.moved
+    }
+}
+
+/// The way to one peer. Each method says whether all that it was given went out.
+struct Port<'a> {
+    links: &'a mut Links,
+    peer: usize,
+    traffic: &'a mut Traffic,
+    moved: bool,
+}
+
+impl Port<'_> {
+    /// Sends the packets that are due for `send`.
+    fn advance(&mut self, transfers: &mut Transfers, send: Transfer) -> bool {
+        let Some(Entry { span, stage, .. }) = transfers.get(send) else { return true };
+        // SAFETY: a span is readable until its transfer ends, and pieces stay within its length.
+        let load = |at, to: &mut [u8]| unsafe { span.load(at, to) };
+        let is_out = match stage {
+            Stage::Eager { envelope, sent } => {
+                let first = Header::Eager { envelope: *envelope, len: span.len() };
+                self.put_pieces([first, Header::More], span.len(), sent, load)
+            }
+            Stage::Streaming { receive, len, sent } => {
+                self.put_pieces([Header::Data { receive: *receive }; 2], *len, sent, load)
+            }
+            &mut Stage::ToOffer { envelope } => {
+                let can_push = span.address().is_some().into();
+                let terms = Terms { send: send.0, len: span.len() as u64, can_push };
+                let is_out = self.put(Header::Offer { envelope }, bytemuck::bytes_of(&terms));
+                if is_out {
+                    *stage = Stage::Offered;
+                }
+                return is_out;
+            }
+            _ => return true,
+        };
+        if is_out {
+            transfers.finish(send, Outcome::Sent);
+        }
+        is_out
+    }
+
+    fn put_notice(&mut self, bytes: &[u8], sent: &mut usize) -> bool {
+        let load = |at, to: &mut [u8]| to.copy_from_slice(&bytes[at..at + to.len()]);
+        self.put_pieces([Header::Notice { len: bytes.len() }; 2], bytes.len(), sent, load)
+    }
+
+    /// Sends bytes `sent..len` in at least one packet, the first piece under its own header.
+    #[inline(always)]
+    fn put_pieces(
+        &mut self,
+        [first, later]: [Header; 2],
+        len: usize,
+        sent: &mut usize,
+        load: impl Fn(usize, &mut [u8]),
+    ) -> bool {
+        let piece = self.links.piece_bytes(self.peer, len);
+        loop {
+            let (at, piece) = (*sent, piece.min(len - *sent));
+            if !self.put_with(if at == 0 { first } else { later }, piece, |to| load(at, to)) {
+                return false;
+            }
+            *sent += piece;
+            if *sent == len {
+                return true;
+            }
+        }
+    }
+
+    fn put(&mut self, header: Header, payload: &[u8]) -> bool {
+        self.put_with(header, payload.len(), |to| to.copy_from_slice(payload))
+    }
+
+    #[inline(always)]
+    fn put_with(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let is_out = self.links.try_send(self.peer, header.encode(), len, fill);
+        self.moved |= is_out;
+        self.traffic.sent += u64::from(is_out && header.is_traffic());
+        is_out
+    }
+}

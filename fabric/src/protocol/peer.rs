@@ -1,0 +1,117 @@
+//! What a rank keeps for each rank that it has talked to.
+
+use std::collections::VecDeque;
+
+use crate::network::Ticket;
+use crate::wire::Header;
+use crate::{Error, Traffic, Transfer};
+
+/// All peers, each made on first use.
+pub(super) struct Peers {
+    all: Vec<Option<Box<Peer>>>,
+    /// The peers that have packets waiting to be sent.
+    pub(super) backlogged: Vec<usize>,
+    first_credit: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Peer {
+    /// What must reach it in this order.
+    pub(super) outbox: VecDeque<Outgoing>,
+    /// Accepted sends. They go after the outbox, so that a long one holds up nothing else.
+    pub(super) streams: VecDeque<Transfer>,
+    pub(super) is_backlogged: bool,
+    /// What this rank may still send it eagerly.
+    pub(super) credit: usize,
+    /// What it has sent eagerly and not been credited for, and the part of that no longer held.
+    pub(super) spent: usize,
+    pub(super) released: usize,
+    /// Its latest eager message, while pieces of that are to come.
+    pub(super) inflow: Option<Inflow>,
+    /// The pieces so far of its latest notice.
+    pub(super) notice: Vec<u8>,
+    pub(super) traffic: Traffic,
+    /// Transfers with it that the network is moving.
+    pub(super) bulk_transfers: u64,
+    pub(super) failure: Option<Error>,
+}
+
+/// An entry in an outbox.
+pub(super) enum Outgoing {
+    /// The eager pieces or the offer of a send. It is skipped if the send has ended meanwhile.
+    Message(Transfer),
+    Control(Header),
+    Ticket(Header, Ticket),
+    Notice {
+        bytes: Vec<u8>,
+        sent: usize,
+    },
+}
+
+/// An eager message that has partly arrived.
+#[derive(Clone, Copy)]
+pub(super) struct Inflow {
+    pub(super) target: Target,
+    pub(super) len: usize,
+    pub(super) arrived: usize,
+}
+
+/// Where the pieces of an eager message go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Target {
+    Receive(Transfer),
+    Stored(usize),
+    Nowhere,
+}
+
+impl Peers {
+    pub(super) fn new(job_size: usize, first_credit: usize) -> Self {
+        Self { all: (0..job_size).map(|_| None).collect(), backlogged: Vec::new(), first_credit }
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&mut self, peer: usize) -> &mut Peer {
+        #[cold]
+        fn first_use(credit: usize) -> Box<Peer> {
+            Box::new(Peer { credit, ..Peer::default() })
+        }
+        self.all[peer].get_or_insert_with(|| first_use(self.first_credit))
+    }
+
+    /// The peer's state, if it has any.
+    #[inline(always)]
+    pub(super) fn existing(&self, peer: usize) -> Option<&Peer> {
+        self.all[peer].as_deref()
+    }
+
+    /// The peer, for a caller that is about to give it something to send.
+    pub(super) fn backlog(&mut self, peer: usize) -> &mut Peer {
+        if !std::mem::replace(&mut self.get(peer).is_backlogged, true) {
+            self.backlogged.push(peer);
+        }
+        self.get(peer)
+    }
+
+    /// Queues something to send, unless the peer has failed.
+    pub(super) fn post(&mut self, peer: usize, outgoing: Outgoing) {
+        if self.get(peer).failure.is_none() {
+            self.backlog(peer).outbox.push_back(outgoing);
+        }
+    }
+
+    /// Queues a packet with no payload.
+    pub(super) fn tell(&mut self, peer: usize, header: Header) {
+        self.post(peer, Outgoing::Control(header));
+    }
+
+    pub(super) fn traffic(&self, peer: usize) -> Traffic {
+        let Some(peer) = self.existing(peer) else { return Traffic::default() };
+        let queued = peer.outbox.iter().filter(|outgoing| match outgoing {
+            Outgoing::Message(_) => true,
+            Outgoing::Control(header) | Outgoing::Ticket(header, _) => header.is_traffic(),
+            Outgoing::Notice { .. } => false,
+        });
+        let pending = (queued.count() + peer.streams.len()) as u64 + peer.bulk_transfers;
+        Traffic { sent: peer.traffic.sent + pending, ..peer.traffic }
+    }
+}

@@ -1,0 +1,155 @@
+//! Starting receives and probes, and joining a receive to its message.
+
+use super::Protocol;
+use super::budget::Budget;
+use super::peer::{Outgoing, Target};
+use super::store::{Body, Message};
+use super::transfers::{ANY_PEER, Stage};
+use crate::links::Links;
+use crate::matching::Key;
+use crate::wire::Header;
+use crate::{Claimed, Delivery, Outcome, Pattern, Span, Transfer};
+
+impl Protocol {
+    /// # Safety
+    /// `span` stays writable, and nothing else uses it, until the transfer ends.
+    #[inline]
+    pub(crate) unsafe fn receive(
+        &mut self,
+        links: &mut Links,
+        pattern: &Pattern,
+        span: Span,
+    ) -> Transfer {
+        let (context, key) = (pattern.context, Key::new(pattern.source, pattern.tag));
+        let Some(space) = self.contexts.get(context) else {
+            return self.transfers.insert_done(Outcome::Cancelled);
+        };
+        if let Some(id) = space.unexpected.find(key) {
+            // SAFETY: the caller vouches for the span.
+            return unsafe { self.receive_stored(links, id, span) };
+        }
+        let known = pattern.peer.and_then(|peer| self.peers.existing(peer));
+        if let Some(error) = known.and_then(|peer| peer.failure.as_ref()) {
+            return self.transfers.insert_done(Outcome::Failed(error.clone()));
+        }
+        let spot = space.posted.push(key, self.transfers.next_id());
+        let peer = pattern.peer.unwrap_or(ANY_PEER);
+        self.transfers.insert(peer, span, Stage::Posted { context, spot })
+    }
+
+    pub(crate) fn probe(&mut self, pattern: &Pattern) -> Option<Delivery> {
+        self.find(pattern).map(|id| self.store.messages[id].delivery)
+    }
+
+    pub(crate) fn claim(&mut self, pattern: &Pattern) -> Option<(Claimed, Delivery)> {
+        let id = self.find(pattern)?;
+        self.dequeue(id);
+        Some((Claimed(id), self.store.messages[id].delivery))
+    }
+
+    fn find(&mut self, pattern: &Pattern) -> Option<usize> {
+        self.contexts.get(pattern.context)?.unexpected.find(Key::new(pattern.source, pattern.tag))
+    }
+
+    /// # Safety
+    /// As for [`receive`](Self::receive).
+    #[inline(never)]
+    pub(crate) unsafe fn receive_stored(
+        &mut self,
+        links: &mut Links,
+        id: usize,
+        span: Span,
+    ) -> Transfer {
+        let Message { peer, delivery, body, .. } = self.unstore(id);
+        let receive = match body {
+            Body::Bytes(bytes) => {
+                let receive = self.transfers.insert(peer, span, Stage::Trailing { delivery });
+                self.deliver(receive, peer, delivery, &bytes);
+                self.store.recycle(bytes);
+                receive
+            }
+            Body::Offer { send, can_push } => {
+                let stage = Stage::Matched { delivery, send, can_push };
+                let receive = self.transfers.insert(peer, span, stage);
+                self.accept(links, receive);
+                receive
+            }
+            Body::Lost(error) => self.transfers.insert_done(Outcome::Failed(error)),
+        };
+        if !self.peers.get(peer).outbox.is_empty() {
+            self.flush_to(links, peer);
+        }
+        receive
+    }
+
+    /// Takes a message out of the store, and out of its queue if it is in one.
+    pub(super) fn unstore(&mut self, id: usize) -> Message {
+        self.dequeue(id);
+        self.store.remove(id)
+    }
+
+    fn dequeue(&mut self, id: usize) {
+        if let Some((context, spot)) = self.store.messages[id].queued.take() {
+            self.contexts.get(context).expect("it has a message").unexpected.remove(spot);
+        }
+    }
+
+    /// Gives `receive` what has arrived of the eager message that it matched.
+    #[inline(always)]
+    pub(super) fn deliver(
+        &mut self,
+        receive: Transfer,
+        peer: usize,
+        delivery: Delivery,
+        so_far: &[u8],
+    ) {
+        let entry = self.transfers.get(receive).expect("a matched receive exists");
+        // SAFETY: a span is writable until its transfer ends.
+        unsafe { entry.span.store(0, so_far) };
+        if so_far.len() == delivery.len {
+            self.transfers.finish(receive, Outcome::Received(delivery));
+        } else {
+            (entry.peer, entry.stage) = (peer, Stage::Trailing { delivery });
+            self.expect_rest(peer, Target::Receive(receive), delivery.len, so_far.len());
+        }
+        self.release(peer, delivery.len);
+    }
+
+    /// Notes that an eager message of `len` bytes takes no memory here any more.
+    #[inline(always)]
+    pub(super) fn release(&mut self, peer: usize, len: usize) {
+        let state = self.peers.get(peer);
+        state.released += Budget::cost(len);
+        if state.released >= self.budget.instalment() {
+            let bytes = std::mem::take(&mut state.released);
+            state.spent -= bytes;
+            self.peers.tell(peer, Header::Credit { bytes });
+        }
+    }
+
+    /// Asks for the bytes of the offer that `receive` has matched.
+    pub(super) fn accept(&mut self, links: &mut Links, receive: Transfer) {
+        let Some(entry) = self.transfers.get(receive) else { return };
+        let Stage::Matched { delivery, send, can_push } = entry.stage else { return };
+        let (peer, len) = (entry.peer, delivery.len.min(entry.span.len()));
+        if len == 0 {
+            self.peers.tell(peer, Header::Taken { send });
+            return self.transfers.finish(receive, Outcome::Received(delivery));
+        }
+        let header = Header::Accept { send, receive, len };
+        let address = entry.span.address().filter(|_| can_push && len > links.packet_bytes(peer));
+        let (Some(network), Some(address)) = (links.network_to(peer), address) else {
+            entry.stage = Stage::Filling { delivery, send, arrived: 0 };
+            return self.peers.tell(peer, header);
+        };
+        // SAFETY: `len` is within the span, which stays writable until the network has let go.
+        match unsafe { network.expose(peer, address, len, receive.0) } {
+            Ok(ticket) => {
+                entry.stage = Stage::Exposed { delivery, send };
+                self.peers.get(peer).bulk_transfers += 1;
+                self.peers.post(peer, Outgoing::Ticket(header, ticket));
+            }
+            Err(error) => self.stop(links, receive, Outcome::Failed(error)),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The system calls behind shared memory: making it, handing it over, and reading other processes.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::sync::atomic::AtomicU32;
+use std::time::{Duration, Instant};
+
+use memmap2::{Advice, MmapOptions, MmapRaw};
+use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{self, sockopt};
+use rustix::process::{self, Resource};
+use rustix::thread::futex;
+
+/// How long a caller may take to show the job's key.
+const GREETING_TIME: Duration = Duration::from_secs(20);
+const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
+
+/// Bytes that nobody can guess.
+pub(crate) fn random() -> io::Result<[u8; 16]> {
+    let mut bytes = [0; 16];
+    retry_on_intr(|| rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()))?;
+    Ok(bytes)
+}
+
+/// Zeroed memory with no name, whose size nobody can change.
+pub(super) fn create(bytes: usize) -> io::Result<OwnedFd> {
+    // Past this limit the kernel answers with a fatal signal instead of an error.
+    if let Some(limit) = process::getrlimit(Resource::Fsize).current
+        && limit < bytes as u64
+    {
+        return Err(io::Error::other(format!(
+            "it needs {bytes} bytes and the file size limit is {limit}; raise `ulimit -f`"
+        )));
+    }
+    let file =
+        rustix::fs::memfd_create("ripstop", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    rustix::fs::ftruncate(&file, bytes as u64)?;
+    rustix::fs::fcntl_add_seals(&file, SEALS)?;
+    Ok(file)
+}
+
+/// Maps what [`create`] made, here or in another rank.
+pub(super) fn map(file: &OwnedFd, bytes: usize) -> io::Result<MmapRaw> {
+    if !rustix::fs::fcntl_get_seals(file)?.contains(SEALS)
+        || rustix::fs::fstat(file)?.st_size as u64 != bytes as u64
+    {
+        return Err(io::Error::other("it is not sealed at the expected size"));
+    }
+    let mapping = MmapOptions::new().len(bytes).map_raw(file)?;
+    // A forked child must not act as its parent, and a core dump must not fill in untouched pages.
+    mapping.advise(Advice::DontFork)?;
+    mapping.advise(Advice::DontDump)?;
+    Ok(mapping)
+}
+
+/// Zeroed memory for a rank that shares with nobody.
+pub(super) fn map_private(bytes: usize) -> io::Result<MmapRaw> {
+    Ok(MmapOptions::new().len(bytes).map_anon()?.into())
+}
+
+/// An abstract Unix socket, at which a host's lowest rank hands out its memory.
+pub(crate) struct Door(UnixListener);
+
+impl Door {
+    pub(crate) fn open(name: u64) -> io::Result<Door> {
+        UnixListener::bind_addr(&address(name)?).map(Door)
+    }
+
+    /// Gives `file` to `guests` callers that run as this user and know `key`.
+    pub(super) fn hand_out(
+        self,
+        file: &OwnedFd,
+        key: [u8; 16],
+        mut guests: usize,
+        deadline: Instant,
+    ) -> io::Result<()> {
+        while guests > 0 {
+            let left = deadline.checked_duration_since(Instant::now());
+            let left = left.ok_or(io::ErrorKind::TimedOut)?;
+            sockopt::set_socket_timeout(&self.0, sockopt::Timeout::Recv, Some(left))?;
+            let (mut caller, _) = self.0.accept()?;
+            // A stranger's errors are not the job's.
+            if shows_key(&mut caller, key).unwrap_or(false) {
+                send_file(&caller, file)?;
+                guests -= 1;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Asks the door called `name` for the host's memory.
+pub(super) fn fetch(name: u64, key: [u8; 16]) -> io::Result<OwnedFd> {
+    let mut door = UnixStream::connect_addr(&address(name)?)?;
+    if !is_same_user(&door)? {
+        return Err(io::Error::other("that rank runs as another user"));
+    }
+    door.write_all(&key)?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = net::RecvAncillaryBuffer::new(&mut space);
+    let flags = net::RecvFlags::CMSG_CLOEXEC;
+    let message = retry_on_intr(|| {
+        net::recvmsg(&door, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
+    })?;
+    let file = control.drain().find_map(|message| match message {
+        net::RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    // The kernel drops a descriptor for which the receiver has no room.
+    file.ok_or(if message.bytes == 0 { Errno::CONNREFUSED } else { Errno::MFILE }.into())
+}
+
+fn address(name: u64) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("ripstop-memory-{name:016x}"))
+}
+
+fn is_same_user(stream: &UnixStream) -> io::Result<bool> {
+    Ok(sockopt::socket_peercred(stream)?.uid == process::geteuid())
+}
+
+fn shows_key(caller: &mut UnixStream, key: [u8; 16]) -> io::Result<bool> {
+    if !is_same_user(caller)? {
+        return Ok(false);
+    }
+    let mut shown = [0; 16];
+    caller.set_read_timeout(Some(GREETING_TIME))?;
+    caller.read_exact(&mut shown)?;
+    Ok(shown == key)
+}
+
+fn send_file(caller: &UnixStream, file: &OwnedFd) -> io::Result<()> {
+    let files = [file.as_fd()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = net::SendAncillaryBuffer::new(&mut space);
+    control.push(net::SendAncillaryMessage::ScmRights(&files));
+    let flags = net::SendFlags::NOSIGNAL;
+    retry_on_intr(|| net::sendmsg(caller, &[IoSlice::new(&[0])], &mut control, flags))?;
+    Ok(())
+}
+
+/// Sleeps while `word` holds `value`, for a second at most. It may return early.
+pub(super) fn sleep_on(word: &AtomicU32, value: u32) {
+    let second = futex::Timespec { tv_sec: 1, tv_nsec: 0 };
+    // Every error means "look again", which the caller does.
+    let _ = futex::wait(word, futex::Flags::empty(), value, Some(&second));
+}
+
+/// Wakes all who sleep on `word`.
+pub(super) fn wake_all(word: &AtomicU32) -> io::Result<()> {
+    futex::wake(word, futex::Flags::empty(), i32::MAX as u32)?;
+    Ok(())
+}
+
+/// Copies `len` bytes at `address` in process `pid` to `into`.
+///
+/// # Safety
+/// `into` has room for `len` bytes.
+pub(super) unsafe fn read_process(
+    pid: u32,
+    address: usize,
+    into: *mut u8,
+    len: usize,
+) -> io::Result<()> {
+    let mut done = 0;
+    // The kernel moves at most 2 GiB in a call.
+    while done < len {
+        let iov_len = len - done;
+        let local = libc::iovec { iov_base: into.wrapping_add(done).cast(), iov_len };
+        let remote = libc::iovec { iov_base: address.wrapping_add(done) as *mut _, iov_len };
+        // SAFETY: the caller vouches for the local range, and the kernel checks the remote one.
+        match unsafe { libc::process_vm_readv(pid as libc::pid_t, &local, 1, &remote, 1, 0) } {
+            ..0 => return Err(io::Error::last_os_error()),
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            moved => done += moved as usize,
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_caller_with_the_key_gets_the_memory() {
+        let (key, name) = (random().unwrap(), u128::from_ne_bytes(random().unwrap()) as u64);
+        let (door, file) = (Door::open(name).unwrap(), create(4096).unwrap());
+        let deadline = Instant::now() + Duration::from_secs(600);
+        std::thread::scope(|scope| {
+            scope.spawn(|| door.hand_out(&file, key, 1, deadline).unwrap());
+            drop(UnixStream::connect_addr(&address(name).unwrap()).unwrap());
+            assert!(fetch(name, key.map(|byte| !byte)).is_err());
+            let fetched = fetch(name, key).unwrap();
+            assert!(rustix::fs::ftruncate(&fetched, 0).is_err(), "it is sealed");
+            assert!(map(&fetched, 8192).is_err() && map(&fetched, 4096).is_ok());
+        });
+    }
+}

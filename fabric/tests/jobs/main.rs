@@ -1,0 +1,8 @@
+//! The fabric's promises, checked on jobs of real processes over each transport.
+
+mod bounds;
+mod delivery;
+mod endings;
+mod host;
+mod launcher;
+mod rank;
