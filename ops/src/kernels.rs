@@ -68,6 +68,11 @@ impl Kernels {
         self.piece_bytes
     }
 
+    /// The most bytes that this process can hope to keep in the caches.
+    pub fn cache_bytes(&self) -> usize {
+        self.cache_bytes
+    }
+
     /// How to write a result of `total_bytes`: past the cache if it could not stay there anyway.
     #[inline]
     pub fn stores(&self, total_bytes: usize) -> Stores {

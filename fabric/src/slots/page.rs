@@ -1,0 +1,43 @@
+//! The layout of one member's part of a channel. All zeroes is an unused page.
+
+use std::cell::UnsafeCell;
+#[cfg(not(loom))]
+pub(super) use std::sync::atomic::{AtomicU32, AtomicU64};
+
+#[cfg(loom)]
+pub(super) use loom::sync::atomic::{AtomicU32, AtomicU64};
+
+/// How many turns a member may run ahead of its slowest reader.
+pub(super) const CELLS: usize = if cfg!(loom) { 2 } else { 64 };
+
+/// The room for posts that do not fit their cell.
+pub(super) const RING_BYTES: usize = if cfg!(loom) { 256 } else { 512 << 10 };
+
+/// What fits a cell, of which the first 40 bytes share a cache line with its flag.
+pub(super) const INLINE_BYTES: usize = 104;
+
+#[repr(C, align(4096))]
+pub(super) struct Page {
+    pub(super) ring: UnsafeCell<[u8; RING_BYTES]>,
+    pub(super) cells: [Cell; CELLS],
+    /// How many turns the owner has finished reading. Others look only when they run out of room.
+    pub(super) finished: Alone<AtomicU64>,
+    /// How many members have closed the channel, and so will never look at this page again.
+    pub(super) departures: Alone<AtomicU32>,
+}
+
+/// The post of every turn that is equal to this cell's index, modulo [`CELLS`].
+// Two lines, because CPUs fetch lines in pairs.
+#[repr(C, align(128))]
+pub(super) struct Cell {
+    /// One more than the turn that the rest belongs to.
+    pub(super) flag: AtomicU64,
+    pub(super) stamp: AtomicU64,
+    /// Where the data starts, in bytes from the start of the page.
+    pub(super) offset: AtomicU64,
+    pub(super) inline: UnsafeCell<[u8; INLINE_BYTES]>,
+}
+
+/// A value with a pair of cache lines to itself.
+#[repr(align(128))]
+pub(super) struct Alone<T>(pub(super) T);

@@ -1,0 +1,44 @@
+//! A barrier: empty posts, read in stages. Up to 16 ranks take one stage, up to 256 two.
+
+use super::{Posts, Protocol, Sources, Team, Tools};
+
+pub(crate) struct Barrier(pub(super) Team);
+
+impl Protocol for Barrier {
+    const NAME: &'static str = "slots-barrier";
+
+    #[inline(always)]
+    fn turns(&self) -> usize {
+        self.0.stages()
+    }
+
+    fn needs(&self, turn: usize) -> usize {
+        turn
+    }
+
+    #[inline(always)]
+    fn offers(&self, _: usize) -> Option<usize> {
+        Some(0)
+    }
+
+    #[inline(always)]
+    unsafe fn write(&self, _: usize, _: *mut u8) {}
+
+    #[inline(always)]
+    fn sources(&self, turn: usize) -> Sources {
+        self.0.stage(turn)
+    }
+
+    #[inline(always)]
+    unsafe fn read(&mut self, _: usize, _: Posts<'_>, _: Tools<'_>) {}
+
+    #[inline(always)]
+    fn hears_from_all(&self) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn team(&self) -> Team {
+        self.0
+    }
+}

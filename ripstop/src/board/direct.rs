@@ -1,0 +1,114 @@
+//! A reduction in which whoever wants the result reads all contributions and folds them itself.
+//!
+//! It has the fewest turns, but a reader takes in (p-1)n bytes. Where everybody reads and there
+//! are many ranks, it goes in stages: a rank folds 16 posts, posts the result, and folds 16 such.
+
+use ripstop_ops::Stores;
+
+use super::fold::fold;
+use super::{Pieces, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
+use crate::raw::copy;
+
+/// The bytes that a rank can read in the time that one more turn costs.
+const TURN_BYTES: usize = 4096;
+
+pub(crate) struct Direct {
+    team: Team,
+    vectors: Vectors,
+    readers: Who,
+    /// More than one only where there is one stage.
+    pieces: Pieces,
+    stages: usize,
+}
+
+impl Direct {
+    /// Whether this beats [`Shared`](super::Shared), which takes one more turn and in which a rank
+    /// reads 2n(p-1)/p bytes. With two ranks both read the same, so this one always wins.
+    #[inline(always)]
+    pub(super) fn suits(team: Team, bytes: usize, readers: Who) -> bool {
+        let p = team.size;
+        let posts = match readers {
+            Who::All if team.stages() > 1 => super::RADIX + p / super::RADIX,
+            _ => p - 1,
+        };
+        bytes.saturating_mul(posts * p - 2 * (p - 1)) <= p * (TURN_BYTES + p * super::LINE)
+    }
+
+    #[inline(always)]
+    pub(super) fn new(team: Team, vectors: Vectors, readers: Who, piece: usize) -> Self {
+        let stages = if readers == Who::All { team.stages() } else { 1 };
+        let pieces = Pieces { total: vectors.bytes, each: piece / super::LINE * super::LINE };
+        debug_assert!(stages == 1 || pieces.count() == 1);
+        Self { team, vectors, readers, pieces, stages }
+    }
+
+    /// A turn's stage, the offset and length of its piece, and where this rank's operand is.
+    #[inline(always)]
+    fn part(&self, turn: usize) -> (usize, usize, usize, *const u8) {
+        let (stage, piece) = if self.stages == 1 { (0, turn) } else { (turn, 0) };
+        let (offset, len) = self.pieces.get(piece);
+        let own = if stage == 0 { self.vectors.input } else { self.vectors.output };
+        (stage, offset, len, own.wrapping_add(offset))
+    }
+}
+
+impl Protocol for Direct {
+    const NAME: &'static str = "slots-direct";
+
+    #[inline(always)]
+    fn turns(&self) -> usize {
+        self.stages * self.pieces.count()
+    }
+
+    fn needs(&self, turn: usize) -> usize {
+        self.part(turn).0
+    }
+
+    #[inline(always)]
+    fn offers(&self, turn: usize) -> Option<usize> {
+        (self.readers != Who::Only(self.team.rank)).then(|| self.part(turn).2)
+    }
+
+    #[inline(always)]
+    unsafe fn write(&self, turn: usize, to: *mut u8) {
+        let (_, _, len, own) = self.part(turn);
+        // SAFETY: the piece lies within the vector, and `to` has room for it.
+        unsafe { copy(to, own, len) };
+    }
+
+    #[inline(always)]
+    fn sources(&self, turn: usize) -> Sources {
+        match self.readers {
+            Who::All => self.team.stage(self.part(turn).0),
+            Who::Only(root) => self.team.sources((root == self.team.rank).then_some(Who::All)),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn read(&mut self, turn: usize, posts: Posts<'_>, tools: Tools<'_>) {
+        let (sources, (_, offset, len, own)) = (self.sources(turn), self.part(turn));
+        let operand = |index| match sources.rank(index) {
+            rank if rank == self.team.rank => own,
+            rank => posts.of(rank),
+        };
+        let Vectors { kernel, output, bytes, .. } = self.vectors;
+        // The input passes through the cache as well.
+        let stores = if len == bytes { Stores::Cached } else { tools.kernels.stores(2 * bytes) };
+        if sources.count > 0 {
+            // SAFETY: every operand holds this piece, and only our own can be the output.
+            unsafe {
+                fold(kernel, stores, output.add(offset), len, sources.count, operand, tools.temporaries);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn hears_from_all(&self) -> bool {
+        self.readers.includes(self.team.rank)
+    }
+
+    #[inline(always)]
+    fn team(&self) -> Team {
+        self.team
+    }
+}

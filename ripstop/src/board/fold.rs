@@ -1,0 +1,146 @@
+//! Reduces any number of operands along the canonical tree, in one pass over each.
+
+use std::ops::Range;
+
+use ripstop_ops::{Kernel, Stores};
+
+use crate::raw::copy;
+
+/// Operands are folded this many bytes at a time, so that partial results stay in L1.
+const CHUNK_BYTES: usize = 4096;
+
+/// One partial result for each level of the deepest tree.
+const LEVELS: usize = super::RANKS.end().ilog2() as usize + 1;
+
+/// Room for partial results.
+pub(crate) struct Temporaries(Box<[Chunk]>);
+
+#[derive(Clone)]
+#[repr(align(64))]
+struct Chunk([u8; CHUNK_BYTES]);
+
+impl Default for Temporaries {
+    fn default() -> Self {
+        Self(vec![Chunk([0; CHUNK_BYTES]); LEVELS].into())
+    }
+}
+
+/// Sets `len` bytes at `into` to the reduction of `count` operands.
+///
+/// # Safety
+/// Every operand holds `len` bytes of whole elements, and is `into` or does not overlap it.
+#[inline(always)]
+pub(super) unsafe fn fold(
+    kernel: Kernel,
+    stores: Stores,
+    into: *mut u8,
+    len: usize,
+    count: usize,
+    operand: impl Fn(usize) -> *const u8,
+    temporaries: &mut Temporaries,
+) {
+    // Elements are a power of two long.
+    let elements = |bytes: usize| bytes >> kernel.element_bytes().trailing_zeros();
+    // SAFETY: as the caller says; only the last step writes to `into`, and partial results that
+    // are alive together are at different levels.
+    unsafe {
+        match count {
+            1 => copy(into, operand(0), len),
+            2 => kernel.apply_with(stores, into, operand(0), operand(1), elements(len)),
+            _ => {
+                for at in (0..len).step_by(CHUNK_BYTES) {
+                    let elements = elements(CHUNK_BYTES.min(len - at));
+                    let (left, right) = halves(0..count, 0, &|index| operand(index).add(at), &mut |level, left, right| {
+                        let partial = temporaries.0[level].0.as_mut_ptr();
+                        kernel.apply(partial, left, right, elements);
+                        partial
+                    });
+                    kernel.apply_with(stores, into.add(at), left, right, elements);
+                }
+            }
+        }
+    }
+}
+
+/// The values of the two subtrees under `leaves`. `combine` keeps its result at the level given.
+fn halves<T>(
+    leaves: Range<usize>,
+    level: usize,
+    leaf: &impl Fn(usize) -> T,
+    combine: &mut impl FnMut(usize, T, T) -> T,
+) -> (T, T) {
+    let middle = leaves.start + (1 << (leaves.len() - 1).ilog2());
+    let mut value = |leaves: Range<usize>, level| {
+        if leaves.len() == 1 {
+            return leaf(leaves.start);
+        }
+        let (left, right) = halves(leaves, level, leaf, combine);
+        combine(level, left, right)
+    };
+    (value(leaves.start..middle, level), value(middle..leaves.end, level + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::Team;
+    use super::*;
+
+    /// The tree as the manual defines it.
+    fn canonical(low: usize, high: usize) -> String {
+        match (0..).map(|power| 1 << power).take_while(|&width| width < high - low).last() {
+            None => low.to_string(),
+            Some(width) => format!("({} {})", canonical(low, low + width), canonical(low + width, high)),
+        }
+    }
+
+    /// A fold on symbols, which like the real one keeps partial results only at their levels.
+    fn symbolic(operands: &[&str]) -> String {
+        #[derive(Clone, Copy)]
+        enum Held {
+            Operand(usize),
+            Level(usize),
+        }
+        if let [only] = operands {
+            return (*only).into();
+        }
+        let mut levels = vec![String::new(); LEVELS];
+        let join = |levels: &[String], left, right| {
+            let [left, right] = [left, right].map(|held| match held {
+                Held::Operand(index) => operands[index],
+                Held::Level(level) => &levels[level],
+            });
+            format!("({left} {right})")
+        };
+        let (left, right) = halves(0..operands.len(), 0, &Held::Operand, &mut |level, left, right| {
+            levels[level] = join(&levels, left, right);
+            Held::Level(level)
+        });
+        join(&levels, left, right)
+    }
+
+    #[test]
+    fn every_rank_evaluates_the_canonical_tree_in_one_stage_or_several() {
+        for size in (2..=70).chain([127, 128, 129, 192, 255, 256, 257, 300]) {
+            let mut values: Vec<_> = (0..size).map(|rank| rank.to_string()).collect();
+            let flat = symbolic(&values.iter().map(String::as_str).collect::<Vec<_>>());
+            assert_eq!(flat, canonical(0, size));
+
+            for stage in 0..(Team { rank: 0, size }).stages() {
+                let next = |rank| {
+                    let sources = Team { rank, size }.stage(stage);
+                    let read = (0..sources.count).map(|index| &*values[sources.rank(index)]);
+                    symbolic(&read.collect::<Vec<_>>())
+                };
+                values = (0..size).map(next).collect();
+            }
+            assert!(values.iter().all(|value| *value == flat), "{size} ranks");
+        }
+    }
+
+    #[test]
+    fn the_largest_communicator_has_enough_levels() {
+        let size = *super::super::RANKS.end();
+        let names: Vec<_> = (0..size).map(|rank| rank.to_string()).collect();
+        assert_eq!(symbolic(&names.iter().map(String::as_str).collect::<Vec<_>>()), canonical(0, size));
+    }
+}

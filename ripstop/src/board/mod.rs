@@ -1,0 +1,278 @@
+//! Collectives inside a host, worked straight out of [shared slots](ripstop_fabric::slots).
+//!
+//! A call is a fixed number of turns. In each, a rank posts what others need from it and reads
+//! what it needs from them. A long vector flows in *pieces* that fit the cache, a turn or two for
+//! each, and a rank posts the next piece before it reads the last. Every reduction follows the
+//! canonical tree, as the plans do that replace these protocols when no page is free.
+
+mod barrier;
+mod direct;
+mod fold;
+mod run;
+mod shared;
+mod spread;
+
+use std::ops::RangeInclusive;
+
+use ripstop_coll::{Blocks, Collective as Shape, Root};
+use ripstop_fabric::slots::Channel;
+use ripstop_ops::{Kernel, Kernels};
+
+use barrier::Barrier;
+use direct::Direct;
+pub(crate) use fold::Temporaries;
+pub(crate) use run::Run;
+use shared::Shared;
+use spread::Spread;
+
+use crate::collective::Call;
+use crate::communicator::Communicator;
+use crate::raw::{Reducer, Stream};
+
+/// The sizes of communicator that use slots. The largest still posts a line for each rank.
+pub(crate) const RANKS: RangeInclusive<usize> = 2..=Channel::POST_BYTES / LINE;
+
+const LINE: usize = 64;
+
+/// A piece is made long enough to give each rank this much, if a post can hold that.
+const SHARE_BYTES: usize = 1024;
+
+/// One call's protocol.
+pub(crate) enum Exchange {
+    Barrier(Barrier),
+    Direct(Direct),
+    Shared(Shared),
+    Spread(Spread),
+}
+
+/// What a protocol does in each of its turns, which count from 0.
+trait Protocol {
+    const NAME: &'static str;
+
+    fn turns(&self) -> usize;
+
+    /// How many turns must have been read before this one can be posted.
+    fn needs(&self, turn: usize) -> usize;
+
+    /// How many bytes this rank posts; `None` if nobody reads its post.
+    fn offers(&self, turn: usize) -> Option<usize>;
+
+    /// # Safety
+    /// The call's buffers are valid, and `to` has room for what [`offers`](Self::offers) said.
+    unsafe fn write(&self, turn: usize, to: *mut u8);
+
+    /// Whose posts this rank reads. It may be among them, but does not wait for itself.
+    fn sources(&self, turn: usize) -> Sources;
+
+    /// # Safety
+    /// The call's buffers are valid, and the posts of all sources are there.
+    unsafe fn read(&mut self, turn: usize, posts: Posts<'_>, tools: Tools<'_>);
+
+    /// Whether this rank can only finish after every rank has started.
+    fn hears_from_all(&self) -> bool;
+
+    fn team(&self) -> Team;
+}
+
+/// This rank among the others.
+#[derive(Clone, Copy)]
+struct Team {
+    rank: usize,
+    size: usize,
+}
+
+/// Everybody, or only a root.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Who {
+    All,
+    Only(usize),
+}
+
+/// Evenly spaced ranks, where one past the last rank stands for the last.
+#[derive(Clone, Copy)]
+struct Sources {
+    first: usize,
+    stride: usize,
+    count: usize,
+    last_rank: usize,
+}
+
+/// The posts of one turn.
+#[derive(Clone, Copy)]
+struct Posts<'a> {
+    channel: &'a Channel,
+    turn: u64,
+}
+
+struct Tools<'a> {
+    kernels: &'a Kernels,
+    temporaries: &'a mut Temporaries,
+}
+
+/// The vectors of a reduction.
+#[derive(Clone, Copy)]
+struct Vectors {
+    kernel: Kernel,
+    input: *const u8,
+    output: *mut u8,
+    /// Of the whole vector or, in a reduce-scatter, of each rank's block.
+    bytes: usize,
+}
+
+// SAFETY: the caller lent the memory to the operation, whichever thread advances it.
+unsafe impl Send for Vectors {}
+
+impl Exchange {
+    /// The protocol for a call, if it has one. All ranks get the same answer, since it rests on
+    /// nothing but the signature and job-wide settings.
+    #[inline(always)]
+    pub(crate) fn of(call: &Call, communicator: &Communicator) -> Option<Self> {
+        let engine = communicator.engine();
+        let team = Team { rank: communicator.rank(), size: communicator.size() };
+        let piece = engine.piece_bytes().max(team.size * SHARE_BYTES).min(Channel::POST_BYTES);
+        let source = if call.in_place { &call.output } else { &call.input };
+        let vectors = |bytes| match (&call.reducer, source, &call.output) {
+            (&Some(Reducer::Kernel(kernel)), &Stream::Contiguous(input), &Stream::Contiguous(output)) => {
+                Some(Vectors { kernel, input, output, bytes })
+            }
+            _ => None,
+        };
+        let reduction = |vectors: Vectors, readers| {
+            if Direct::suits(team, vectors.bytes, readers) {
+                Self::Direct(Direct::new(team, vectors, readers, piece))
+            } else {
+                Self::Shared(Shared::whole(team, vectors, readers, piece))
+            }
+        };
+        let spread = |flow, bytes| Self::Spread(Spread::new(team, call, flow, bytes, piece));
+
+        Some(match call.shape {
+            Shape::Barrier => Self::Barrier(Barrier(team)),
+            Shape::Allreduce { vector } if engine.tuning().allreduce.is_none() => {
+                reduction(vectors(vector.count * vector.element_bytes)?, Who::All)
+            }
+            Shape::Reduce { vector, root: Root::Rank(root) } => {
+                reduction(vectors(vector.count * vector.element_bytes)?, Who::Only(root))
+            }
+            Shape::ReduceScatter { blocks: Blocks::Uniform(bytes), .. } => {
+                Self::Shared(Shared::scattered(team, vectors(bytes)?, piece))
+            }
+            Shape::Bcast { bytes, root: Root::Rank(root) } => spread(spread::Flow::Bcast(root), bytes),
+            Shape::Gather { blocks: Blocks::Uniform(bytes), root: Root::Rank(root), .. } => {
+                spread(spread::Flow::Gather(Who::Only(root)), bytes)
+            }
+            Shape::Allgather { blocks: Blocks::Uniform(bytes), .. } => {
+                spread(spread::Flow::Gather(Who::All), bytes)
+            }
+            Shape::Scatter { blocks: Blocks::Uniform(bytes), root: Root::Rank(root), .. } => {
+                spread(spread::Flow::Scatter(Who::Only(root)), bytes)
+            }
+            Shape::Alltoall { send: Blocks::Uniform(_), receive: Blocks::Uniform(bytes) } => {
+                spread(spread::Flow::Scatter(Who::All), bytes)
+            }
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Barrier(_) => Barrier::NAME,
+            Self::Direct(_) => Direct::NAME,
+            Self::Shared(_) => Shared::NAME,
+            Self::Spread(_) => Spread::NAME,
+        }
+    }
+}
+
+impl Team {
+    /// Where the block for `reader` lies among those that `poster` posts, which skip its own.
+    #[inline(always)]
+    fn slot(poster: usize, reader: usize) -> usize {
+        reader - usize::from(reader > poster)
+    }
+
+    #[inline(always)]
+    fn others(self) -> impl Iterator<Item = usize> {
+        (0..self.size).filter(move |&rank| rank != self.rank)
+    }
+
+    #[inline(always)]
+    fn sources(self, who: Option<Who>) -> Sources {
+        let (first, count) = match who {
+            None => (0, 0),
+            Some(Who::All) => (0, self.size),
+            Some(Who::Only(root)) => (root, 1),
+        };
+        Sources { first, stride: 1, count, last_rank: self.size - 1 }
+    }
+
+    /// How many stages it takes to hear from everybody, [`RADIX`] at a time.
+    #[inline(always)]
+    fn stages(self) -> usize {
+        ((self.size - 1).ilog2() / RADIX.ilog2()) as usize + 1
+    }
+
+    /// In stage s, ranks that are `RADIX^s` apart read each other. Each speaks for its aligned
+    /// block of that many ranks, which is a whole subtree of the canonical tree.
+    #[inline(always)]
+    fn stage(self, stage: usize) -> Sources {
+        let shift = stage as u32 * RADIX.ilog2();
+        let stride = 1 << shift;
+        let base = self.rank & !(stride * RADIX - 1);
+        let count = ((self.size - base - 1) >> shift).min(RADIX - 1) + 1;
+        Sources { first: base + (self.rank & (stride - 1)), stride, count, last_rank: self.size - 1 }
+    }
+}
+
+/// How many lines a rank reads at once: about as many misses as a core can have outstanding.
+const RADIX: usize = 16;
+
+impl Who {
+    #[inline(always)]
+    fn includes(self, rank: usize) -> bool {
+        self == Self::All || self == Self::Only(rank)
+    }
+}
+
+impl Sources {
+    #[inline(always)]
+    fn rank(self, index: usize) -> usize {
+        (self.first + index * self.stride).min(self.last_rank)
+    }
+}
+
+impl Posts<'_> {
+    #[inline(always)]
+    fn of(self, rank: usize) -> *const u8 {
+        self.channel.data(rank, self.turn)
+    }
+}
+
+/// A length cut into equal pieces, but for a shorter last one.
+#[derive(Clone, Copy)]
+struct Pieces {
+    total: usize,
+    each: usize,
+}
+
+impl Pieces {
+    #[inline(always)]
+    fn count(self) -> usize {
+        // A small call is spared the division.
+        if self.total <= self.each { 1 } else { self.total.div_ceil(self.each) }
+    }
+
+    /// The offset and length of a piece; past the end it is empty.
+    #[inline(always)]
+    fn get(self, index: usize) -> (usize, usize) {
+        let offset = (index * self.each).min(self.total);
+        (offset, self.each.min(self.total - offset))
+    }
+
+    /// Pieces of blocks, such that one piece of each of `blocks` blocks fits `piece` bytes.
+    #[inline(always)]
+    fn across(blocks: usize, total: usize, piece: usize) -> Self {
+        let each = if total * blocks <= piece { total } else { piece / blocks / LINE * LINE };
+        Self { total, each }
+    }
+}

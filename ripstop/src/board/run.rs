@@ -1,0 +1,193 @@
+//! Takes a protocol through its turns, as far as the other ranks allow.
+
+use ripstop_fabric::slots::Channel;
+use slab::Slab;
+
+use super::{Exchange, Posts, Protocol, Temporaries, Tools};
+use crate::Result;
+use crate::collective::{Mode, Stamp};
+use crate::communicator::Communicator;
+use crate::engine::{Advance, Engine, State, TaskId, Work};
+
+/// How often a blocking call looks for its posts before it becomes a task: a few microseconds,
+/// which covers ranks that arrive together.
+const QUICK_LOOKS: usize = 1024;
+
+/// A protocol part-way through.
+pub(crate) struct Run {
+    exchange: Exchange,
+    channel: usize,
+    cursor: Cursor,
+}
+
+#[derive(Clone, Copy)]
+struct Cursor {
+    /// The channel's number for turn 0.
+    first: u64,
+    posted: usize,
+    read: usize,
+    stamp: Stamp,
+}
+
+/// Runs `$body` with `$protocol` bound to whichever protocol an exchange holds.
+macro_rules! with_protocol {
+    ($exchange:expr, $protocol:ident => $body:expr) => {
+        match $exchange {
+            Exchange::Barrier($protocol) => $body,
+            Exchange::Direct($protocol) => $body,
+            Exchange::Shared($protocol) => $body,
+            Exchange::Spread($protocol) => $body,
+        }
+    };
+}
+
+impl Exchange {
+    /// Starts the exchange. `None` if it has finished already, as a small blocking one mostly has.
+    ///
+    /// # Safety
+    /// The call's buffers are lent until the task is collected.
+    #[inline(always)]
+    pub(crate) unsafe fn begin(
+        mut self,
+        communicator: &Communicator,
+        state: &mut State,
+        index: usize,
+        stamp: Stamp,
+        mode: Mode,
+    ) -> Result<Option<TaskId>> {
+        let engine = communicator.engine();
+        let channel = &mut state.channels[index];
+        let turns = with_protocol!(&self, protocol => protocol.turns());
+        let mut cursor = Cursor { first: channel.reserve(turns as u64), posted: 0, read: 0, stamp };
+
+        if turns == 1 && channel.finished() == cursor.first {
+            let looks = if mode == Mode::Blocking && !engine.crowded() { QUICK_LOOKS } else { 1 };
+            let tools = Tools { kernels: engine.kernels(), temporaries: &mut state.temporaries };
+            // A mismatch is left for the task to find again, so that there is one way to fail.
+            if with_protocol!(&mut self, it => cursor.only_turn(it, channel, tools, looks)) {
+                return Ok(None);
+            }
+        }
+        let run = Run { exchange: self, channel: index, cursor };
+        Ok(Some(run.into_task(communicator, state)))
+    }
+}
+
+impl Run {
+    #[inline(never)]
+    fn into_task(mut self, communicator: &Communicator, state: &mut State) -> TaskId {
+        if self.cursor.posted == 0 {
+            // What can be posted goes out now, even if the caller computes before it waits.
+            let channel = &mut state.channels[self.channel];
+            let ahead = lookahead(communicator.engine());
+            with_protocol!(&mut self.exchange, it => self.cursor.post_ahead(it, channel, ahead));
+        }
+        state.tasks.add(Some(communicator), Work::Slots(self))
+    }
+
+    pub(crate) fn advance(
+        &mut self,
+        engine: &Engine,
+        channels: &mut Slab<Channel>,
+        temporaries: &mut Temporaries,
+    ) -> Result<Advance> {
+        let channel = &mut channels[self.channel];
+        with_protocol!(&mut self.exchange, it => self.cursor.advance(it, channel, engine, temporaries))
+    }
+}
+
+/// How many turns a rank posts beyond those it has read. Few keep the pieces in cache; but ranks
+/// that share a CPU do better to fill their pages before they give it up.
+fn lookahead(engine: &Engine) -> usize {
+    if engine.crowded() { usize::MAX } else { 2 }
+}
+
+impl Cursor {
+    /// A protocol of one turn, from start to end. False if it would have to wait.
+    #[inline(always)]
+    fn only_turn(
+        &mut self,
+        protocol: &mut impl Protocol,
+        channel: &mut Channel,
+        tools: Tools<'_>,
+        looks: usize,
+    ) -> bool {
+        let arrived = self.try_post(protocol, channel)
+            && (0..looks).any(|_| matches!(self.arrived(protocol, channel), Ok(true)));
+        if arrived {
+            self.read(protocol, channel, tools);
+        }
+        arrived
+    }
+
+    fn advance(
+        &mut self,
+        protocol: &mut impl Protocol,
+        channel: &mut Channel,
+        engine: &Engine,
+        temporaries: &mut Temporaries,
+    ) -> Result<Advance> {
+        let before = self.posted + self.read;
+        while self.read < protocol.turns() {
+            self.post_ahead(protocol, channel, lookahead(engine));
+            // A turn is posted before it is read, since reading may overwrite an input in place.
+            if self.read == self.posted || !self.arrived(protocol, channel)? {
+                let moved = self.posted + self.read > before;
+                return Ok(if moved { Advance::Moved } else { Advance::Blocked });
+            }
+            self.read(protocol, channel, Tools { kernels: engine.kernels(), temporaries });
+        }
+        Ok(Advance::Finished)
+    }
+
+    fn post_ahead(&mut self, protocol: &impl Protocol, channel: &mut Channel, ahead: usize) {
+        while channel.finished() >= self.first
+            && self.posted < protocol.turns()
+            && self.posted - self.read < ahead
+            && protocol.needs(self.posted) <= self.read
+            && self.try_post(protocol, channel)
+        {}
+    }
+
+    #[inline(always)]
+    fn try_post(&mut self, protocol: &impl Protocol, channel: &mut Channel) -> bool {
+        let (turn, number) = (self.posted, self.first + self.posted as u64);
+        // SAFETY: the buffers are lent to the run, and the channel gives the room asked for.
+        let write = |to| unsafe { protocol.write(turn, to) };
+        match protocol.offers(turn) {
+            Some(len) if !channel.try_post(number, self.stamp.word, len, write) => return false,
+            Some(_) => {}
+            None => channel.pass(number),
+        }
+        self.posted += 1;
+        true
+    }
+
+    /// Whether all the posts that the next turn reads are there.
+    #[inline(always)]
+    fn arrived(&self, protocol: &impl Protocol, channel: &Channel) -> Result<bool> {
+        let (sources, mut all) = (protocol.sources(self.read), true);
+        // No early exit: the cache misses on all of them overlap.
+        for source in (0..sources.count).map(|index| sources.rank(index)) {
+            if source != protocol.team().rank {
+                match channel.stamp(source, self.first + self.read as u64) {
+                    Some(theirs) => self.stamp.check(theirs, source)?,
+                    None => all = false,
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    #[inline(always)]
+    fn read(&mut self, protocol: &mut impl Protocol, channel: &mut Channel, tools: Tools<'_>) {
+        let posts = Posts { channel, turn: self.first + self.read as u64 };
+        // SAFETY: the buffers are lent to the run, and the posts have arrived with our stamp.
+        unsafe { protocol.read(self.read, posts, tools) };
+        channel.finish_turn();
+        self.read += 1;
+        if self.read == protocol.turns() && protocol.hears_from_all() {
+            channel.heard_from_all(self.first);
+        }
+    }
+}

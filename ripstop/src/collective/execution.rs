@@ -1,0 +1,312 @@
+//! Runs a plan on the fabric.
+//!
+//! A plan's segments are independent. Several run at once, one on each *lane*, so that one is
+//! reduced while the next travels. A lane has its own tag and scratch, and one round in flight.
+
+use std::mem;
+use std::sync::Arc;
+
+use ripstop_coll::{Plan, Region, Space, Step};
+use ripstop_fabric::{Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
+
+use super::{Call, Ticket};
+use crate::communicator::Directory;
+use crate::engine::Advance;
+use crate::error::ensure;
+use crate::raw::{Reducer, Stream};
+use crate::{Group, Result};
+
+/// A plan part-way through.
+pub(crate) struct Execution {
+    plan: Arc<Plan>,
+    route: Route,
+    data: Data,
+    workspace: Workspace,
+}
+
+/// How a plan's peers are reached.
+pub(super) struct Route {
+    pub(super) everyone: Group,
+    pub(super) directory: Directory,
+    /// This rank's place in `everyone`.
+    pub(super) me: usize,
+    /// The place in `everyone` of the plan's peer 0. The others follow it, wrapping round.
+    pub(super) first: usize,
+    pub(super) ticket: Ticket,
+}
+
+struct Data {
+    input: Stream,
+    output: Stream,
+    reducer: Option<Reducer>,
+    element_bytes: usize,
+}
+
+/// The memory that an execution needs, kept for the next one so that it need not allocate.
+#[derive(Default)]
+struct Workspace {
+    lanes: Vec<Lane>,
+}
+
+#[derive(Default)]
+pub(crate) struct Workspaces(Vec<Workspace>);
+
+#[derive(Default)]
+struct Lane {
+    phase: Phase,
+    segment: usize,
+    round: usize,
+    steps: Vec<Step>,
+    /// Each transfer in flight, with the index of its step.
+    transfers: Vec<(Transfer, usize)>,
+    scratch: Vec<CacheLine>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    Post,
+    Await,
+    Combine,
+    #[default]
+    Idle,
+}
+
+#[repr(align(64))]
+struct CacheLine(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
+
+/// The low bits of a tag tell lanes apart.
+const LANE_BITS: u32 = 8;
+
+/// Idle workspaces beyond the first are kept only while their scratch is smaller than this.
+const KEPT_SCRATCH_BYTES: usize = 64 << 10;
+
+impl Execution {
+    /// # Safety
+    /// The call's buffers are lent until [`release`](Self::release).
+    pub(super) unsafe fn new(
+        call: &Call,
+        plan: Arc<Plan>,
+        route: Route,
+        workspaces: &mut Workspaces,
+    ) -> Self {
+        let mut workspace = workspaces.0.pop().unwrap_or_default();
+        assert!(plan.lanes() <= 1 << LANE_BITS);
+        workspace.prepare(&plan);
+        let element_bytes = match call.shape {
+            ripstop_coll::Collective::ReduceScatter { element_bytes, .. } => element_bytes,
+            ripstop_coll::Collective::Reduce { vector, .. }
+            | ripstop_coll::Collective::Allreduce { vector }
+            | ripstop_coll::Collective::Scan { vector }
+            | ripstop_coll::Collective::Exscan { vector } => vector.element_bytes,
+            _ => 1,
+        };
+        let (input, output, reducer) = (call.input.clone(), call.output.clone(), call.reducer.clone());
+        Self { plan, route, data: Data { input, output, reducer, element_bytes }, workspace }
+    }
+
+    pub(crate) fn advance(&mut self, fabric: &mut Fabric) -> Result<Advance> {
+        let (mut moved, mut finished) = (false, true);
+        let lanes = self.workspace.lanes.iter_mut().take(self.plan.lanes());
+        for (index, lane) in lanes.enumerate() {
+            loop {
+                match lane.phase {
+                    Phase::Post => lane.post(index, &self.plan, &self.route, &self.data, fabric),
+                    Phase::Await if lane.collect(&self.route, fabric)? => {}
+                    Phase::Combine if self.data.needs_user(&lane.steps) => {
+                        return Ok(Advance::NeedsUser);
+                    }
+                    Phase::Combine => lane.combine(&self.data)?,
+                    Phase::Await | Phase::Idle => break,
+                }
+                moved = true;
+            }
+            finished &= lane.phase == Phase::Idle;
+        }
+        Ok(match (finished, moved) {
+            (true, _) => Advance::Finished,
+            (false, true) => Advance::Moved,
+            (false, false) => Advance::Blocked,
+        })
+    }
+
+    /// Runs the local steps that [`advance`](Self::advance) stopped before.
+    pub(crate) fn run_user_steps(&mut self) -> Result<()> {
+        let ready = self.workspace.lanes.iter_mut().filter(|lane| lane.phase == Phase::Combine);
+        ready.into_iter().try_for_each(|lane| lane.combine(&self.data))
+    }
+
+    /// Stops whatever is still in flight, so that the buffers are free.
+    pub(crate) fn release(&mut self, fabric: &mut Fabric, workspaces: &mut Workspaces) {
+        let mut workspace = mem::take(&mut self.workspace);
+        for lane in &mut workspace.lanes {
+            lane.phase = Phase::Idle;
+            lane.transfers.drain(..).for_each(|(transfer, _)| fabric.abandon(transfer));
+        }
+        if workspaces.0.is_empty() || workspace.scratch_bytes() <= KEPT_SCRATCH_BYTES {
+            workspaces.0.push(workspace);
+        }
+    }
+}
+
+impl Workspace {
+    fn prepare(&mut self, plan: &Plan) {
+        let lines = plan.scratch_bytes().div_ceil(size_of::<CacheLine>());
+        let lanes = plan.lanes().min(plan.segments());
+        if self.lanes.len() < lanes {
+            self.lanes.resize_with(lanes, Lane::default);
+        }
+        if self.lanes[..lanes].iter().any(|lane| lane.scratch.capacity() < lines) {
+            // Start afresh, or plans of different widths would add up to more than any one needs.
+            self.lanes.iter_mut().for_each(|lane| lane.scratch = Vec::new());
+        }
+        for (segment, lane) in self.lanes[..lanes].iter_mut().enumerate() {
+            (lane.phase, lane.segment, lane.round) = (Phase::Post, segment, 0);
+            lane.scratch.reserve_exact(lines);
+        }
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.scratch.capacity() * size_of::<CacheLine>()).sum()
+    }
+}
+
+impl Lane {
+    /// Posts the next round's messages, moving to the lane's next segment when this one is over.
+    fn post(&mut self, index: usize, plan: &Plan, route: &Route, data: &Data, fabric: &mut Fabric) {
+        while !plan.round(self.segment, self.round, &mut self.steps) {
+            (self.segment, self.round) = (self.segment + plan.lanes(), 0);
+            if self.segment >= plan.segments() {
+                self.phase = Phase::Idle;
+                return;
+            }
+        }
+        let scratch = Stream::Contiguous(self.scratch.as_mut_ptr().cast());
+        let span = |region: Region| data.stream(region, &scratch).span(region.offset, region.len);
+        let tag = route.ticket.number << LANE_BITS | index as u64;
+        // Receives first, so that no reply finds its receive missing.
+        for (step, &action) in self.steps.iter().enumerate() {
+            if let Step::Receive { from, into } = action {
+                // SAFETY: a checked plan stays within buffers that are lent until `release`.
+                let transfer = unsafe { fabric.receive(&route.pattern(from, tag), span(into)) };
+                self.transfers.push((transfer, step));
+            }
+        }
+        for (step, &action) in self.steps.iter().enumerate() {
+            if let Step::Send { to, data } = action {
+                // SAFETY: as above.
+                let transfer = unsafe { route.send(fabric, to, tag, span(data)) };
+                self.transfers.extend(transfer.map(|transfer| (transfer, step)));
+            }
+        }
+        self.phase = Phase::Await;
+    }
+
+    /// Takes in finished transfers. Says whether the round's messages are all done.
+    fn collect(&mut self, route: &Route, fabric: &mut Fabric) -> Result<bool> {
+        // Every one is looked at, so that a failure is not hidden behind a transfer that is stuck.
+        for index in (0..self.transfers.len()).rev() {
+            let (transfer, step) = self.transfers[index];
+            let Some(outcome) = fabric.take(transfer) else { continue };
+            self.transfers.swap_remove(index);
+            match (outcome, self.steps[step]) {
+                (Outcome::Failed(error), _) => return Err(error.into()),
+                (Outcome::Received(delivery), Step::Receive { from, into }) => {
+                    route.ticket.stamp.check(delivery.stamp, from)?;
+                    let (sent, expected) = (delivery.len, into.len);
+                    ensure!(
+                        sent == expected,
+                        Mismatch,
+                        "rank {from} sent {sent} bytes where {expected} were expected"
+                    );
+                }
+                _ => {}
+            }
+        }
+        if self.transfers.is_empty() {
+            self.phase = Phase::Combine;
+        }
+        Ok(self.transfers.is_empty())
+    }
+
+    /// Runs the round's reductions and copies.
+    fn combine(&mut self, data: &Data) -> Result<()> {
+        let scratch = Stream::Contiguous(self.scratch.as_mut_ptr().cast());
+        let at = |region: Region| (data.stream(region, &scratch), region.offset);
+        let address = |region: Region| {
+            let run = data.stream(region, &scratch).run(region.offset, region.len);
+            run.expect("kernels are only bound to contiguous streams")
+        };
+        for &step in &self.steps {
+            // SAFETY: a checked plan stays within buffers that are lent until `release`, and
+            // overlaps them only as the kernels allow.
+            unsafe {
+                match (step, &data.reducer) {
+                    (Step::Copy { into, from }, _) => {
+                        at(into).0.copy_from(into.offset, at(from).0, from.offset, into.len);
+                    }
+                    (Step::Reduce { into, left, right }, Some(Reducer::Kernel(kernel))) => {
+                        let count = into.len / data.element_bytes;
+                        kernel.apply(address(into), address(left), address(right), count);
+                    }
+                    (Step::Reduce { into, left, right }, Some(Reducer::User(user))) if into.len > 0 => {
+                        user.reduce(at(into), at(left), at(right), into.len)?;
+                    }
+                    _ => {}
+                }
+            }
+        }
+        (self.phase, self.round) = (Phase::Post, self.round + 1);
+        Ok(())
+    }
+}
+
+impl Data {
+    fn stream<'a>(&'a self, region: Region, scratch: &'a Stream) -> &'a Stream {
+        match region.space {
+            Space::Input => &self.input,
+            Space::Output => &self.output,
+            Space::Scratch => scratch,
+        }
+    }
+
+    fn needs_user(&self, steps: &[Step]) -> bool {
+        matches!(self.reducer, Some(Reducer::User(_)))
+            && steps.iter().any(|step| matches!(step, Step::Reduce { .. }))
+    }
+}
+
+impl Route {
+    fn member(&self, peer: usize) -> usize {
+        let (member, size) = (self.first + peer, self.everyone.size());
+        if member < size { member } else { member - size }
+    }
+
+    fn inbox(&self, member: usize) -> Context {
+        Context(self.directory.of(member).collectives)
+    }
+
+    fn pattern(&self, from: usize, tag: u64) -> Pattern {
+        let member = self.member(from);
+        Pattern {
+            context: self.inbox(self.me),
+            source: Some(member as u32),
+            tag: Some(tag),
+            peer: Some(self.everyone.job_rank(member)),
+        }
+    }
+
+    /// `None` if the message has already gone.
+    unsafe fn send(&self, fabric: &mut Fabric, to: usize, tag: u64, span: Span) -> Option<Transfer> {
+        let member = self.member(to);
+        let (context, stamp) = (self.inbox(member), self.ticket.stamp.word);
+        let envelope = Envelope { context, source: self.me as u32, tag, stamp };
+        let peer = self.everyone.job_rank(member);
+        // SAFETY: the caller lends the span until the transfer ends.
+        unsafe {
+            match span {
+                Span::Contiguous { address, len } if fabric.try_send(peer, &envelope, address, len) => None,
+                _ => Some(fabric.send(peer, &envelope, span, Mode::Standard)),
+            }
+        }
+    }
+}

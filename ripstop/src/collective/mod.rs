@@ -1,0 +1,143 @@
+//! From a collective call to work in flight: shared slots where they apply, or else a plan.
+
+mod call;
+mod execution;
+mod persistent;
+mod roll;
+mod signature;
+
+use std::sync::Arc;
+
+use ripstop_coll::{Collective as Shape, Plan, Tuning};
+
+pub(crate) use call::Call;
+use execution::Route;
+pub(crate) use execution::{Execution, Workspaces};
+pub(crate) use persistent::Persistent;
+pub(crate) use roll::{Roll, allgather_by_key};
+pub(crate) use signature::{Kind, Mode, Signature, Stamp, Ticket};
+
+use crate::Result;
+use crate::board::Exchange;
+use crate::communicator::{Communicator, Seat};
+use crate::engine::{Guard, State, TaskId, Work};
+
+impl Call {
+    /// Gives the call its number and starts it. `None` if it has finished already.
+    ///
+    /// # Safety
+    /// Its buffers are lent until the task is collected.
+    #[inline(always)]
+    pub(crate) unsafe fn begin(&self, communicator: &Communicator) -> Result<Option<TaskId>> {
+        let mut state = communicator.engine().lock();
+        let seat = &mut state.seats[communicator.seat()];
+        let (ticket, channel) = (seat.admit(&self.signature)?, seat.channel);
+        // SAFETY: the caller lends the buffers.
+        unsafe { self.launch(communicator, &mut state, ticket, channel) }
+    }
+
+    #[inline(always)]
+    unsafe fn launch(
+        &self,
+        communicator: &Communicator,
+        state: &mut Guard<'_, State>,
+        ticket: Ticket,
+        channel: Option<usize>,
+    ) -> Result<Option<TaskId>> {
+        if self.signature.moves_nothing() {
+            return Ok(None);
+        }
+        // SAFETY: the caller lends the buffers.
+        unsafe {
+            if let Some(channel) = channel
+                && let Some(exchange) = Exchange::of(self, communicator)
+            {
+                return exchange.begin(communicator, state, channel, ticket.stamp, self.signature.mode);
+            }
+            self.launch_plan(communicator, state, ticket).map(Some)
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn launch_plan(
+        &self,
+        communicator: &Communicator,
+        state: &mut Guard<'_, State>,
+        ticket: Ticket,
+    ) -> Result<TaskId> {
+        let State { seats, workspaces, tasks, .. } = &mut **state;
+        let (seat, members) = (&mut seats[communicator.seat()], communicator.members());
+        let plan = self.plan(communicator, seat);
+        let route = Route {
+            everyone: members.everyone.clone(),
+            directory: seat.directory()?.clone(),
+            me: members.flat_rank(),
+            first: if self.signature.kind.spans_both_groups() { 0 } else { members.first_local },
+            ticket,
+        };
+        // SAFETY: the caller lends the buffers.
+        let execution = unsafe { Execution::new(self, plan, route, workspaces) };
+        let task = tasks.add(Some(communicator), Work::Plan(Some(execution)));
+        // The first round goes out now, even if the caller computes before it waits.
+        communicator.engine().advance_tasks(state);
+        Ok(task)
+    }
+
+    fn plan(&self, communicator: &Communicator, seat: &mut Seat) -> Arc<Plan> {
+        let flat = self.signature.kind.spans_both_groups();
+        if let Some(plan) = seat.plans.get(&self.shape, self.in_place, flat) {
+            return plan;
+        }
+        let members = communicator.members();
+        let (rank, layout) = match flat {
+            true => (members.flat_rank(), &members.flat_layout),
+            false => (communicator.rank(), &members.layout),
+        };
+        let tuning = communicator.engine().tuning();
+        // Shared slots follow the fixed tree, and the bits must not depend on getting any.
+        let forced = tuning.allreduce.is_some() && matches!(self.shape, Shape::Allreduce { .. });
+        let reproducible = seat.reproducible || (communicator.suits_slots() && !forced);
+        let tuning = Tuning { reproducible, ..*tuning };
+        let plan = Arc::new(ripstop_coll::plan(&self.shape, self.in_place, rank, layout, &tuning));
+        seat.plans.put((self.shape.clone(), self.in_place, flat), plan.clone());
+        plan
+    }
+
+    pub(crate) fn algorithm(&self, communicator: &Communicator) -> &'static str {
+        let state = &mut *communicator.engine().lock();
+        let seat = &mut state.seats[communicator.seat()];
+        match seat.channel.and_then(|_| Exchange::of(self, communicator)) {
+            _ if self.signature.moves_nothing() => "none",
+            Some(exchange) => exchange.name(),
+            None => self.plan(communicator, seat).algorithm(),
+        }
+    }
+}
+
+/// The plans of a communicator's latest calls, so that a solver's loop builds none.
+#[derive(Default)]
+pub(crate) struct PlanCache {
+    entries: Vec<(PlanKey, Arc<Plan>)>,
+    oldest: usize,
+}
+
+/// The shape of a call, whether it is in place, and whether it spans both groups as one.
+type PlanKey = (Shape, bool, bool);
+
+impl PlanCache {
+    const ENTRIES: usize = 16;
+
+    fn get(&self, shape: &Shape, in_place: bool, flat: bool) -> Option<Arc<Plan>> {
+        let wanted = |key: &PlanKey| (&key.0, key.1, key.2) == (shape, in_place, flat);
+        self.entries.iter().find(|(key, _)| wanted(key)).map(|(_, plan)| plan.clone())
+    }
+
+    fn put(&mut self, key: PlanKey, plan: Arc<Plan>) {
+        if self.entries.len() < Self::ENTRIES {
+            self.entries.push((key, plan));
+        } else {
+            self.entries[self.oldest] = (key, plan);
+            self.oldest = (self.oldest + 1) % Self::ENTRIES;
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! A set of ranks, with a space of its own for messages and collectives.
+
+mod create;
+mod founding;
+mod seat;
+
+use std::sync::Arc;
+
+use ripstop_coll::{Layout, Place};
+use ripstop_fabric::Context;
+
+pub use create::Locality;
+pub(crate) use founding::NO_PAGE;
+use founding::Reservation;
+pub(crate) use seat::{Directory, Inboxes, Seat};
+
+use crate::engine::Engine;
+use crate::error::ensure;
+use crate::{Group, Result, Topology};
+
+/// A communicator for untyped calls. Clones are the same communicator, which lives until the last
+/// clone and the last call on it have gone.
+#[derive(Clone)]
+pub struct Communicator(Arc<Inner>);
+
+struct Inner {
+    reservation: Reservation,
+    members: Members,
+    topology: Option<Arc<Topology>>,
+}
+
+/// Who is in a communicator. Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct Members {
+    rank: usize,
+    size: usize,
+    local: Group,
+    /// Whom messages go to: the remote group of an intercommunicator, or else the local one.
+    peers: Group,
+    /// Both groups, in an order that both agree on.
+    pub(crate) everyone: Group,
+    /// Where the local group and the peers start in `everyone`.
+    pub(crate) first_local: usize,
+    first_peer: usize,
+    /// For the user's collectives.
+    pub(crate) layout: Layout,
+    /// For collectives among `everyone`.
+    pub(crate) flat_layout: Layout,
+    pub(crate) on_one_host: bool,
+}
+
+impl Members {
+    /// `local` holds this rank, and shares no rank with `remote`.
+    fn new(engine: &Engine, local: Group, remote: Option<Group>) -> Self {
+        let places = |group: &Group| -> Vec<Place> {
+            job_ranks(group).map(|rank| engine.place(rank)).collect()
+        };
+        let (everyone, first_local, first_peer) = match &remote {
+            None => (local.clone(), 0, 0),
+            Some(remote) if local.job_rank(0) < remote.job_rank(0) => {
+                (joined(&local, remote), 0, local.size())
+            }
+            Some(remote) => (joined(remote, &local), remote.size(), 0),
+        };
+        let all_places = places(&everyone);
+        let flat_layout = Layout::new(&all_places);
+        Self {
+            rank: local.rank_of(engine.job_rank()).expect("this rank is in its own group"),
+            size: local.size(),
+            layout: match &remote {
+                None => flat_layout.clone(),
+                Some(remote) => Layout::inter(&places(&local), &places(remote)),
+            },
+            flat_layout,
+            on_one_host: all_places.iter().all(|place| place.host == all_places[0].host),
+            peers: remote.unwrap_or_else(|| local.clone()),
+            local,
+            everyone,
+            first_local,
+            first_peer,
+        }
+    }
+
+    #[inline]
+    fn is_inter(&self) -> bool {
+        self.first_local != self.first_peer
+    }
+
+    /// This rank's place in `everyone`.
+    pub(crate) fn flat_rank(&self) -> usize {
+        self.first_local + self.rank
+    }
+}
+
+fn job_ranks(group: &Group) -> impl Iterator<Item = usize> {
+    (0..group.size()).map(|rank| group.job_rank(rank))
+}
+
+fn joined(first: &Group, second: &Group) -> Group {
+    Group::from_job_ranks(job_ranks(first).chain(job_ranks(second)).collect())
+}
+
+impl Communicator {
+    /// This rank's number in its group.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.0.members.rank
+    }
+
+    /// How many ranks its group has.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.members.size
+    }
+
+    /// The group that this rank is in.
+    pub fn group(&self) -> &Group {
+        &self.0.members.local
+    }
+
+    /// The other group, if this is an intercommunicator.
+    #[inline]
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.is_inter().then_some(&self.0.members.peers)
+    }
+
+    /// Whether it joins two groups.
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.0.members.is_inter()
+    }
+
+    /// How many ranks can be sent to: the remote group's size, if there is one.
+    #[inline]
+    pub fn peer_count(&self) -> usize {
+        self.0.members.peers.size()
+    }
+
+    /// The neighbourhood that it was made with.
+    pub fn topology(&self) -> Option<&Topology> {
+        self.0.topology.as_deref()
+    }
+
+    /// Whether both are the same communicator, rather than only the same ranks.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The engine that it runs on.
+    #[inline]
+    pub fn engine(&self) -> &'static Engine {
+        self.0.reservation.engine
+    }
+
+    /// What error messages call it; empty until it is named.
+    pub fn name(&self) -> String {
+        self.engine().lock().seats[self.seat()].name.clone()
+    }
+
+    /// Names it, on this rank.
+    pub fn set_name(&self, name: &str) {
+        self.engine().lock().seats[self.seat()].name = name.into();
+    }
+
+    /// Whether its reductions follow the one fixed tree.
+    pub fn is_reproducible(&self) -> bool {
+        self.engine().lock().seats[self.seat()].reproducible
+    }
+
+    /// Makes its reductions follow the one fixed tree, or leaves that to `RIPSTOP_REPRODUCIBLE`.
+    /// All ranks must do so between the same two collectives. Communicators made from it inherit it.
+    pub fn set_reproducible(&self, reproducible: bool) {
+        let reproducible = reproducible || self.engine().tuning().reproducible;
+        self.engine().lock().seats[self.seat()].set_reproducible(reproducible);
+    }
+
+    #[inline]
+    pub(crate) fn members(&self) -> &Members {
+        &self.0.members
+    }
+
+    /// The index of its [`Seat`].
+    #[inline]
+    pub(crate) fn seat(&self) -> usize {
+        self.0.reservation.seat
+    }
+
+    /// Where this rank's messages arrive.
+    #[inline]
+    pub(crate) fn inbox(&self) -> Context {
+        Context(self.0.reservation.offer.inboxes.messages)
+    }
+
+    #[inline]
+    pub(crate) fn first_peer(&self) -> usize {
+        self.0.members.first_peer
+    }
+
+    /// The job rank of a destination or source.
+    #[inline(always)]
+    pub(crate) fn peer(&self, rank: usize) -> Result<usize> {
+        let size = self.peer_count();
+        ensure!(rank < size, Rank, "there is no rank {rank} among these {size}");
+        Ok(self.0.members.peers.job_rank(rank))
+    }
+}

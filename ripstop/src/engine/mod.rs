@@ -1,0 +1,136 @@
+//! The one engine of a process: its job, its fabric, and all that is in flight.
+
+mod lock;
+pub(crate) mod start;
+mod tasks;
+mod wait;
+
+use std::sync::OnceLock;
+
+use ripstop_coll::{Place, Tuning};
+use ripstop_fabric::Fabric;
+use ripstop_fabric::slots::{Channel, Pool};
+use ripstop_launch::Job;
+use ripstop_ops::Kernels;
+use slab::Slab;
+
+pub(crate) use lock::Guard;
+use lock::Lock;
+pub(crate) use tasks::{Advance, TaskId, Tasks, Work};
+
+use crate::Result;
+use crate::board::Temporaries;
+use crate::collective::Workspaces;
+use crate::communicator::{Communicator, Seat};
+use crate::raw::Allowance;
+
+/// This process's part in a job. It lives until the process exits.
+pub struct Engine {
+    job: &'static Job,
+    kernels: Kernels,
+    tuning: Tuning,
+    /// Where each rank of the job runs.
+    places: Box<[Place]>,
+    /// The piece size that the ranks of this host agreed on.
+    piece_bytes: usize,
+    crowded: bool,
+    state: Lock<State>,
+    world: OnceLock<Communicator>,
+    alone: OnceLock<Communicator>,
+}
+
+/// How the program's threads use ripstop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threads {
+    /// Never two at once, so that no lock is needed.
+    OneAtATime,
+    /// Any number at once.
+    Concurrent,
+}
+
+/// Everything that changes, behind the engine's one lock.
+pub(crate) struct State {
+    pub(crate) fabric: Fabric,
+    pub(crate) seats: Slab<Seat>,
+    pub(crate) tasks: Tasks,
+    pub(crate) pool: Pool,
+    pub(crate) channels: Slab<Channel>,
+    pub(crate) temporaries: Temporaries,
+    pub(crate) workspaces: Workspaces,
+    pub(crate) buffered: Allowance,
+    /// How many communicators this rank has offered to join.
+    pub(crate) offers_made: u32,
+}
+
+impl Engine {
+    /// All ranks of the job.
+    #[inline]
+    pub fn world(&self) -> &Communicator {
+        self.world.get().expect("made before the engine is handed out")
+    }
+
+    /// This rank by itself.
+    #[inline]
+    pub fn alone(&self) -> &Communicator {
+        self.alone.get().expect("made before the engine is handed out")
+    }
+
+    /// Which of the job's programs this rank runs, counting from 0.
+    pub fn app_number(&self) -> usize {
+        self.job.app_number()
+    }
+
+    /// Waits until all that this rank sent has left it and every rank has got this far, then tells
+    /// the launcher that exiting is no longer a fault. Communicators go on working.
+    pub fn finish(&self) -> Result<()> {
+        self.flush()?;
+        let mut progress = Ok(());
+        self.job.barrier(&mut || progress = progress.clone().and_then(|()| self.progress()))?;
+        self.job.leave();
+        progress
+    }
+
+    /// Waits until all that this rank sent has left it.
+    pub fn flush(&self) -> Result<()> {
+        self.wait(|state| state.fabric.is_flushed().then_some(()))
+    }
+
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> Guard<'_, State> {
+        self.state.lock()
+    }
+
+    #[inline]
+    pub(crate) fn kernels(&self) -> &Kernels {
+        &self.kernels
+    }
+
+    #[inline]
+    pub(crate) fn tuning(&self) -> &Tuning {
+        &self.tuning
+    }
+
+    #[inline]
+    pub(crate) fn piece_bytes(&self) -> usize {
+        self.piece_bytes
+    }
+
+    /// Whether ranks outnumber CPUs here, so that spinning only delays the rank waited for.
+    #[inline]
+    pub(crate) fn crowded(&self) -> bool {
+        self.crowded
+    }
+
+    #[inline]
+    pub(crate) fn job_rank(&self) -> usize {
+        self.job.rank()
+    }
+
+    pub(crate) fn job_size(&self) -> usize {
+        self.places.len()
+    }
+
+    pub(crate) fn place(&self, job_rank: usize) -> Place {
+        self.places[job_rank]
+    }
+}

@@ -1,0 +1,193 @@
+//! Joining the job and bringing the engine up.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use ripstop_coll::{Link, Place, Tuning};
+use ripstop_fabric::slots::Pool;
+use ripstop_fabric::{Config, Fabric, Roster};
+use ripstop_launch::Job;
+use ripstop_ops::{Kernels, Machine};
+use ripstop_topology::Host;
+use serde::{Deserialize, Serialize};
+use slab::Slab;
+
+use super::{Engine, Lock, State, Threads};
+use crate::communicator::Communicator;
+use crate::settings::{Settings, Shared};
+use crate::{Error, ErrorKind, Result};
+
+static JOB: OnceLock<Result<Job>> = OnceLock::new();
+static ENGINE: OnceLock<Result<&'static Engine>> = OnceLock::new();
+
+impl Engine {
+    /// Joins the job, if this process has not yet. Every rank must call it.
+    ///
+    /// # Safety
+    /// Until some call has asked for [`Threads::Concurrent`], no two threads are inside ripstop
+    /// at once; dropping a communicator or a request counts as being inside.
+    pub unsafe fn start(threads: Threads) -> Result<&'static Self> {
+        // SAFETY: the caller's promise is the one that the lock needs.
+        let engine = ENGINE.get_or_init(|| unsafe { Self::bring_up() }).clone()?;
+        if threads == Threads::Concurrent {
+            engine.state.engage();
+        }
+        Ok(engine)
+    }
+
+    /// Ends every rank of the job with this exit status. However many ranks call it, one message
+    /// is printed. It works before [`start`](Self::start) has succeeded, too.
+    pub fn abort(status: i32, message: &str) -> ! {
+        // Only the first thread to get here speaks.
+        static ABORTING: Mutex<()> = Mutex::new(());
+        let _first = ABORTING.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(job) = job() {
+            job.abort(status, message);
+        }
+        eprintln!("ripstop: {message}");
+        std::process::exit(status)
+    }
+
+    unsafe fn bring_up() -> Result<&'static Self> {
+        let job = job()?;
+        let settings = Settings::from_environment()?;
+        let host = Host::discover()?;
+        let kernels = kernels(&host, &settings)?;
+
+        let introductions = introduce(job, &host, &settings, &kernels)?;
+        Shared::compare(introductions.iter().map(|rank| &rank.settings))?;
+
+        let config = Config {
+            shared_memory: settings.shared_memory,
+            libfabric: settings.libfabric.clone(),
+            reserved_bytes: Pool::RESERVED_BYTES,
+        };
+        let fabric = Fabric::open(&JobRoster(job), &host, &config)?;
+        for warning in settings.warnings.iter().chain(fabric.warnings()) {
+            job.report(warning, &format!("ripstop: warning: {warning}"));
+        }
+
+        let places: Box<[Place]> = (introductions.iter().enumerate())
+            .map(|(rank, it)| Place { host: fabric.host_of(rank), numa: it.numa, cache: it.cache })
+            .collect();
+        let piece_bytes = (introductions.iter().zip(&places))
+            .filter(|(_, place)| place.host == places[job.rank()].host)
+            .fold(usize::MAX, |least, (it, _)| least.min(it.piece_bytes));
+        let tuning = Tuning {
+            link: settings.link.unwrap_or_else(|| default_link(fabric.provider())),
+            allreduce: settings.allreduce,
+            reproducible: settings.reproducible,
+        };
+        let crowded = fabric.crowded();
+        let state = State {
+            // SAFETY: the fabric reserved that much, and lives beside the pool for ever.
+            pool: unsafe { Pool::new(&fabric, job.rank(), settings.slots) },
+            fabric,
+            seats: Slab::new(),
+            tasks: Default::default(),
+            channels: Slab::new(),
+            temporaries: Default::default(),
+            workspaces: Default::default(),
+            buffered: Default::default(),
+            offers_made: 0,
+        };
+        let engine: &'static Self = Box::leak(Box::new(Self {
+            job,
+            kernels,
+            tuning,
+            places,
+            piece_bytes,
+            crowded,
+            // SAFETY: the caller of `start` made this promise.
+            state: unsafe { Lock::new(state) },
+            world: OnceLock::new(),
+            alone: OnceLock::new(),
+        }));
+        engine.world.get_or_init(|| Communicator::whole_job(engine));
+        engine.alone.get_or_init(|| Communicator::this_rank(engine));
+        if settings.progress_thread {
+            engine.start_progress_thread()?;
+        }
+        Ok(engine)
+    }
+}
+
+fn job() -> Result<&'static Job> {
+    JOB.get_or_init(|| Ok(Job::join()?)).as_ref().map_err(Error::clone)
+}
+
+/// The reduction kernels for this host, on the instruction set that the settings ask for.
+pub(crate) fn kernels(host: &Host, settings: &Settings) -> Result<Kernels> {
+    let caches = host.caches();
+    let machine = Machine {
+        l1: caches.l1,
+        l2: caches.l2,
+        last_level_share: caches.last_level / caches.last_level_sharers.max(1),
+        cpus: host.local_cpus(),
+    };
+    Kernels::new(settings.isa, machine).map_err(|error| Error::new(ErrorKind::Setting, error))
+}
+
+/// Published figures for the kind of network in use, until the site gives its own.
+fn default_link(provider: Option<&str>) -> Link {
+    match provider {
+        None => Link::SHARED_MEMORY,
+        Some(name) if name.starts_with("efa") => Link::EFA,
+        Some(name) if name.starts_with("verbs") => Link::INFINIBAND,
+        Some(_) => Link::TCP,
+    }
+}
+
+/// What every rank tells all others before anything else.
+#[derive(Serialize, Deserialize)]
+struct Introduction {
+    numa: usize,
+    cache: usize,
+    piece_bytes: usize,
+    settings: Shared,
+}
+
+fn introduce(
+    job: &Job,
+    host: &Host,
+    settings: &Settings,
+    kernels: &Kernels,
+) -> Result<Vec<Introduction>> {
+    // Ranks that may run anywhere on a host count as one domain of their own.
+    let domain = |known: Option<usize>| known.map_or(0, |index| index + 1);
+    let mine = Introduction {
+        numa: domain(host.place().numa),
+        cache: domain(host.place().cache),
+        piece_bytes: kernels.piece_bytes(),
+        settings: settings.shared.clone(),
+    };
+    let version = env!("CARGO_PKG_VERSION");
+    let mine = postcard::to_stdvec(&(version, mine)).expect("plain data always serialises");
+    let read = |(rank, bytes): (usize, &Vec<u8>)| match postcard::take_from_bytes::<&str>(bytes) {
+        Ok((theirs, rest)) if theirs == version => postcard::from_bytes(rest)
+            .map_err(|cause| format!("rank {rank} sent an unreadable introduction: {cause}")),
+        theirs => Err(format!(
+            "rank {rank} runs ripstop {}, but rank {} runs {version}; install one version on \
+             all hosts",
+            theirs.map_or("of an unknown version", |(theirs, _)| theirs),
+            job.rank()
+        )),
+    };
+    (job.allgather(&mine)?.iter().enumerate().map(read).collect::<Result<_, _>>())
+        .map_err(|message| Error::new(ErrorKind::Job, message))
+}
+
+struct JobRoster(&'static Job);
+
+impl Roster for JobRoster {
+    fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+        self.0.allgather(mine).map_err(|error| error.to_string())
+    }
+}

@@ -1,0 +1,294 @@
+//! Messages from one rank to another.
+
+use ripstop_fabric::{Envelope, Mode, Pattern, Span};
+
+use super::{Buffer, Communicator, Engine, Pending, Recipe, Request, Status, Stream};
+use crate::Result;
+use crate::engine::State;
+
+/// When a send may complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// When its buffer is free again, which may or may not be before it is received.
+    Standard,
+    /// When a receive has matched it.
+    Synchronous,
+    /// At once, having been copied; see [`Engine::allow_buffered`].
+    Buffered,
+}
+
+/// Whom a receive or probe listens to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// One rank; of the remote group, on an intercommunicator.
+    Rank(usize),
+    /// Any rank.
+    Any,
+    /// No rank: it completes at once with no data.
+    Nobody,
+}
+
+/// A message that a probe has taken out of matching.
+#[must_use]
+pub struct Claimed {
+    engine: &'static Engine,
+    message: Option<ripstop_fabric::Claimed>,
+}
+
+/// A destination of `None` is nobody: the send completes at once. A tag of `None` is any tag.
+impl Communicator {
+    /// Starts a send.
+    ///
+    /// # Safety
+    /// See [the module](super).
+    #[inline(always)]
+    pub unsafe fn start_send(
+        &self,
+        buffer: Buffer<'_>,
+        to: Option<usize>,
+        tag: u32,
+        mode: SendMode,
+    ) -> Result<Request> {
+        // SAFETY: the buffer is lent until the request completes.
+        let pending = unsafe { self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode) }?;
+        Ok(Request::new(self.engine(), pending))
+    }
+
+    /// Sends, and waits until the buffer is free.
+    ///
+    /// # Safety
+    /// See [the module](super).
+    #[inline(always)]
+    pub unsafe fn send(
+        &self,
+        buffer: Buffer<'_>,
+        to: Option<usize>,
+        tag: u32,
+        mode: SendMode,
+    ) -> Result<()> {
+        // SAFETY: the buffer is lent until the wait has ended.
+        unsafe { self.start_send(buffer, to, tag, mode) }?.wait().map(drop)
+    }
+
+    /// Starts a receive. A blocking receive is this and [`Request::wait`].
+    ///
+    /// # Safety
+    /// See [the module](super).
+    #[inline(always)]
+    pub unsafe fn start_receive(
+        &self,
+        buffer: Buffer<'_>,
+        from: Source,
+        tag: Option<u32>,
+    ) -> Result<Request> {
+        // SAFETY: the buffer is lent until the request completes.
+        Ok(match unsafe { self.post_receive(buffer.span(), buffer.bytes(), from, tag) }? {
+            Some(pending) => Request::new(self.engine(), pending),
+            None => Request::complete(self.engine(), Status::NOBODY),
+        })
+    }
+
+    /// Starts sending a copy of `buffer`, which is free at once and can be received into.
+    ///
+    /// # Safety
+    /// `buffer` is readable during the call.
+    pub unsafe fn start_send_copy(
+        &self,
+        buffer: Buffer<'_>,
+        to: Option<usize>,
+        tag: u32,
+    ) -> Result<Request> {
+        let Some(to) = to else { return Ok(Request::new(self.engine(), Pending::Complete)) };
+        // SAFETY: the caller vouches for the buffer.
+        let copy = unsafe { super::buffered::copy(&buffer.stream(), buffer.bytes(), None) };
+        let state = &mut *self.engine().lock();
+        let (peer, envelope) = self.address(state, to, tag)?;
+        // SAFETY: the span owns its bytes.
+        let transfer = unsafe { state.fabric.send(peer, &envelope, copy, Mode::Standard) };
+        Ok(Request::new(self.engine(), Pending::Send(transfer)))
+    }
+
+    /// Prepares a send to be [started](Request::start) many times.
+    pub fn prepare_send(
+        &self,
+        buffer: Buffer<'_>,
+        to: Option<usize>,
+        tag: u32,
+        mode: SendMode,
+    ) -> Result<Request> {
+        to.map(|to| self.peer(to)).transpose()?;
+        let (data, len) = (buffer.stream(), buffer.bytes());
+        let outgoing = Outgoing { communicator: self.clone(), data, len, to, tag, mode };
+        Ok(Request::persistent(self.engine(), Recipe::Send(outgoing)))
+    }
+
+    /// Prepares a receive to be [started](Request::start) many times.
+    pub fn prepare_receive(
+        &self,
+        buffer: Buffer<'_>,
+        from: Source,
+        tag: Option<u32>,
+    ) -> Result<Request> {
+        self.pattern(from, tag)?;
+        let (data, len) = (buffer.stream(), buffer.bytes());
+        let incoming = Incoming { communicator: self.clone(), data, len, from, tag };
+        Ok(Request::persistent(self.engine(), Recipe::Receive(incoming)))
+    }
+
+    /// Waits for a matching message and describes it, without receiving it.
+    pub fn probe(&self, from: Source, tag: Option<u32>) -> Result<Status> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Status::NOBODY) };
+        Ok(Status::of(&self.engine().wait(|state| state.fabric.probe(&pattern))?))
+    }
+
+    /// Like [`probe`](Self::probe), but gives `None` instead of waiting.
+    pub fn try_probe(&self, from: Source, tag: Option<u32>) -> Result<Option<Status>> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Status::NOBODY)) };
+        self.engine().progress()?;
+        Ok(self.engine().lock().fabric.probe(&pattern).as_ref().map(Status::of))
+    }
+
+    /// Waits for a matching message and reserves it, so that no other receive can take it.
+    pub fn claim(&self, from: Source, tag: Option<u32>) -> Result<(Claimed, Status)> {
+        let engine = self.engine();
+        let Some(pattern) = self.pattern(from, tag)? else {
+            return Ok((Claimed::from_nobody(engine), Status::NOBODY));
+        };
+        let (message, delivery) = engine.wait(|state| state.fabric.claim(&pattern))?;
+        Ok((Claimed { engine, message: Some(message) }, Status::of(&delivery)))
+    }
+
+    /// Like [`claim`](Self::claim), but gives `None` instead of waiting.
+    pub fn try_claim(&self, from: Source, tag: Option<u32>) -> Result<Option<(Claimed, Status)>> {
+        let engine = self.engine();
+        let Some(pattern) = self.pattern(from, tag)? else {
+            return self.claim(from, tag).map(Some);
+        };
+        engine.progress()?;
+        Ok(engine.lock().fabric.claim(&pattern).map(|(message, delivery)| {
+            (Claimed { engine, message: Some(message) }, Status::of(&delivery))
+        }))
+    }
+
+    #[inline(always)]
+    unsafe fn post_send(
+        &self,
+        data: &Stream,
+        len: usize,
+        to: Option<usize>,
+        tag: u32,
+        mode: SendMode,
+    ) -> Result<Pending> {
+        let Some(to) = to else { return Ok(Pending::Complete) };
+        let state = &mut *self.engine().lock();
+        let (peer, envelope) = self.address(state, to, tag)?;
+        // SAFETY: the caller lends `len` bytes of `data` until the transfer ends.
+        unsafe {
+            let mode = match (mode, data) {
+                (SendMode::Standard, &Stream::Contiguous(address))
+                    if state.fabric.try_send(peer, &envelope, address, len) =>
+                {
+                    return Ok(Pending::Complete);
+                }
+                (SendMode::Standard, _) => Mode::Standard,
+                (SendMode::Synchronous, _) => Mode::Synchronous,
+                (SendMode::Buffered, _) => {
+                    state.send_buffered(peer, &envelope, data, len)?;
+                    return Ok(Pending::Complete);
+                }
+            };
+            Ok(Pending::Send(state.fabric.send(peer, &envelope, data.span(0, len), mode)))
+        }
+    }
+
+    /// `None` if the receive is from nobody.
+    #[inline(always)]
+    unsafe fn post_receive(
+        &self,
+        into: Span,
+        capacity: usize,
+        from: Source,
+        tag: Option<u32>,
+    ) -> Result<Option<Pending>> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(None) };
+        // SAFETY: the caller lends the span until the transfer ends.
+        let transfer = unsafe { self.engine().lock().fabric.receive(&pattern, into) };
+        Ok(Some(Pending::Receive { transfer, capacity }))
+    }
+
+    /// The job rank of `to`, and the envelope that it will match.
+    #[inline(always)]
+    fn address(&self, state: &State, to: usize, tag: u32) -> Result<(usize, Envelope)> {
+        let peer = self.peer(to)?;
+        let context = state.seats[self.seat()].message_context(self.first_peer() + to)?;
+        Ok((peer, Envelope { context, source: self.rank() as u32, tag: tag.into(), stamp: 0 }))
+    }
+
+    #[inline(always)]
+    fn pattern(&self, from: Source, tag: Option<u32>) -> Result<Option<Pattern>> {
+        let (source, peer) = match from {
+            Source::Rank(rank) => (Some(rank as u32), Some(self.peer(rank)?)),
+            Source::Any => (None, None),
+            Source::Nobody => return Ok(None),
+        };
+        Ok(Some(Pattern { context: self.inbox(), source, tag: tag.map(u64::from), peer }))
+    }
+}
+
+impl Claimed {
+    /// What a probe of [`Source::Nobody`] claims.
+    pub fn from_nobody(engine: &'static Engine) -> Self {
+        Self { engine, message: None }
+    }
+
+    /// Starts receiving the message.
+    ///
+    /// # Safety
+    /// See [the module](super).
+    pub unsafe fn start_receive(self, buffer: Buffer<'_>) -> Request {
+        let Some(message) = self.message else {
+            return Request::complete(self.engine, Status::NOBODY);
+        };
+        // SAFETY: the buffer is lent until the request completes.
+        let transfer = unsafe { self.engine.lock().fabric.receive_claimed(message, buffer.span()) };
+        Request::new(self.engine, Pending::Receive { transfer, capacity: buffer.bytes() })
+    }
+}
+
+/// The arguments of a persistent send.
+pub(crate) struct Outgoing {
+    communicator: Communicator,
+    data: Stream,
+    len: usize,
+    to: Option<usize>,
+    tag: u32,
+    mode: SendMode,
+}
+
+impl Outgoing {
+    pub(super) unsafe fn start(&self) -> Result<Pending> {
+        // SAFETY: the caller lends the buffer again.
+        unsafe { self.communicator.post_send(&self.data, self.len, self.to, self.tag, self.mode) }
+    }
+}
+
+/// The arguments of a persistent receive.
+pub(crate) struct Incoming {
+    communicator: Communicator,
+    data: Stream,
+    len: usize,
+    from: Source,
+    tag: Option<u32>,
+}
+
+impl Incoming {
+    pub(super) unsafe fn start(&self, status: &mut Status) -> Result<Pending> {
+        let into = self.data.span(0, self.len);
+        // SAFETY: the caller lends the buffer again.
+        let pending = unsafe { self.communicator.post_receive(into, self.len, self.from, self.tag) };
+        Ok(pending?.unwrap_or_else(|| {
+            *status = Status::NOBODY;
+            Pending::Complete
+        }))
+    }
+}

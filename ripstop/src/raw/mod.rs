@@ -1,0 +1,38 @@
+//! Untyped buffers, calls and requests: the layer that language bindings are written on.
+//!
+//! Rust programs want the typed API at the crate's root, which is built on this one. Here a buffer
+//! is an address, a count and a [`Datatype`](crate::Datatype), and the caller vouches for it.
+//!
+//! # Safety
+//!
+//! Every `unsafe fn` of this module that is handed a [`Buffer`] or a [`Reduction`] has one
+//! contract. Until the call returns or, if it gives a [`Request`], until that request has
+//! completed (for a persistent one: each time it is active):
+//!
+//! - the memory described stays allocated;
+//! - nothing else writes to what the call reads, nor reads or writes what it writes;
+//! - what the call writes does not overlap what it reads, except as "in place" says.
+
+mod buffer;
+mod buffered;
+mod collective;
+mod exact;
+mod message;
+mod operation;
+mod request;
+
+pub use buffer::{Blocks, Buffer};
+pub use collective::{Collective, Reduction};
+pub use message::{Claimed, SendMode, Source};
+pub use operation::{Operation, UserFunction};
+pub use request::{Completer, Request, Status};
+pub use ripstop_coll::Root;
+pub use ripstop_ops::{Element, ExactSum, Operator};
+
+pub use crate::communicator::{Communicator, Locality};
+pub use crate::engine::{Engine, Threads};
+
+pub(crate) use buffer::{Stream, copy};
+pub(crate) use buffered::Allowance;
+pub(crate) use operation::{Reducer, UserReducer};
+pub(crate) use request::{Pending, Recipe};

@@ -1,0 +1,310 @@
+//! Operations in flight.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ripstop_fabric::{Delivery, Outcome, Transfer};
+
+use super::Engine;
+use super::message::{Incoming, Outgoing};
+use crate::collective::Persistent;
+use crate::engine::{State, TaskId};
+use crate::error::ensure;
+use crate::{Error, ErrorKind, Result};
+
+/// An operation that has been started, or a persistent one that can be.
+///
+/// Dropping an active request lets a message finish on its own, and waits for a collective.
+#[must_use]
+pub struct Request {
+    engine: &'static Engine,
+    pending: Pending,
+    status: Status,
+    recipe: Option<Box<Recipe>>,
+}
+
+// SAFETY: its pointers are to buffers lent to the operation, and `&Request` never follows them.
+unsafe impl Send for Request {}
+// SAFETY: likewise.
+unsafe impl Sync for Request {}
+
+/// What a receive or probe found. For other operations only `cancelled` has a meaning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// The sender's rank and the tag; `None` if there was no message.
+    pub envelope: Option<(usize, u32)>,
+    /// Whether this was a receive from [`Source::Nobody`](super::Source::Nobody).
+    pub from_nobody: bool,
+    /// Whether the operation was cancelled.
+    pub cancelled: bool,
+    /// How many bytes the message has, or how many were stored if it was truncated.
+    pub bytes: usize,
+}
+
+impl Status {
+    pub(crate) const NOBODY: Self =
+        Self { envelope: None, from_nobody: true, cancelled: false, bytes: 0 };
+
+    #[inline]
+    pub(crate) fn of(delivery: &Delivery) -> Self {
+        let envelope = Some((delivery.source as usize, delivery.tag as u32));
+        Self { envelope, bytes: delivery.len, ..Self::default() }
+    }
+}
+
+/// What a request is waiting for.
+pub(crate) enum Pending {
+    Inactive,
+    /// Finished as it started; the status is already in the request.
+    Complete,
+    Send(Transfer),
+    Receive { transfer: Transfer, capacity: usize },
+    Task(TaskId),
+    /// Ends when both have, with the status of the second.
+    Both(Box<[Request; 2]>),
+    /// Ends when the request has, and then, if that succeeded, runs the closure.
+    Then(Box<(Request, Box<dyn FnOnce() + Send>)>),
+    External(Arc<AtomicBool>),
+}
+
+impl Pending {
+    #[inline]
+    pub(crate) fn of_task(task: Option<TaskId>) -> Self {
+        task.map_or(Self::Complete, Self::Task)
+    }
+
+    #[inline]
+    fn is_complete(&self, state: &State) -> bool {
+        match self {
+            Self::Inactive | Self::Complete => true,
+            Self::Send(transfer) | Self::Receive { transfer, .. } => {
+                state.fabric.is_done(*transfer)
+            }
+            Self::Task(task) => state.tasks.is_finished(*task),
+            Self::Both(both) => both.iter().all(|request| request.pending.is_complete(state)),
+            Self::Then(then) => then.0.pending.is_complete(state),
+            // Acquire: pairs with the release in `Completer::complete`.
+            Self::External(done) => done.load(Ordering::Acquire),
+        }
+    }
+}
+
+/// What a persistent request does each time it is started.
+pub(crate) enum Recipe {
+    Send(Outgoing),
+    Receive(Incoming),
+    Collective(Persistent),
+}
+
+/// Completes a request made by [`Request::external`].
+#[derive(Clone)]
+pub struct Completer(Arc<AtomicBool>);
+
+impl Completer {
+    /// Marks the request complete.
+    pub fn complete(&self) {
+        // Release: pairs with the acquire in `Pending::is_complete`.
+        self.0.store(true, Ordering::Release);
+    }
+}
+
+impl Request {
+    #[inline]
+    pub(crate) fn new(engine: &'static Engine, pending: Pending) -> Self {
+        Self { engine, pending, status: Status::default(), recipe: None }
+    }
+
+    pub(crate) fn persistent(engine: &'static Engine, recipe: Recipe) -> Self {
+        let mut request = Self::new(engine, Pending::Inactive);
+        request.recipe = Some(Box::new(recipe));
+        request
+    }
+
+    pub(crate) fn complete(engine: &'static Engine, status: Status) -> Self {
+        let mut request = Self::new(engine, Pending::Complete);
+        request.status = status;
+        request
+    }
+
+    /// A request that the caller completes, as MPI's generalized requests are.
+    pub fn external(engine: &'static Engine) -> (Self, Completer) {
+        let done = Arc::new(AtomicBool::new(false));
+        (Self::new(engine, Pending::External(done.clone())), Completer(done))
+    }
+
+    /// A request that completes when both have, with the status of the second.
+    pub fn both(first: Self, second: Self) -> Self {
+        Self::new(first.engine, Pending::Both(Box::new([first, second])))
+    }
+
+    pub(crate) fn then(self, finish: impl FnOnce() + Send + 'static) -> Self {
+        Self::new(self.engine, Pending::Then(Box::new((self, Box::new(finish)))))
+    }
+
+    /// Whether it has been started and not yet been waited for.
+    #[inline]
+    pub fn is_active(&self) -> bool {
+        !matches!(self.pending, Pending::Inactive)
+    }
+
+    /// Whether it can be [started](Self::start) again.
+    #[inline]
+    pub fn is_persistent(&self) -> bool {
+        self.recipe.is_some()
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once. It makes no progress: see
+    /// [`Engine::progress`].
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        self.pending.is_complete(&self.engine.lock())
+    }
+
+    /// What the last [`wait`](Self::wait) found, even if it failed, as it does on truncation.
+    #[inline]
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Starts a persistent request.
+    ///
+    /// # Safety
+    /// See [the module](super), for the buffers that the request was prepared with.
+    #[inline]
+    pub unsafe fn start(&mut self) -> Result<()> {
+        ensure!(!self.is_active(), Request, "the request is already active");
+        let Some(recipe) = self.recipe.as_deref() else {
+            return Err(Error::new(ErrorKind::Request, "only a persistent request can be started"));
+        };
+        self.status = Status::default();
+        // SAFETY: the caller lends the buffers again.
+        self.pending = unsafe {
+            match recipe {
+                Recipe::Send(outgoing) => outgoing.start()?,
+                Recipe::Receive(incoming) => incoming.start(&mut self.status)?,
+                Recipe::Collective(persistent) => Pending::of_task(persistent.start()?),
+            }
+        };
+        Ok(())
+    }
+
+    /// Waits for the operation to end, and leaves the request inactive. Whether or not it
+    /// succeeds, the buffers are the caller's again.
+    #[inline]
+    pub fn wait(&mut self) -> Result<Status> {
+        match mem::replace(&mut self.pending, Pending::Inactive) {
+            Pending::Inactive => self.status = Status::default(),
+            Pending::Complete => {}
+            Pending::Send(transfer) => self.finish_transfer(transfer, 0)?,
+            Pending::Receive { transfer, capacity } => self.finish_transfer(transfer, capacity)?,
+            Pending::Task(task) => self.engine.wait_for_task(task)?,
+            other => self.finish_other(other)?,
+        }
+        Ok(self.status)
+    }
+
+    /// Makes progress once and, if the operation has ended, does as [`wait`](Self::wait).
+    pub fn test(&mut self) -> Result<Option<Status>> {
+        if self.is_complete() || (self.engine.progress().map(|()| self.is_complete())?) {
+            self.wait().map(Some)
+        } else {
+            Ok(None)
+        }
+    }
+
+    /// Like [`test`](Self::test), but the request stays active.
+    pub fn peek(&mut self) -> Result<Option<Status>> {
+        let active = self.is_active();
+        let status = self.test()?;
+        if active && status.is_some() {
+            self.pending = Pending::Complete;
+        }
+        Ok(status)
+    }
+
+    /// Asks for a message to be withdrawn. The request must still be waited for; its status then
+    /// says whether that was in time.
+    pub fn cancel(&mut self) -> Result<()> {
+        match &mut self.pending {
+            Pending::Send(transfer) | Pending::Receive { transfer, .. } => {
+                self.engine.lock().fabric.cancel(*transfer);
+            }
+            Pending::Both(both) => both.iter_mut().try_for_each(Self::cancel)?,
+            Pending::Task(_) | Pending::Then(_) => {
+                return Err(Error::new(ErrorKind::Request, "a collective cannot be cancelled"));
+            }
+            Pending::Inactive | Pending::Complete | Pending::External(_) => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn finish_transfer(&mut self, transfer: Transfer, capacity: usize) -> Result<()> {
+        let outcome = self.engine.wait(|state| state.fabric.take(transfer));
+        match outcome.inspect_err(|_| self.engine.lock().fabric.abandon(transfer))? {
+            Outcome::Sent => {}
+            Outcome::Cancelled => self.status.cancelled = true,
+            Outcome::Failed(error) => return Err(error.into()),
+            Outcome::Received(delivery) => {
+                self.status = Status { bytes: delivery.len.min(capacity), ..Status::of(&delivery) };
+                let Delivery { source, tag, len, .. } = delivery;
+                ensure!(
+                    len <= capacity,
+                    Truncated,
+                    "rank {source} sent {len} bytes with tag {tag}, but the receive buffer holds \
+                     only {capacity}"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn finish_other(&mut self, pending: Pending) -> Result<()> {
+        match pending {
+            Pending::Both(mut both) => {
+                // Both are waited for even if one fails, so that both buffers are free.
+                let [first, second] = both.each_mut().map(Self::wait);
+                self.status = both[1].status;
+                first.and(second).map(drop)
+            }
+            Pending::Then(then) => {
+                let (mut request, finish) = *then;
+                request.wait().map(|_| finish())
+            }
+            _ => self.engine.wait(|state| pending.is_complete(state).then_some(())),
+        }
+    }
+}
+
+impl Drop for Request {
+    #[inline]
+    fn drop(&mut self) {
+        match self.pending {
+            Pending::Send(transfer) | Pending::Receive { transfer, .. } => {
+                self.engine.lock().fabric.detach(transfer);
+            }
+            // Nobody is left to hear of a failure, and the other ranks will meet it themselves.
+            Pending::Task(task) => drop(self.engine.wait_for_task(task)),
+            _ => {}
+        }
+    }
+}
+
+impl Engine {
+    /// Waits until one of the active requests is complete and gives its position, or `None` at
+    /// once if none is active. The request is left for [`Request::wait`] to collect.
+    pub fn wait_any<'a>(
+        &self,
+        requests: impl Iterator<Item = Option<&'a Request>> + Clone,
+    ) -> Result<Option<usize>> {
+        let active = requests.enumerate().filter_map(|(index, request)| {
+            Some((index, request.filter(|request| request.is_active())?))
+        });
+        if active.clone().next().is_none() {
+            return Ok(None);
+        }
+        self.wait(|state| active.clone().find(|(_, request)| request.pending.is_complete(state)))
+            .map(|(index, _)| Some(index))
+    }
+}
