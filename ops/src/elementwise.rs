@@ -2,20 +2,24 @@
 //!
 //! It moves in *blocks* of a constant size, each read whole before any of it is written. So the
 //! output may be an operand, and the compiler can turn a block into vector instructions with no
-//! test for overlap. Blocks are a cache line long; what remains takes at most one block of each
+//! test for overlap. Blocks are two cache lines long; what remains takes at most one block of each
 //! smaller power of two, so the tail is the same code as the body and never reaches past the end.
 
+use std::arch::asm;
 use std::mem::MaybeUninit;
 
 use crate::LINE;
 use crate::isa::{Routine, Simd};
+
+/// The longest block: enough vectors to hide the cost of looping.
+pub(crate) const VECTOR_STEP: usize = 2 * LINE;
 
 /// An operation on one type of element.
 pub(crate) trait Combine {
     /// The size of an element: a power of two.
     const BYTES: usize;
     /// The size of the longest block. Operations that gain nothing from vectors ask for less.
-    const STEP: usize = LINE;
+    const STEP: usize = VECTOR_STEP;
 
     /// Combines `N` bytes, a whole number of elements.
     ///
@@ -30,9 +34,12 @@ impl<C: Combine> Routine for C {
         let mut rest = Rest { out, a, b, bytes };
         // SAFETY: the caller's contract.
         unsafe {
-            rest.take::<C, S, 64>();
-            if rest.bytes == 0 {
-                return;
+            if rest.bytes >= LINE {
+                rest.take::<C, S, 128>();
+                rest.take::<C, S, 64>();
+                if rest.bytes == 0 {
+                    return;
+                }
             }
             rest.take::<C, S, 32>();
             rest.take::<C, S, 16>();
@@ -70,6 +77,10 @@ impl Rest {
                 if N < C::STEP {
                     break;
                 }
+                // An opaque statement stops the compiler from vectorising across blocks as well,
+                // which it does with shuffles, and tests for overlap that in-place calls fail.
+                // SAFETY: there is no instruction.
+                unsafe { asm!("", options(nomem, nostack, preserves_flags)) };
             }
         }
     }

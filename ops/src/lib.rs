@@ -39,7 +39,7 @@ pub use kernel::Kernel;
 pub use kernels::{Kernels, Machine};
 pub use stores::Stores;
 
-/// Bytes in a cache line of x86 and of most Arm servers: the step of every loop here.
+/// Bytes in a cache line of x86 and of most Arm servers.
 const LINE: usize = 64;
 
 /// Why an instruction set cannot be used.

@@ -6,8 +6,8 @@ use half::f16;
 
 use crate::arithmetic::wide::*;
 use crate::arithmetic::{
-    And, BitAnd, BitOr, BitXor, Complex, Max, Min, On, OnBf16, OnF16, Operation, Or, Pair, Product,
-    Sum, Xor,
+    And, Bf16Bits, BitAnd, BitOr, BitXor, Complex, F16Bits, Max, Min, On, OnBf16, OnF16, Operation,
+    Or, Pair, Product, Sum, Xor,
 };
 use crate::isa::{Portable, Simd};
 use crate::kernel::Function;
@@ -30,12 +30,12 @@ pub(crate) fn function<S: Simd>(element: Element, operator: Operator) -> Option<
         F16 => real(
             operator,
             [S::run::<OnF16<Sum>>, S::run::<OnF16<Product>>],
-            [S::run::<OnF16<Min>>, S::run::<OnF16<Max>>],
+            min_and_max::<S, F16Bits>(),
         ),
         Bf16 => real(
             operator,
             [S::run::<OnBf16<Sum>>, S::run::<OnBf16<Product>>],
-            [S::run::<OnBf16<Min>>, S::run::<OnBf16<Max>>],
+            min_and_max::<S, Bf16Bits>(),
         ),
         F32 => real(operator, sum_and_product::<S, f32>(), min_and_max::<S, f32>()),
         F64 => real(operator, sum_and_product::<S, f64>(), min_and_max::<S, f64>()),

@@ -84,3 +84,55 @@ struct Buffers {
 
 // SAFETY: threads only copy the addresses; `Workers::apply` answers for what they do with them.
 unsafe impl Sync for Buffers {}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::sync::Mutex;
+    use std::thread::{self, ThreadId};
+
+    use rustix::thread::sched_getaffinity;
+
+    use super::*;
+    use crate::{Element, Isa, Kernels, Machine, Operator};
+
+    /// A thread that ran the kernel, and its binding.
+    type Visit = (ThreadId, Vec<usize>);
+
+    fn binding() -> Vec<usize> {
+        let set = sched_getaffinity(None).unwrap();
+        (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect()
+    }
+
+    fn visits(cpus: &[usize], bytes: usize) -> HashSet<Visit> {
+        static VISITS: Mutex<Vec<Visit>> = Mutex::new(Vec::new());
+        extern "C" fn record(_: *mut u8, _: *const u8, _: *const u8, _: usize) {
+            VISITS.lock().unwrap().push((thread::current().id(), binding()));
+        }
+        let machine = Machine { l1: 1 << 15, l2: 1 << 20, last_level_share: 0, cpus: cpus.into() };
+        let kernels = Kernels::new(Isa::best(), machine).unwrap();
+        let sum = kernels.get(Element::U8, Operator::Sum).unwrap();
+        let mut buffer = vec![0; bytes];
+        let data = buffer.as_mut_ptr();
+        // SAFETY: all three are the one buffer.
+        unsafe {
+            kernels.reduce_local(Kernel { function: record, ..sum }, data, data, data, bytes)
+        };
+        VISITS.lock().unwrap().drain(..).collect()
+    }
+
+    #[test]
+    fn only_a_very_large_reduction_runs_on_a_thread_bound_to_each_cpu() {
+        let own = binding();
+        let cpus = [own[0], own[own.len() - 1]];
+        let caller = HashSet::from([(thread::current().id(), own)]);
+        assert_eq!(visits(&cpus, 1 << 20), caller);
+        assert_eq!(visits(&cpus[..1], 8 << 20), caller);
+
+        let shared = visits(&cpus, 8 << 20);
+        assert!(shared.is_disjoint(&caller));
+        let mut bindings: Vec<_> = shared.into_iter().map(|(_, binding)| binding).collect();
+        bindings.sort();
+        assert_eq!(bindings, cpus.map(|cpu| vec![cpu]));
+    }
+}

@@ -1,4 +1,4 @@
-//! 16-bit floats: each step is done in `f32` and rounded back to nearest even.
+//! 16-bit floats: each sum and product is done in `f32` and rounded back to nearest even.
 //!
 //! The canonical NaN of `f32` narrows to that of either format.
 
@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use bytemuck::Zeroable;
 use half::f16;
 
-use super::{Complex, Operation, Product};
+use super::{Complex, Max, Min, Operation, Product};
 use crate::elementwise::{Combine, lanes};
 use crate::isa::Simd;
 
@@ -81,5 +81,40 @@ impl<O: Operation<f32>> Combine for OnBf16<O> {
                 lanes::<u32, N>(out, a, b, Self::both);
             }
         }
+    }
+}
+
+/// The bits of a 16-bit float whose infinity is `INFINITY`. Ordering needs no conversion.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct Bits<const INFINITY: i16>(i16);
+
+pub(crate) type F16Bits = Bits<0x7c00>;
+pub(crate) type Bf16Bits = Bits<0x7f80>;
+
+impl<const INFINITY: i16> Bits<INFINITY> {
+    const NAN: i16 = INFINITY | INFINITY >> 1;
+
+    #[inline(always)]
+    fn choose<O: Operation<i16>>(Bits(a): Self, Bits(b): Self) -> Self {
+        // Flipping a negative number's magnitude orders floats as integers, and undoes itself.
+        let flip = |bits: i16| bits ^ (bits >> 15) & i16::MAX;
+        let unordered = (a & i16::MAX).max(b & i16::MAX) > INFINITY;
+        let chosen = flip(O::apply(flip(a), flip(b)));
+        Bits(if unordered { Self::NAN } else { chosen })
+    }
+}
+
+impl<const INFINITY: i16> Operation<Bits<INFINITY>> for Min {
+    #[inline(always)]
+    fn apply(a: Bits<INFINITY>, b: Bits<INFINITY>) -> Bits<INFINITY> {
+        Bits::choose::<Min>(a, b)
+    }
+}
+
+impl<const INFINITY: i16> Operation<Bits<INFINITY>> for Max {
+    #[inline(always)]
+    fn apply(a: Bits<INFINITY>, b: Bits<INFINITY>) -> Bits<INFINITY> {
+        Bits::choose::<Max>(a, b)
     }
 }

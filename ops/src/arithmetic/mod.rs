@@ -11,12 +11,11 @@ pub(crate) mod wide;
 
 use std::marker::PhantomData;
 
-pub(crate) use self::half::{OnBf16, OnF16};
+pub(crate) use self::half::{Bf16Bits, F16Bits, OnBf16, OnF16};
 pub(crate) use float::Complex;
 pub(crate) use pair::Pair;
 
-use crate::LINE;
-use crate::elementwise::{Combine, lanes};
+use crate::elementwise::{Combine, VECTOR_STEP, lanes};
 use crate::isa::Simd;
 
 /// An operation on elements of type `T`, for which any bits must be valid.
@@ -43,7 +42,7 @@ pub(crate) struct On<O, T>(PhantomData<(O, T)>);
 
 impl<O: Operation<T>, T: Copy> Combine for On<O, T> {
     const BYTES: usize = size_of::<T>();
-    const STEP: usize = if O::VECTORISES { LINE } else { size_of::<T>() };
+    const STEP: usize = if O::VECTORISES { VECTOR_STEP } else { size_of::<T>() };
 
     #[inline(always)]
     unsafe fn block<S: Simd, const N: usize>(out: *mut u8, a: *const u8, b: *const u8) {

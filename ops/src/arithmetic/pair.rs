@@ -27,8 +27,8 @@ where
         // An operand combined with itself is itself, but with a NaN made canonical.
         let wins = |pair: Self| bytes_of(&O::apply(pair.value, pair.value)) == bytes_of(&value);
         let index = match (wins(a), wins(b)) {
-            (true, false) => a.index,
-            (false, true) => b.index,
+            (true, false) => Min::apply(a.index, a.index),
+            (false, true) => Min::apply(b.index, b.index),
             _ => Min::apply(a.index, b.index),
         };
         Pair { value, gap: [MaybeUninit::new(0); GAP], index, tail: [MaybeUninit::new(0); TAIL] }

@@ -1,11 +1,14 @@
 //! Sums and dot products that are rounded only once.
 //!
 //! Terms are added as integers to one long [fixed-point number](fixed). Doing that for each term
-//! is slow, so [`slices`] first reduces a whole block of terms to a few integers.
+//! is slow, so [`slices`] first reduces a whole block of terms to a few integers,
+//! and where it cannot, [`bins`] gather the terms that share an exponent.
 
+mod bins;
 mod fixed;
 mod slices;
 
+use self::bins::Bins;
 use self::fixed::{DIGITS, Fixed, Format};
 use self::slices::BLOCK;
 use crate::isa::{Simd, Variants};
@@ -30,7 +33,7 @@ pub struct ExactSum {
     finite: Fixed,
     /// A NaN counts as an infinity of each sign, which sum to one.
     infinities: Signs,
-    /// Whether any term was -0 (`negative`), and whether any was something else (`positive`).
+    /// `positive` once a term is anything but -0. Until then, `negative` if there are any terms.
     zero: Signs,
     add: Adder,
 }
@@ -95,9 +98,10 @@ impl ExactSum {
     /// The sum as integers. Adding those of up to [`MOST_PARTS`](Self::MOST_PARTS) sums word by
     /// word, with wrapping and in any order, gives words of the sum of all their terms.
     pub fn words(&self) -> [i64; Self::WORDS] {
+        let zero = Signs { negative: self.is_negative_zero(), ..self.zero };
         let mut words = [0; Self::WORDS];
         words[..DIGITS].copy_from_slice(&self.finite.words());
-        words[DIGITS..].copy_from_slice(&[self.infinities.word(), self.zero.word()]);
+        words[DIGITS..].copy_from_slice(&[self.infinities.word(), zero.word()]);
         words
     }
 
@@ -123,14 +127,17 @@ impl ExactSum {
     }
 
     fn round(&self, format: Format) -> u64 {
-        let negative_zero = self.zero.negative && !self.zero.positive;
         match (self.infinities.positive, self.infinities.negative) {
             (true, true) => format.nan(),
             (true, false) => format.infinity(),
             (false, true) => format.infinity() | format.sign(),
-            (false, false) if negative_zero => format.sign(),
+            (false, false) if self.is_negative_zero() => format.sign(),
             (false, false) => self.finite.round(format),
         }
+    }
+
+    fn is_negative_zero(&self) -> bool {
+        self.zero.negative && !self.zero.positive
     }
 
     fn add<'a>(&mut self, batches: impl Iterator<Item = Terms<'a>>) {
@@ -145,10 +152,11 @@ impl ExactSum {
     #[inline(always)]
     pub(crate) fn add_with<S: Simd>(&mut self, terms: Terms<'_>) {
         let (mut high, mut low) = ([0.0; BLOCK], [0.0; BLOCK]);
+        let mut bins = None;
         match terms {
             Terms::F64(values) => {
                 for block in values.chunks(BLOCK) {
-                    self.add_block(block);
+                    self.add_block(block, &mut bins);
                 }
             }
             // An `f64` holds any `f32`, and any product of two, exactly.
@@ -157,7 +165,7 @@ impl ExactSum {
                     for (term, &value) in high.iter_mut().zip(block) {
                         *term = value.into();
                     }
-                    self.add_block(&high[..block.len()]);
+                    self.add_block(&high[..block.len()], &mut bins);
                 }
             }
             Terms::F32Products(x, y) => {
@@ -165,16 +173,16 @@ impl ExactSum {
                     for ((term, &x), &y) in high.iter_mut().zip(x).zip(y) {
                         *term = f64::from(x) * f64::from(y);
                     }
-                    self.add_block(&high[..x.len()]);
+                    self.add_block(&high[..x.len()], &mut bins);
                 }
             }
             Terms::F64Products(x, y) => {
                 for (x, y) in x.chunks(BLOCK).zip(y.chunks(BLOCK)) {
                     if S::FUSES && split_products(x, y, &mut high, &mut low) {
-                        self.add_block(&high[..x.len()]);
+                        self.add_block(&high[..x.len()], &mut bins);
                         // Rounding errors are not terms, and have no say in the sign of a zero.
                         let zero = self.zero;
-                        self.add_block(&low[..x.len()]);
+                        self.add_block(&low[..x.len()], &mut bins);
                         self.zero = zero;
                     } else {
                         self.add_each_product(x, y);
@@ -182,28 +190,46 @@ impl ExactSum {
                 }
             }
         }
+        if let Some(bins) = bins {
+            bins.finish(&mut self.finite);
+        }
     }
 
     #[inline(always)]
-    fn add_block(&mut self, terms: &[f64]) {
+    fn add_block(&mut self, terms: &[f64], bins: &mut Option<Bins>) {
         if !self.zero.positive {
             self.zero.negative = true;
-            self.zero.positive = !terms.iter().copied().all(is_negative_zero);
+            self.zero.positive = terms.iter().any(|term| term.to_bits() != (-0.0_f64).to_bits());
         }
-        if !slices::add(&mut self.finite, terms) {
-            self.add_each(terms);
+        if slices::add(&mut self.finite, terms) {
+            return;
+        }
+        if terms.len() == BLOCK {
+            self.add_by_exponent(terms, bins.get_or_insert_with(Bins::new));
+        } else {
+            // So few would not repay setting up the bins.
+            terms.iter().for_each(|&term| self.add_one(term));
         }
     }
 
     #[inline(never)]
-    fn add_each(&mut self, terms: &[f64]) {
+    fn add_by_exponent(&mut self, terms: &[f64], bins: &mut Bins) {
         for &term in terms {
-            if term.is_finite() {
-                let (significand, exponent) = decompose(term);
-                self.finite.add(significand, exponent);
+            if term.is_normal() {
+                bins.add(term, &mut self.finite);
             } else {
-                self.add_infinity(term);
+                self.add_one(term);
             }
+        }
+    }
+
+    #[inline(never)]
+    fn add_one(&mut self, term: f64) {
+        if term.is_finite() {
+            let (significand, exponent) = decompose(term);
+            self.finite.add(significand, exponent);
+        } else {
+            self.add_infinity(term);
         }
     }
 
@@ -296,8 +322,4 @@ fn decompose(value: f64) -> (i64, i32) {
     let magnitude = bits & ((1 << 52) - 1) | i64::from(biased != 0) << 52;
     let sign = bits >> 63;
     ((magnitude ^ sign) - sign, biased.max(1) - 1075)
-}
-
-fn is_negative_zero(value: f64) -> bool {
-    value == 0.0 && value.is_sign_negative()
 }

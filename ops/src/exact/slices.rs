@@ -17,14 +17,14 @@ const SLICE_BITS: i32 = 52;
 const LEAST_UNIT: i32 = -1074;
 /// Above this, a term plus its splitter could overflow.
 const GREATEST_UNIT: i32 = 1022 - SLICE_BITS;
-/// Beyond this many passes, adding term by term is faster.
-const MOST_SLICES: i32 = 8;
+/// Beyond this many passes, [bins](super::bins) are faster.
+const MOST_SLICES: i32 = 4;
 
 /// Adds at most [`BLOCK`] terms to `sum`. Declines, adding nothing, if one is not finite or nearly
 /// overflows, or if they differ too much in size.
 #[inline(always)]
 pub(super) fn add(sum: &mut Fixed, terms: &[f64]) -> bool {
-    let Some((least, greatest)) = exponents(terms) else { return true };
+    let (least, greatest) = exponents(terms);
     // Terms are below 2^(greatest + 1), and so below 2^51 units.
     let mut unit = (greatest + 2 - SLICE_BITS).max(LEAST_UNIT);
     let last_bit = least - 52;
@@ -54,19 +54,19 @@ pub(super) fn add(sum: &mut Fixed, terms: &[f64]) -> bool {
     }
 }
 
-/// Bounds on the exponents of the terms that are not zero, if there are any.
+/// An estimate of the least exponent, zeros aside, and the greatest exponent.
 #[inline(always)]
-fn exponents(terms: &[f64]) -> Option<(i32, i32)> {
+fn exponents(terms: &[f64]) -> (i32, i32) {
     // Only 32-bit lanes have a minimum and maximum in every instruction set.
     let (mut least, mut greatest) = (u32::MAX, 0);
-    for term in terms {
-        let magnitude = term.abs().to_bits();
-        greatest = greatest.max((magnitude >> 32) as u32);
+    for [_, upper] in bytemuck::cast_slice::<f64, [u32; 2]>(terms) {
+        let unsigned = upper << 1;
+        greatest = unsigned.max(greatest);
         // Zero wraps round, out of the way.
-        least = least.min((magnitude.wrapping_sub(1) >> 32) as u32);
+        least = unsigned.wrapping_sub(1).min(least);
     }
-    let exponent = |upper_half: u32| (upper_half >> 20) as i32 - 1023;
-    (least != u32::MAX).then(|| (exponent(least), exponent(greatest)))
+    let exponent = |unsigned: u32| (unsigned >> 21) as i32 - 1023;
+    (exponent(least), exponent(greatest))
 }
 
 /// One pass over a block.
