@@ -13,6 +13,10 @@ use crate::{Caches, Core, Error};
 const ASSUMED: Caches =
     Caches { line: 64, l1: 32 << 10, l2: 512 << 10, last_level: 2 << 20, last_level_sharers: 1 };
 
+/// `x86` visits every CPU in turn, queueing behind ranks that spin there, to learn what the kernel
+/// has already said. The others would start GPU runtimes and open displays in a search for NICs.
+const UNWANTED: [&str; 7] = ["x86", "cuda", "gl", "levelzero", "nvml", "opencl", "rsmi"];
+
 /// The whole host, including the parts that this process's cpuset forbids.
 pub(crate) struct Tree(Topology);
 
@@ -27,10 +31,11 @@ impl Tree {
     }
 
     fn build(mut builder: TopologyBuilder) -> Result<Tree, Error> {
-        if cfg!(target_arch = "x86_64") {
-            // This component visits every CPU in turn, queueing behind ranks that spin there, to
-            // learn what the kernel has already said.
-            builder = builder.without_component("x86").map_err(refused)?;
+        for component in UNWANTED {
+            // Naming one that is not installed is an error, which costs the builder.
+            if Topology::builder().without_component(component).is_ok() {
+                builder = builder.without_component(component).map_err(refused)?;
+            }
         }
         let builder = builder.with_flags(BuildFlags::INCLUDE_DISALLOWED).map_err(refused)?;
         builder.build().map(Tree).map_err(refused)
