@@ -14,34 +14,42 @@ impl Datatype {
         }
     }
 
-    /// Converts the packed stream of whole items to `external32`. An integer too wide for the
-    /// format loses its top.
+    /// Writes `count` items in `external32`. An integer too wide for the format loses its top.
+    ///
+    /// # Safety
+    /// The data of the items at `base` must be readable, as for [`pack`](Self::pack).
     ///
     /// # Panics
     /// If `external` is too short for them.
-    pub fn to_external(&self, mut packed: &[u8], mut external: &mut [u8]) {
-        self.for_each_scalar(packed.len().checked_div(self.size()).unwrap_or(0), &mut |scalar| {
-            let from =
-                packed.split_off(..scalar.element.bytes()).expect("whole items were counted");
+    pub unsafe fn pack_external(&self, base: *const u8, count: usize, mut external: &mut [u8]) {
+        let mut offset = 0;
+        self.for_each_scalar(count, &mut |scalar| {
+            let mut native = [0; 16];
+            // SAFETY: the scalar is part of those items, and fits `native`.
+            unsafe { self.pack(base, offset, native.as_mut_ptr(), scalar.element.bytes()) };
+            offset += scalar.element.bytes();
             scalar.encode(
-                from,
+                native,
                 external.split_off_mut(..scalar.external_bytes).expect("room for every item"),
             );
         });
     }
 
-    /// Fills a packed stream of whole items from `external32`.
+    /// Reads `count` items from `external32`.
+    ///
+    /// # Safety
+    /// The data of the items at `base` must be writable, as for [`unpack`](Self::unpack).
     ///
     /// # Panics
     /// If `external` holds too few of them.
-    pub fn from_external(&self, mut external: &[u8], mut packed: &mut [u8]) {
-        self.for_each_scalar(packed.len().checked_div(self.size()).unwrap_or(0), &mut |scalar| {
-            let to =
-                packed.split_off_mut(..scalar.element.bytes()).expect("whole items were counted");
-            scalar.decode(
-                external.split_off(..scalar.external_bytes).expect("data for every item"),
-                to,
-            );
+    pub unsafe fn unpack_external(&self, base: *mut u8, count: usize, mut external: &[u8]) {
+        let mut offset = 0;
+        self.for_each_scalar(count, &mut |scalar| {
+            let native = scalar
+                .decode(external.split_off(..scalar.external_bytes).expect("data for every item"));
+            // SAFETY: the scalar is part of those items, and fits `native`.
+            unsafe { self.unpack(base, offset, native.as_ptr(), scalar.element.bytes()) };
+            offset += scalar.element.bytes();
         });
     }
 
@@ -83,20 +91,18 @@ struct Scalar {
 }
 
 impl Scalar {
-    fn encode(self, native: &[u8], external: &mut [u8]) {
-        let mut bytes = [0; 16];
-        bytes[..native.len()].copy_from_slice(native);
-        let bits = u128::from_le_bytes(bytes);
+    fn encode(self, native: [u8; 16], external: &mut [u8]) {
+        let bits = u128::from_le_bytes(native);
         let bits = if self.is_x87() { x87_to_binary128(bits) } else { bits };
         external.copy_from_slice(&bits.to_be_bytes()[16 - self.external_bytes..]);
     }
 
-    fn decode(self, external: &[u8], native: &mut [u8]) {
+    fn decode(self, external: &[u8]) -> [u8; 16] {
         let mut bytes = [if self.signed && external[0] >= 0x80 { 0xff } else { 0 }; 16];
         bytes[16 - external.len()..].copy_from_slice(external);
         let bits = u128::from_be_bytes(bytes);
         let bits = if self.is_x87() { binary128_to_x87(bits) } else { bits };
-        native.copy_from_slice(&bits.to_le_bytes()[..self.element.bytes()]);
+        bits.to_le_bytes()
     }
 
     fn is_x87(self) -> bool {
@@ -134,10 +140,14 @@ mod tests {
     use super::*;
 
     fn round_trip(datatype: &Datatype, packed: &[u8]) -> Vec<u8> {
-        let mut external = vec![0; datatype.external_size() * packed.len() / datatype.size()];
-        datatype.to_external(packed, &mut external);
+        let count = packed.len() / datatype.size();
+        let mut external = vec![0; count * datatype.external_size()];
         let mut back = vec![0xaa; packed.len()];
-        datatype.from_external(&external, &mut back);
+        // SAFETY: the types of these tests have no gaps, so both buffers hold `count` items.
+        unsafe {
+            datatype.pack_external(packed.as_ptr(), count, &mut external);
+            datatype.unpack_external(back.as_mut_ptr(), count, &external);
+        }
         assert_eq!(back, packed);
         external
     }

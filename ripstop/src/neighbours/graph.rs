@@ -23,8 +23,8 @@ pub struct DistGraph {
 /// An edge of a distributed graph, seen from one end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Edge {
-    /// The rank at the other end.
-    pub rank: usize,
+    /// The rank at the other end; `None` keeps a block's place in a collective but moves nothing.
+    pub rank: Option<usize>,
     /// A hint of how much traffic it carries.
     pub weight: usize,
 }

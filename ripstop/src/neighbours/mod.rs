@@ -50,19 +50,24 @@ impl Topology {
         match self {
             Topology::Cartesian(grid) => grid.neighbours(rank),
             Topology::Graph(graph) => graph.neighbours(rank).iter().copied().map(Some).collect(),
-            Topology::DistGraph(graph) => {
-                graph.sources.iter().map(|edge| Some(edge.rank)).collect()
-            }
+            Topology::DistGraph(graph) => graph.sources.iter().map(|edge| edge.rank).collect(),
         }
     }
 
     /// The ranks that `rank` sends to, one for each block of its send buffer.
     pub fn destinations(&self, rank: usize) -> Vec<Option<usize>> {
         match self {
-            Topology::DistGraph(graph) => {
-                graph.destinations.iter().map(|edge| Some(edge.rank)).collect()
-            }
+            Topology::DistGraph(graph) => graph.destinations.iter().map(|edge| edge.rank).collect(),
             _ => self.sources(rank),
+        }
+    }
+
+    /// How many sources and destinations `rank` has.
+    pub fn degrees(&self, rank: usize) -> (usize, usize) {
+        match self {
+            Topology::Cartesian(grid) => (2 * grid.axes().len(), 2 * grid.axes().len()),
+            Topology::Graph(graph) => (graph.neighbours(rank).len(), graph.neighbours(rank).len()),
+            Topology::DistGraph(graph) => (graph.sources.len(), graph.destinations.len()),
         }
     }
 
@@ -75,7 +80,7 @@ impl Topology {
     pub fn send_order(&self, rank: usize) -> Vec<usize> {
         match self {
             Topology::Cartesian(grid) => (0..2 * grid.axes().len()).map(|turn| turn ^ 1).collect(),
-            _ => (0..self.destinations(rank).len()).collect(),
+            _ => (0..self.degrees(rank).1).collect(),
         }
     }
 }
