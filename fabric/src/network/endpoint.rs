@@ -1,4 +1,4 @@
-//! A reliable, unconnected endpoint with its own address table and completion queue.
+//! A reliable, unconnected endpoint with its own domain, address table and completion queue.
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_char, c_int, c_void};
@@ -6,8 +6,12 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::rc::Rc;
 
+use bytemuck::{Pod, Zeroable};
+use serde::{Deserialize, Serialize};
+
 use super::domain::{Domain, ERROR_TEXT_BYTES, Object, call, failure};
 use super::library::text;
+use super::offer::Offer;
 use super::sys::*;
 use crate::Error;
 
@@ -18,6 +22,8 @@ const BATCH: usize = 32;
 /// More than any provider's addresses need.
 const NAME_BYTES: usize = 256;
 const ANY_SOURCE: fi_addr_t = !0;
+/// Without FI_MR_LOCAL, local buffers need none.
+const NO_DESCRIPTOR: *mut c_void = ptr::null_mut();
 
 /// An endpoint whose operations each carry a label `L`, which comes back with their completion.
 ///
@@ -25,6 +31,8 @@ const ANY_SOURCE: fi_addr_t = !0;
 pub(super) struct Endpoint<L> {
     // Fields close in this order.
     endpoint: Object<fid_ep>,
+    /// The region that each context stands for, if it is exposed.
+    regions: Box<[Option<Object<fid_mr>>]>,
     table: Object<fid_av>,
     queue: Object<fid_cq>,
     /// Scratch space that belongs to the provider while an operation is posted.
@@ -33,10 +41,14 @@ pub(super) struct Endpoint<L> {
     labels: Box<[Option<(Direction, L)>]>,
     /// Free contexts, which are as many as the provider's queues have room for.
     free: [Vec<usize>; 2],
-    domain: Rc<Domain>,
+    /// Counts the signals that each context has had, so that an old one is not taken for the latest.
+    generations: Box<[u16]>,
+    /// Not shared: the tcp provider leaves half-made connections in the domain of a closed endpoint,
+    /// and crashes on them later.
+    domain: Domain,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(super) enum Direction {
     Send,
     Receive,
@@ -46,9 +58,16 @@ pub(super) enum Direction {
 #[derive(Clone, Copy)]
 pub(super) struct Address(fi_addr_t);
 
-/// An operation that is posted.
-#[derive(Clone, Copy)]
-pub(super) struct Operation(usize);
+/// Where a peer may write, and the signal with which it says that it has.
+#[derive(Clone, Copy, Debug, Pod, Zeroable, Serialize, Deserialize)]
+#[repr(C)]
+pub(super) struct Target {
+    key: u64,
+    address: u64,
+    pub len: u32,
+    /// A context's index and generation.
+    signal: [u16; 2],
+}
 
 /// Why nothing was posted.
 pub(super) enum Refusal {
@@ -57,19 +76,19 @@ pub(super) enum Refusal {
     Failed(Error),
 }
 
-/// An operation's label, and the bytes that it received or why it failed.
+/// An operation's label, and why it failed or, for a message, the bytes received.
 pub(super) type Completion<L> = (L, Result<usize, Error>);
 
 impl<L: Copy> Endpoint<L> {
-    pub fn open(domain: &Rc<Domain>, peers: usize) -> Result<Self, Error> {
-        let offer = domain.offer();
+    pub fn open(offer: &Rc<Offer>, peers: usize) -> Result<Self, Error> {
+        let domain = Domain::open(Rc::clone(offer))?;
         let sends = offer.limits.sends.min(DEEPEST_QUEUE);
         let total = sends + offer.limits.receives.min(DEEPEST_QUEUE);
         let mut table = fi_av_attr { type_: FI_AV_TABLE, count: peers, ..Default::default() };
         let mut queue = fi_cq_attr {
             // Injected sends hold no context, yet may leave an error here.
             size: total + sends,
-            format: FI_CQ_FORMAT_MSG,
+            format: FI_CQ_FORMAT_DATA,
             wait_obj: FI_WAIT_NONE,
             ..Default::default()
         };
@@ -101,8 +120,10 @@ impl<L: Copy> Endpoint<L> {
             queue,
             contexts: (0..total).map(|_| UnsafeCell::default()).collect(),
             labels: vec![None; total].into(),
+            regions: (0..total).map(|_| None).collect(),
+            generations: vec![0; total].into(),
             free: [(0..sends).rev().collect(), (sends..total).rev().collect()],
-            domain: Rc::clone(domain),
+            domain,
         })
     }
 
@@ -135,6 +156,11 @@ impl<L: Copy> Endpoint<L> {
         }
     }
 
+    /// Fails if the provider has reported an error in itself.
+    pub fn check_health(&self) -> Result<(), Error> {
+        self.domain.check_events()
+    }
+
     /// How many more operations may be posted.
     pub fn room(&self, direction: Direction) -> usize {
         self.free[direction as usize].len()
@@ -149,24 +175,19 @@ impl<L: Copy> Endpoint<L> {
         self.verdict(code)
     }
 
-    /// Sends a message that matches a receive with the same `tag`.
+    /// Sends a message.
     ///
     /// # Safety
     /// `bytes` must stay readable and unchanged until the completion, or until `self` is dropped.
     pub unsafe fn send(
         &mut self,
         to: Address,
-        tag: Option<u64>,
         bytes: *const [u8],
         label: L,
-    ) -> Result<Operation, Refusal> {
-        let (start, len, none) = (bytes.cast(), bytes.len(), ptr::null_mut());
-        // SAFETY: the caller's promise. Without FI_MR_LOCAL a buffer needs no descriptor.
+    ) -> Result<(), Refusal> {
+        // SAFETY: the caller's promise.
         self.post(Direction::Send, label, |endpoint, context| unsafe {
-            match tag {
-                None => call!(endpoint, msg.send(start, len, none, to.0, context)),
-                Some(tag) => call!(endpoint, tagged.send(start, len, none, to.0, tag, context)),
-            }
+            call!(endpoint, msg.send(bytes.cast(), bytes.len(), NO_DESCRIPTOR, to.0, context))
         })
     }
 
@@ -174,33 +195,96 @@ impl<L: Copy> Endpoint<L> {
     ///
     /// # Safety
     /// `bytes` must stay writable and unused until the completion, or until `self` is dropped.
-    pub unsafe fn receive(
-        &mut self,
-        tag: Option<u64>,
-        bytes: *mut [u8],
-        label: L,
-    ) -> Result<Operation, Refusal> {
-        let (start, len, none) = (bytes.cast(), bytes.len(), ptr::null_mut());
-        // SAFETY: the caller's promise. Without FI_MR_LOCAL a buffer needs no descriptor.
+    pub unsafe fn receive(&mut self, bytes: *mut [u8], label: L) -> Result<(), Refusal> {
+        // SAFETY: the caller's promise.
         self.post(Direction::Receive, label, |endpoint, context| unsafe {
-            match tag {
-                None => call!(endpoint, msg.recv(start, len, none, ANY_SOURCE, context)),
-                Some(tag) => {
-                    call!(endpoint, tagged.recv(start, len, none, ANY_SOURCE, tag, 0, context))
-                }
-            }
+            call!(endpoint, msg.recv(bytes.cast(), bytes.len(), NO_DESCRIPTOR, ANY_SOURCE, context))
         })
     }
 
-    /// Asks for a receive to end early. If it does, its completion says so.
-    pub fn cancel(&mut self, receive: Operation) {
-        // SAFETY: the provider only compares the context with those of its posted receives.
-        unsafe { call!(self.endpoint, ops.cancel(self.contexts[receive.0].get().cast())) };
+    /// Lets a peer write `bytes`. This counts as a receive, which the peer's signal completes.
+    /// `key` is used if the provider has none of its own, and must differ from all others in use.
+    ///
+    /// # Safety
+    /// As for [`receive`](Self::receive).
+    pub unsafe fn expose(
+        &mut self,
+        bytes: *mut [u8],
+        key: u64,
+        label: L,
+    ) -> Result<Target, Refusal> {
+        let &index = self.free[Direction::Receive as usize].last().ok_or(Refusal::Busy)?;
+        let offer = self.domain.offer();
+        let (start, len, key) = (bytes.cast::<c_void>(), bytes.len(), key & offer.limits.key_mask);
+        // SAFETY: the memory stays mapped until the region closes, by the caller's promise.
+        let region = unsafe {
+            Object::open(offer, "registering a buffer", |out| {
+                let none = ptr::null_mut();
+                call!(self.domain, mr.reg(start, len, FI_REMOTE_WRITE, 0, key, 0, out, none))
+            })
+        }
+        .map_err(Refusal::Failed)?;
+        let target = Target {
+            // SAFETY: the region is open.
+            key: unsafe { (*region.raw()).key },
+            address: if offer.limits.virtual_addresses { start.addr() as u64 } else { 0 },
+            len: len.try_into().expect("chunks are under 4 GiB"),
+            signal: [index as u16, 0],
+        };
+        self.free[Direction::Receive as usize].pop();
+        self.regions[index] = Some(region);
+        Ok(self.renew(target, label))
+    }
+
+    /// Gives a target that is still exposed a new label and signal. The old signal is ignored.
+    pub fn renew(&mut self, target: Target, label: L) -> Target {
+        let [index, _] = target.signal;
+        self.labels[usize::from(index)] = Some((Direction::Receive, label));
+        let generation = &mut self.generations[usize::from(index)];
+        *generation = generation.wrapping_add(1);
+        Target { signal: [index, *generation], ..target }
+    }
+
+    /// Writes to the start of a peer's target, without signalling.
+    ///
+    /// # Safety
+    /// As for [`send`](Self::send).
+    pub unsafe fn write(
+        &mut self,
+        to: Address,
+        bytes: *const [u8],
+        target: Target,
+        label: L,
+    ) -> Result<(), Refusal> {
+        let (start, len, Target { address, key, .. }) = (bytes.cast(), bytes.len(), target);
+        // SAFETY: the caller's promise.
+        self.post(Direction::Send, label, |endpoint, context| unsafe {
+            call!(endpoint, rma.write(start, len, NO_DESCRIPTOR, to.0, address, key, context))
+        })
+    }
+
+    /// Writes to the start of a peer's target, which gets its signal when these bytes are in.
+    ///
+    /// # Safety
+    /// As for [`send`](Self::send).
+    pub unsafe fn write_and_signal(
+        &mut self,
+        to: Address,
+        bytes: *const [u8],
+        target: Target,
+        label: L,
+    ) -> Result<(), Refusal> {
+        let (start, len, Target { address, key, .. }) = (bytes.cast(), bytes.len(), target);
+        let (data, none) = (bytemuck::cast::<_, u32>(target.signal).into(), NO_DESCRIPTOR);
+        // SAFETY: the caller's promise.
+        self.post(Direction::Send, label, |endpoint, context| unsafe {
+            call!(endpoint, rma.writedata(start, len, none, data, to.0, address, key, context))
+        })
     }
 
     /// Drives the provider, and appends the operations that have ended, in no particular order.
     pub fn poll(&mut self, ended: &mut Vec<Completion<L>>) -> Result<(), Error> {
-        let mut entries = [MaybeUninit::<fi_cq_msg_entry>::uninit(); BATCH];
+        let mut entries = [MaybeUninit::<fi_cq_data_entry>::uninit(); BATCH];
         // SAFETY: the queue has this format, and the buffer comes with its length.
         let read = unsafe { call!(self.queue, ops.read(entries.as_mut_ptr().cast(), BATCH)) };
         if read < 0 {
@@ -213,7 +297,12 @@ impl<L: Copy> Endpoint<L> {
         for entry in &entries[..read as usize] {
             // SAFETY: the provider filled in as many as it said.
             let entry = unsafe { entry.assume_init_ref() };
-            ended.extend(self.release(entry.op_context).map(|(_, label)| (label, Ok(entry.len))));
+            let index = match entry.flags & FI_REMOTE_WRITE {
+                0 => self.holder_of(entry.op_context),
+                _ => self.signalled(entry.data),
+            };
+            let operation = index.and_then(|index| self.release(index));
+            ended.extend(operation.map(|(_, label)| (label, Ok(entry.len))));
         }
         Ok(())
     }
@@ -238,12 +327,12 @@ impl<L: Copy> Endpoint<L> {
                 code => text(call!(self.queue, ops.strerror(code, entry.err_data, to, room))),
             }
         };
-        let operation = self.release(entry.op_context);
+        let operation = self.holder_of(entry.op_context).and_then(|index| self.release(index));
         let error = |what| failure(self.domain.offer(), what, entry.err, &detail);
         match operation {
             Some((Direction::Send, label)) => ended.push((label, Err(error("a send")))),
             Some((Direction::Receive, label)) => ended.push((label, Err(error("a receive")))),
-            // rxm reports a buffer that it could not lock this way, and drops its operation.
+            // rxm reports this way that it could not lock buffers of its own.
             None if entry.err.abs() == FI_ENOMEM => return Err(error("a transfer")),
             // An injected send names no peer. The launcher tells of dead ones.
             None => {}
@@ -256,19 +345,30 @@ impl<L: Copy> Endpoint<L> {
         direction: Direction,
         label: L,
         post: impl FnOnce(&Object<fid_ep>, *mut c_void) -> isize,
-    ) -> Result<Operation, Refusal> {
+    ) -> Result<(), Refusal> {
         let &index = self.free[direction as usize].last().ok_or(Refusal::Busy)?;
         self.verdict(post(&self.endpoint, self.contexts[index].get().cast()))?;
         self.free[direction as usize].pop();
         self.labels[index] = Some((direction, label));
-        Ok(Operation(index))
+        Ok(())
     }
 
-    /// Frees `context`, unless it is null or the provider's own.
-    fn release(&mut self, context: *mut c_void) -> Option<(Direction, L)> {
-        let offset = context.addr().checked_sub(self.contexts.as_ptr().addr())?;
-        let index = offset / size_of::<fi_context2>();
+    /// The index of `context`, which may be null or the provider's own.
+    fn holder_of(&self, context: *mut c_void) -> Option<usize> {
+        Some(context.addr().checked_sub(self.contexts.as_ptr().addr())? / size_of::<fi_context2>())
+    }
+
+    /// The index of the exposed region whose latest signal is `data`.
+    fn signalled(&self, data: u64) -> Option<usize> {
+        let [index, generation]: [u16; 2] = bytemuck::cast(data as u32);
+        let index = usize::from(index);
+        self.regions.get(index)?.as_ref()?;
+        (self.generations[index] == generation).then_some(index)
+    }
+
+    fn release(&mut self, index: usize) -> Option<(Direction, L)> {
         let (direction, label) = self.labels.get_mut(index)?.take()?;
+        self.regions[index] = None;
         self.free[direction as usize].push(index);
         Some((direction, label))
     }

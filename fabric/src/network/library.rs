@@ -130,25 +130,23 @@ unsafe fn symbol<F>(handle: *mut c_void, name: &CStr, version: &CStr) -> Result<
 /// Gives values to those of libfabric's variables that the user left unset. It has no other way to
 /// take them, and reads most of them only once.
 fn set_defaults(ranks: usize) {
-    /// Past this many, a pool of receive buffers for each connection would pin too much memory.
-    const MANY_RANKS: usize = 64;
-    /// rxm asks for 256 completion entries for each peer, and InfiniBand devices stop at 2^22.
-    const LARGEST_UNIVERSE: usize = 8192;
+    /// rxm asks for 128 completion entries for each peer, and InfiniBand devices stop at 2^22.
+    const LARGEST_UNIVERSE: usize = 16384;
 
     let universe = ranks.clamp(16, LARGEST_UNIVERSE).to_string();
-    let mut defaults = vec![
+    let receives = (ranks * 8).clamp(128, 1024).to_string();
+    let defaults = [
         ("FI_UNIVERSE_SIZE", universe.as_str()),
+        // One pool of receive buffers for all connections. A pool for each would pin 2 MiB for every
+        // peer, and rxm crashes if it closes a connection that has just filled one of its own.
+        ("FI_OFI_RXM_USE_SRX", "1"),
+        ("FI_OFI_RXM_MSG_RX_SIZE", receives.as_str()),
         // Microseconds between looks at new connections; the default adds 10 ms to each step.
         ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"),
         // Without these, `fork` aborts on efa and corrupts pinned pages on older kernels.
         ("FI_EFA_FORK_SAFE", "1"),
         ("RDMAV_FORK_SAFE", "1"),
     ];
-    if ranks > MANY_RANKS {
-        defaults.extend([("FI_OFI_RXM_USE_SRX", "1"), ("FI_OFI_RXM_MSG_RX_SIZE", "1024")]);
-    } else {
-        defaults.push(("FI_OFI_RXM_MSG_RX_SIZE", "128"));
-    }
     for (name, value) in defaults {
         if std::env::var_os(name).is_none() {
             // SAFETY: Rust code reads the environment under the lock that this takes. C code on

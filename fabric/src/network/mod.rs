@@ -22,14 +22,11 @@ mod sys;
 #[cfg(test)]
 mod tests;
 
-use std::rc::Rc;
-
 use ripstop_topology::Host;
 
 use crate::{Config, Error, Roster};
 use bulk::Bulk;
 pub(crate) use bulk::Ticket;
-use domain::Domain;
 use packets::{Arrival, Packets};
 pub use providers::{Providers, providers};
 
@@ -40,12 +37,12 @@ const POLLS_PER_SWEEP: u32 = 256;
 pub(crate) struct Network {
     packets: Packets,
     bulk: Bulk,
-    domain: Rc<Domain>,
+    provider: String,
     warnings: Vec<String>,
     polls: u32,
 }
 
-// SAFETY: every libfabric object, and every clone of `domain`, is owned by this one value, and
+// SAFETY: every libfabric object, and every clone of an `Rc`, is owned by this one value, and
 // FI_THREAD_DOMAIN lets any one thread at a time use them.
 unsafe impl Send for Network {}
 
@@ -70,14 +67,12 @@ impl Network {
         key: [u8; 16],
         one_kernel_namespace: bool,
     ) -> Result<Self, Error> {
-        let setup::Agreement { domain, packets, bulk, warnings } =
-            setup::agree(roster, host, config, key, one_kernel_namespace)?;
-        Ok(Self { packets, bulk, domain, warnings, polls: 0 })
+        setup::agree(roster, host, config, key, one_kernel_namespace)
     }
 
     /// The provider's full name, such as `verbs;ofi_rxm`.
     pub(crate) fn provider(&self) -> &str {
-        &self.domain.offer().provider
+        &self.provider
     }
 
     /// What the user should hear once for the job.
@@ -129,7 +124,8 @@ impl Network {
         self.polls = self.polls.wrapping_add(1);
         let sweep = self.polls.is_multiple_of(POLLS_PER_SWEEP);
         if sweep {
-            self.domain.check_events()?;
+            self.packets.check_health()?;
+            self.bulk.check_health()?;
         }
         // An idle endpoint may still owe a peer the last word of the provider's own protocol.
         if sweep || self.bulk.is_active() {

@@ -26,7 +26,13 @@ pub(super) struct Limits {
     pub eager_bytes: usize,
     pub sends: usize,
     pub receives: usize,
-    pub tag_mask: u64,
+    /// The bits that a region's key may have.
+    pub key_mask: u64,
+    /// Whether a peer names a place in a region by its address, rather than by its offset.
+    pub virtual_addresses: bool,
+    /// Whether a write's signal must follow as a write of its own. rxm over sockets crashes if a
+    /// connection ends in the middle of a write that has one, and does keep writes in order.
+    pub signals_apart: bool,
     /// Whether a device reads and writes the process's memory, which must then be locked.
     pub pins_memory: bool,
 }
@@ -81,7 +87,8 @@ impl Offer {
                 FI_PROTO_XNET => usize::MAX,
                 _ => 16 << 10,
             };
-            let unusable_tag_bits = endpoint.mem_tag_format.leading_zeros() % u64::BITS;
+            let pins_memory = domain.mr_mode & FI_MR_ALLOCATED != 0;
+            let key_bits = 8 * domain.mr_key_size.clamp(1, 8) as u32;
             Self {
                 provider: text((*raw.fabric_attr).prov_name),
                 interface: Interface {
@@ -96,9 +103,11 @@ impl Offer {
                     eager_bytes: eager_bytes.min(endpoint.max_msg_size),
                     sends: (*raw.tx_attr).size,
                     receives: (*raw.rx_attr).size,
-                    tag_mask: u64::MAX >> unusable_tag_bits.max(1),
-                    // Providers describe a NIC only if they drive it themselves.
-                    pins_memory: device.is_some() || domain.mr_mode & FI_MR_ALLOCATED != 0,
+                    // All ones means "no key".
+                    key_mask: u64::MAX >> (u64::BITS - key_bits + 1),
+                    virtual_addresses: domain.mr_mode & FI_MR_VIRT_ADDR != 0,
+                    signals_apart: endpoint.protocol == FI_PROTO_RXM && !pins_memory,
+                    pins_memory,
                 },
                 info,
             }
@@ -159,10 +168,11 @@ impl Info {
         let code = unsafe {
             let mut hints = Self::copy(library, ptr::null());
             let raw = hints.raw.as_mut();
-            // Asking for tags also rules out efa-direct, which has neither them nor large messages.
-            raw.caps = FI_MSG | FI_TAGGED | FI_SEND | FI_RECV | wanted.extra_capabilities;
+            raw.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
+            raw.caps |= wanted.extra_capabilities;
             raw.mode = FI_CONTEXT | FI_CONTEXT2;
             (*raw.ep_attr).type_ = FI_EP_RDM;
+            // Asking for order also rules out efa-direct, whose messages are a single datagram.
             (*raw.tx_attr).msg_order = FI_ORDER_SAS;
             (*raw.rx_attr).msg_order = FI_ORDER_SAS;
             let domain = &mut *raw.domain_attr;
@@ -170,7 +180,8 @@ impl Info {
             domain.data_progress = FI_PROGRESS_MANUAL;
             domain.resource_mgmt = FI_RM_ENABLED;
             domain.av_type = FI_AV_TABLE;
-            // Without FI_MR_LOCAL the provider registers buffers itself, through a cache that it
+            domain.cq_data_size = size_of::<u32>();
+            // Without FI_MR_LOCAL the provider registers local buffers itself, through a cache that it
             // keeps true by watching for memory being unmapped.
             domain.mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
             if let Some(name) = wanted.name {

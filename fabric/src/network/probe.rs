@@ -53,10 +53,10 @@ pub(super) fn greet(
         unposted.retain(|&label| unsafe {
             let posted = match label {
                 Label::Receive { buffer } => {
-                    endpoint.receive(None, ptr::from_mut(&mut inbox[buffer][..]), label)
+                    endpoint.receive(ptr::from_mut(&mut inbox[buffer][..]), label)
                 }
                 Label::Send { peer, .. } => {
-                    endpoint.send(addresses[peer], None, ptr::from_ref(&mine[..]), label)
+                    endpoint.send(addresses[peer], ptr::from_ref(&mine[..]), label)
                 }
             };
             matches!(posted, Err(Refusal::Busy))

@@ -12,25 +12,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::bulk::{self, Bulk};
-use super::domain::Domain;
 use super::endpoint::{Address, Endpoint};
 use super::library::Library;
 use super::offer::Offer;
 use super::packets::{self, Packets};
 use super::routes::{self, Interface, Reach, Site};
-use super::{probe, providers};
+use super::{Network, probe, providers};
 use crate::{Config, Error, Roster};
 
 /// How long each way through is given: briefly at first, in case a later one is the right one.
 const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
-
-/// A network that all ranks have opened.
-pub(super) struct Agreement {
-    pub domain: Rc<Domain>,
-    pub packets: Packets,
-    pub bulk: Bulk,
-    pub warnings: Vec<String>,
-}
 
 /// What a rank has to choose from.
 #[derive(Serialize, Deserialize)]
@@ -57,7 +48,7 @@ struct Listing {
 struct Port {
     packets: Endpoint<packets::Label>,
     bulk: Endpoint<bulk::Label>,
-    domain: Rc<Domain>,
+    offer: Rc<Offer>,
 }
 
 /// What every attempt starts from.
@@ -76,7 +67,7 @@ pub(super) fn agree(
     config: &Config,
     key: [u8; 16],
     one_kernel_namespace: bool,
-) -> Result<Agreement, Error> {
+) -> Result<Network, Error> {
     let meeting = Meeting::call(roster, config, key)?;
     let reach = match (meeting.offers[0].limits.pins_memory, one_kernel_namespace) {
         (true, _) => Reach::Devices,
@@ -98,7 +89,7 @@ pub(super) fn agree(
             }
             tried.push(interfaces);
             match meeting.attempt(port, listings, patience)? {
-                Ok(agreement) => return Ok(agreement),
+                Ok(network) => return Ok(network),
                 Err(failure) => failures.push(failure),
             }
         }
@@ -162,10 +153,10 @@ impl<'a> Meeting<'a> {
     /// Finishes opening the network, unless some rank cannot reach another this way.
     fn attempt(
         &self,
-        Port { mut packets, bulk, domain }: Port,
+        Port { mut packets, bulk, offer }: Port,
         listings: Vec<Listing>,
         patience: Duration,
-    ) -> Result<Result<Agreement, String>, Error> {
+    ) -> Result<Result<Network, String>, Error> {
         let (rank, key) = (self.roster.rank(), self.key);
         let least = |of: fn(&Listing) -> usize| listings.iter().map(of).min().unwrap_or(0);
         let spans_hosts = self.hosts.iter().any(|&host| host != 0);
@@ -178,7 +169,7 @@ impl<'a> Meeting<'a> {
                 Err(unreached) => (None, Some(unreached)),
                 Ok(endpoint) => {
                     let frame = least(|listing| listing.frame_bytes);
-                    let inject = domain.offer().limits.inject_bytes;
+                    let inject = offer.limits.inject_bytes;
                     (Some(Packets::new(endpoint, addresses, rank, key, frame, inject)?), None)
                 }
             })
@@ -194,10 +185,11 @@ impl<'a> Meeting<'a> {
         let names = listings.into_iter().map(|listing| listing.bulk).collect();
         // Hosts mostly have the same things to say, so the first that has any speaks for all.
         let mut warnings = self.cards.iter().map(|card| &card.warnings);
-        Ok(Ok(Agreement {
+        Ok(Ok(Network {
             packets: packets.expect("this rank reached its partners"),
-            bulk: Bulk::new(Rc::clone(&domain), bulk, names, key, message_bytes),
-            domain,
+            provider: offer.provider.clone(),
+            bulk: Bulk::new(offer, bulk, names, key, message_bytes),
+            polls: 0,
             warnings: warnings.find(|warnings| !warnings.is_empty()).cloned().unwrap_or_default(),
         }))
     }
@@ -231,8 +223,7 @@ impl<'a> Meeting<'a> {
 
 impl Port {
     fn open(offer: &Rc<Offer>, interface: usize, ranks: usize) -> Result<(Self, Listing), Error> {
-        let domain = Rc::new(Domain::open(Rc::clone(offer))?);
-        let (packets, bulk) = (Endpoint::open(&domain, ranks)?, Endpoint::open(&domain, ranks)?);
+        let (packets, bulk) = (Endpoint::open(offer, ranks)?, Endpoint::open(offer, ranks)?);
         let listing = Listing {
             interface,
             packets: packets.name()?,
@@ -240,7 +231,7 @@ impl Port {
             frame_bytes: packets::frame_bytes(&offer.limits),
             message_bytes: offer.limits.message_bytes,
         };
-        Ok((Self { packets, bulk, domain }, listing))
+        Ok((Self { packets, bulk, offer: Rc::clone(offer) }, listing))
     }
 }
 

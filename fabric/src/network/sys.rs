@@ -507,12 +507,14 @@ pub const FI_CQ_FORMAT_TAGGED: fi_cq_format = 4;
 pub type fi_cq_format = c_uint;
 #[repr(C)]
 #[derive(Copy, Clone)]
-pub struct fi_cq_msg_entry {
+pub struct fi_cq_data_entry {
     pub op_context: *mut c_void,
     pub flags: u64,
     pub len: usize,
+    pub buf: *mut c_void,
+    pub data: u64,
 }
-impl Default for fi_cq_msg_entry {
+impl Default for fi_cq_data_entry {
     fn default() -> Self {
         let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -757,6 +759,43 @@ impl Default for fid_av {
         }
     }
 }
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct fid_mr {
+    pub fid: fid,
+    pub mem_desc: *mut c_void,
+    pub key: u64,
+}
+impl Default for fid_mr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Default, Copy, Clone)]
+pub struct fi_mr_attr {
+    pub _bindgen_opaque_blob: [u64; 10usize],
+}
+#[repr(C)]
+#[repr(align(8))]
+#[derive(Copy, Clone)]
+pub union fi_mr_attr__bindgen_ty_1 {
+    pub _bindgen_opaque_blob: u64,
+}
+impl Default for fi_mr_attr__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const FI_INT8: fi_datatype = 0;
 pub const FI_UINT8: fi_datatype = 1;
 pub const FI_INT16: fi_datatype = 2;
@@ -913,10 +952,43 @@ pub struct fi_ops_domain {
     >,
 }
 #[repr(C)]
-#[repr(align(8))]
 #[derive(Default, Copy, Clone)]
 pub struct fi_ops_mr {
-    pub _bindgen_opaque_blob: [u64; 4usize],
+    pub size: usize,
+    pub reg: Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            buf: *const c_void,
+            len: usize,
+            access: u64,
+            offset: u64,
+            requested_key: u64,
+            flags: u64,
+            mr: *mut *mut fid_mr,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub regv: Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            iov: *const iovec,
+            count: usize,
+            access: u64,
+            offset: u64,
+            requested_key: u64,
+            flags: u64,
+            mr: *mut *mut fid_mr,
+            context: *mut c_void,
+        ) -> c_int,
+    >,
+    pub regattr: Option<
+        unsafe extern "C" fn(
+            fid: *mut fid,
+            attr: *const fi_mr_attr,
+            flags: u64,
+            mr: *mut *mut fid_mr,
+        ) -> c_int,
+    >,
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -1063,7 +1135,7 @@ pub struct fi_ops_msg {
 }
 #[repr(C)]
 #[derive(Default, Copy, Clone)]
-pub struct fi_ops_rma {
+pub struct fi_ops_tagged {
     _unused: [u8; 0],
 }
 #[repr(C)]
@@ -1160,75 +1232,76 @@ pub struct fi_ops_cm {
 #[repr(C)]
 #[repr(align(8))]
 #[derive(Default, Copy, Clone)]
-pub struct fi_msg_tagged {
+pub struct fi_msg_rma {
     pub _bindgen_opaque_blob: [u64; 8usize],
 }
 #[repr(C)]
 #[derive(Default, Copy, Clone)]
-pub struct fi_ops_tagged {
+pub struct fi_ops_rma {
     pub size: usize,
-    pub recv: Option<
+    pub read: Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             buf: *mut c_void,
             len: usize,
             desc: *mut c_void,
             src_addr: fi_addr_t,
-            tag: u64,
-            ignore: u64,
+            addr: u64,
+            key: u64,
             context: *mut c_void,
         ) -> isize,
     >,
-    pub recvv: Option<
+    pub readv: Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             iov: *const iovec,
             desc: *mut *mut c_void,
             count: usize,
             src_addr: fi_addr_t,
-            tag: u64,
-            ignore: u64,
+            addr: u64,
+            key: u64,
             context: *mut c_void,
         ) -> isize,
     >,
-    pub recvmsg: Option<
-        unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_tagged, flags: u64) -> isize,
-    >,
-    pub send: Option<
+    pub readmsg:
+        Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_rma, flags: u64) -> isize>,
+    pub write: Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             buf: *const c_void,
             len: usize,
             desc: *mut c_void,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
             context: *mut c_void,
         ) -> isize,
     >,
-    pub sendv: Option<
+    pub writev: Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             iov: *const iovec,
             desc: *mut *mut c_void,
             count: usize,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
             context: *mut c_void,
         ) -> isize,
     >,
-    pub sendmsg: Option<
-        unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_tagged, flags: u64) -> isize,
-    >,
+    pub writemsg:
+        Option<unsafe extern "C" fn(ep: *mut fid_ep, msg: *const fi_msg_rma, flags: u64) -> isize>,
     pub inject: Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             buf: *const c_void,
             len: usize,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
         ) -> isize,
     >,
-    pub senddata: Option<
+    pub writedata: Option<
         unsafe extern "C" fn(
             ep: *mut fid_ep,
             buf: *const c_void,
@@ -1236,7 +1309,8 @@ pub struct fi_ops_tagged {
             desc: *mut c_void,
             data: u64,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
             context: *mut c_void,
         ) -> isize,
     >,
@@ -1247,14 +1321,18 @@ pub struct fi_ops_tagged {
             len: usize,
             data: u64,
             dest_addr: fi_addr_t,
-            tag: u64,
+            addr: u64,
+            key: u64,
         ) -> isize,
     >,
 }
 pub const FI_MSG: u64 = 2;
-pub const FI_TAGGED: u64 = 8;
+pub const FI_RMA: u64 = 4;
 pub const FI_SEND: u64 = 2048;
 pub const FI_RECV: u64 = 1024;
+pub const FI_WRITE: u64 = 512;
+pub const FI_REMOTE_WRITE: u64 = 8192;
+pub const FI_REMOTE_CQ_DATA: u64 = 131072;
 pub const FI_REMOTE_COMM: u64 = 4503599627370496;
 pub const FI_CONTEXT: u64 = 576460752303423488;
 pub const FI_CONTEXT2: u64 = 4503599627370496;

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use crate::network::endpoint::Direction;
+use crate::network::endpoint::{Direction, Target};
 
 /// A receiver's leave to send one chunk of a transfer.
 #[derive(Clone, Copy, Debug, Pod, Zeroable, Serialize, Deserialize)]
@@ -11,11 +11,10 @@ use crate::network::endpoint::Direction;
 pub(crate) struct Ticket {
     /// The receiver's name for the transfer.
     pub(super) id: u64,
-    /// Counts the receives that the receiver has posted, and gives this one's tag. Zero if it could
-    /// not post one yet.
+    /// Counts the tickets that the receiver has issued. Zero if it had no room to expose a chunk.
     pub(super) serial: u64,
     pub(super) offset: u64,
-    pub(super) len: u64,
+    pub(super) target: Target,
     pub(super) epochs: Epochs,
 }
 
@@ -27,7 +26,6 @@ pub(super) struct Epochs {
     pub receiver: u32,
 }
 
-/// Each `side` is that of the rank that is being told.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Control<'a> {
     /// My endpoint has a new name, and all that was posted on the old one is lost.
@@ -44,14 +42,13 @@ pub(super) enum Control<'a> {
     Received {
         id: u64,
     },
-    /// My operation failed. Unless you have reopened since `epochs`, which explains it, give up.
+    /// My write failed. Unless you have reopened since `epochs`, which explains it, give up.
     Broken {
         id: u64,
-        side: Direction,
         epochs: Epochs,
         why: &'a str,
     },
-    /// I have given up the transfer.
+    /// I have given up the transfer in which you have this `side`.
     Dropped {
         id: u64,
         side: Direction,

@@ -1,15 +1,17 @@
 //! Large transfers, straight between user buffers.
 //!
-//! The receiver posts a tagged receive and hands the sender a [`Ticket`] for it, so no message is
-//! ever unexpected, and a provider with RDMA moves the data that way. A transfer above the
-//! provider's largest message goes one chunk at a time.
+//! The receiver registers its buffer and hands the sender a [`Ticket`] for it. The sender writes
+//! into it, with a signal that completes the receiver's side. A transfer above the provider's
+//! largest message goes one chunk at a time.
 //!
-//! Only closing the endpoint takes back a buffer that is posted, and that loses every other
-//! operation on it too. So a rank that reopens its endpoint tells its peers, receivers post their
-//! current chunks again under new tags, and a sender keeps its buffer until it hears that all bytes
-//! are in. Operations that a peer's reopening has left *stale* can only move the same bytes again;
-//! if one still lingers when its transfer ends, this rank reopens in turn. As that happens only
-//! when a transfer ends, ranks cannot keep each other reopening for ever.
+//! Only closing the endpoint takes back a buffer that is posted or exposed, and that loses every
+//! other operation on it too. So a rank that reopens its endpoint tells its peers, receivers issue
+//! new tickets for their current chunks, and a sender keeps its buffer until it hears that all bytes
+//! are in. Writes that a peer's reopening has left *stale* can only move the same bytes again; if
+//! one may still linger when its transfer ends, this rank reopens in turn. As that happens only
+//! when a transfer ends, ranks cannot keep each other from making progress.
+//!
+//! Tagged messages would be simpler, but rxm crashes if it is closed during its own rendezvous.
 
 mod control;
 mod protocol;
@@ -17,10 +19,11 @@ mod protocol;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use bytemuck::Zeroable;
 use rustc_hash::FxHashMap;
 
-use super::domain::Domain;
-use super::endpoint::{Address, Completion, Direction, Endpoint, Operation};
+use super::endpoint::{Address, Completion, Direction, Endpoint};
+use super::offer::Offer;
 use crate::Error;
 pub(crate) use control::Ticket;
 use control::{Control, Epochs};
@@ -32,19 +35,19 @@ const LARGEST_CHUNK_BYTES: usize = 1 << 30;
 pub(super) struct Bulk {
     /// An error once reopening has failed.
     endpoint: Result<Endpoint<Label>, Error>,
-    domain: Rc<Domain>,
+    offer: Rc<Offer>,
     epoch: u32,
     peers: Vec<Peer>,
     chunk_bytes: usize,
-    /// Added to serial numbers, so that a stranger cannot guess a tag.
-    tag_salt: u64,
+    /// Added to serial numbers, so that a stranger cannot guess the key of a region.
+    key_salt: u64,
     last_id: u64,
     last_serial: u64,
     transfers: FxHashMap<Key, Transfer>,
     /// Transfers with an operation to post, for each direction.
     ready: [VecDeque<Key>; 2],
-    /// Posted operations that a peer's reopening has made stale.
-    stale: usize,
+    /// Posted writes that a peer's reopening has made stale.
+    stale_writes: usize,
     controls: VecDeque<(usize, Vec<u8>)>,
     ended: VecDeque<Ended>,
     completions: Vec<Completion<Label>>,
@@ -87,11 +90,13 @@ struct Transfer {
     error: Option<Error>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Stage {
     /// The chunk is to be posted.
     Ready,
-    Posted(Operation),
+    /// The chunk is written, and its signal is to be posted.
+    Unsignalled,
+    Posted,
     /// The next word is the peer's.
     Waiting,
     /// The receiver has all bytes; only the sender's own completions are still to come.
@@ -107,7 +112,7 @@ struct Ended {
 impl Bulk {
     /// `names` has each rank's bulk endpoint; all of them take messages of `message_bytes`.
     pub fn new(
-        domain: Rc<Domain>,
+        offer: Rc<Offer>,
         endpoint: Endpoint<Label>,
         names: Vec<Vec<u8>>,
         key: [u8; 16],
@@ -122,16 +127,16 @@ impl Bulk {
         };
         Self {
             endpoint: Ok(endpoint),
-            domain,
+            offer,
             epoch: 0,
             peers: names.into_iter().map(peer).collect(),
             chunk_bytes: message_bytes.min(LARGEST_CHUNK_BYTES),
-            tag_salt: bytemuck::pod_read_unaligned(&key[..8]),
+            key_salt: bytemuck::pod_read_unaligned(&key[..8]),
             last_id: 0,
             last_serial: 0,
             transfers: FxHashMap::default(),
             ready: Default::default(),
-            stale: 0,
+            stale_writes: 0,
             controls: VecDeque::new(),
             ended: VecDeque::new(),
             completions: Vec::new(),
@@ -148,6 +153,10 @@ impl Bulk {
         token: u64,
     ) -> Result<Ticket, Error> {
         self.approach(peer)?;
+        if len == 0 {
+            self.ended.push_back(Ended { peer, token, result: Ok(()) });
+            return Ok(Ticket::zeroed());
+        }
         self.last_id += 1;
         let key = Key { peer, side: Direction::Receive, id: self.last_id };
         self.begin(key, address, len, token);
@@ -168,6 +177,10 @@ impl Bulk {
         token: u64,
     ) -> Result<(), Error> {
         self.approach(peer)?;
+        if len == 0 {
+            self.ended.push_back(Ended { peer, token, result: Ok(()) });
+            return Ok(());
+        }
         let key = Key { peer, side: Direction::Send, id: ticket.id };
         if self.transfers.contains_key(&key) {
             return Err(Error::Malformed { peer, what: "a ticket came twice" });
@@ -221,6 +234,10 @@ impl Bulk {
         Ok(moved)
     }
 
+    pub fn check_health(&mut self) -> Result<(), Error> {
+        self.endpoint()?.check_health()
+    }
+
     /// The next control to send, and to whom.
     pub fn next_control(&mut self) -> Option<(usize, Vec<u8>)> {
         self.controls.pop_front()
@@ -258,8 +275,11 @@ impl Bulk {
         let transfer = Transfer {
             token,
             buffer: std::ptr::slice_from_raw_parts_mut(address, len),
-            ticket: Ticket { id: key.id, serial: 0, offset: 0, len: 0, epochs: self.epochs(key) },
-            stage: Stage::Waiting,
+            ticket: Ticket { id: key.id, ..Ticket::zeroed() },
+            stage: match key.side {
+                Direction::Send => Stage::Waiting,
+                Direction::Receive => Stage::Ready,
+            },
             live: 0,
             stale: 0,
             error: None,

@@ -21,7 +21,7 @@ impl Bulk {
             Control::Ask { id } => match self.transfers.get(&key(Direction::Receive, id)) {
                 None => self.tell(peer, &Control::Dropped { id, side: Direction::Send }),
                 Some(transfer) => {
-                    if let Stage::Posted(_) = transfer.stage {
+                    if transfer.stage == Stage::Posted {
                         self.tell(peer, &Control::Grant(transfer.ticket));
                     }
                 }
@@ -36,8 +36,8 @@ impl Bulk {
                     self.end_if_received(key);
                 }
             }
-            Control::Broken { id, side, epochs, why } => {
-                let key = key(side, id);
+            Control::Broken { id, epochs, why } => {
+                let key = key(Direction::Receive, id);
                 if self.transfers.contains_key(&key) && epochs == self.epochs(key) {
                     self.give_up(key, Error::Network(format!("on rank {peer}, {why}")));
                 }
@@ -63,12 +63,14 @@ impl Bulk {
         if ticket.epochs != epochs || ticket.serial <= transfer.ticket.serial {
             return false;
         }
-        let end = ticket.offset.saturating_add(ticket.len);
-        if end > transfer.buffer.len() as u64 || ticket.len > self.chunk_bytes as u64 {
+        let len = ticket.target.len;
+        if ticket.offset.saturating_add(len.into()) > transfer.buffer.len() as u64
+            || len as usize > self.chunk_bytes
+        {
             let what = "a ticket for more than was offered";
             self.give_up(key, Error::Malformed { peer: key.peer, what });
         } else {
-            transfer.ticket = ticket;
+            (transfer.ticket, transfer.stage) = (ticket, Stage::Ready);
             self.post_or_queue(key);
         }
         true
@@ -76,18 +78,11 @@ impl Bulk {
 
     /// Posts the current chunk now or in a later poll, and says whether it was now.
     pub(super) fn post_or_queue(&mut self, key: Key) -> bool {
-        let posted = self.post(key);
-        let Some(transfer) = self.transfers.get_mut(&key) else { return false };
-        match posted {
-            Ok(()) => return true,
-            Err(Refusal::Busy) => {
-                transfer.stage = Stage::Ready;
-                self.ready[key.side as usize].push_back(key);
-            }
-            Err(Refusal::Failed(error)) => match key.side {
-                Direction::Send => self.report(key, error),
-                Direction::Receive => self.give_up(key, error),
-            },
+        match (self.post(key), key.side) {
+            (Ok(()), _) => return true,
+            (Err(Refusal::Busy), side) => self.ready[side as usize].push_back(key),
+            (Err(Refusal::Failed(error)), Direction::Send) => self.report(key, error),
+            (Err(Refusal::Failed(error)), Direction::Receive) => self.give_up(key, error),
         }
         false
     }
@@ -105,14 +100,18 @@ impl Bulk {
                 break;
             }
             let Some(key) = self.ready[side as usize].pop_front() else { break };
-            if self.transfers.get(&key).is_some_and(|found| matches!(found.stage, Stage::Ready)) {
+            if self
+                .transfers
+                .get(&key)
+                .is_some_and(|found| matches!(found.stage, Stage::Ready | Stage::Unsignalled))
+            {
                 self.advance(key);
             }
         }
-        // Stale sends cannot be cancelled, and must not keep their own retries out of the queue.
+        // Stale writes cannot be cancelled, and must not keep their own retries out of the queue.
         let starved = side == Direction::Send && self.endpoint()?.room(side) == 0;
         let sends = || self.transfers.iter().filter(|(key, _)| key.side == side);
-        if starved && self.stale > 0 && sends().all(|(_, transfer)| transfer.live == 0) {
+        if starved && self.stale_writes > 0 && sends().all(|(_, transfer)| transfer.live == 0) {
             self.reopen();
         }
         Ok(())
@@ -125,29 +124,33 @@ impl Bulk {
         else {
             return Err(Refusal::Busy);
         };
-        let mut ticket = transfer.ticket;
+        let ticket = &mut transfer.ticket;
         let offset = ticket.offset as usize;
-        if key.side == Direction::Receive {
-            ticket.serial = self.last_serial + 1;
-            ticket.len = (transfer.buffer.len() - offset).min(self.chunk_bytes) as u64;
-            ticket.epochs = label.epochs;
-        }
-        let tag = self.tag_salt.wrapping_add(ticket.serial) & self.domain.offer().limits.tag_mask;
         let start = transfer.buffer.cast::<u8>().wrapping_add(offset);
-        let chunk = ptr::slice_from_raw_parts_mut(start, ticket.len as usize);
+        let chunk = |len| ptr::slice_from_raw_parts_mut(start, len);
+        let mut len = ticket.target.len as usize;
         // SAFETY: the chunk is within the buffer, which `end` gives back only when its operations
         // have completed or the endpoint is closed.
-        let operation = unsafe {
-            match key.side {
-                Direction::Send => endpoint.send(to, Some(tag), chunk, label),
-                Direction::Receive => endpoint.receive(Some(tag), chunk, label),
+        unsafe {
+            if key.side == Direction::Receive {
+                len = (transfer.buffer.len() - offset).min(self.chunk_bytes);
+                self.last_serial += 1;
+                let region_key = self.key_salt.wrapping_add(self.last_serial);
+                ticket.target = endpoint.expose(chunk(len), region_key, label)?;
+                (ticket.serial, ticket.epochs) = (self.last_serial, label.epochs);
+            } else {
+                if self.offer.limits.signals_apart {
+                    if transfer.stage == Stage::Ready {
+                        endpoint.write(to, chunk(len), ticket.target, label)?;
+                        transfer.stage = Stage::Unsignalled;
+                        transfer.live += 1;
+                    }
+                    len = 0;
+                }
+                endpoint.write_and_signal(to, chunk(len), ticket.target, label)?;
             }
-        }?;
-        if key.side == Direction::Receive {
-            self.last_serial = ticket.serial;
         }
-        transfer.ticket = ticket;
-        transfer.stage = Stage::Posted(operation);
+        transfer.stage = Stage::Posted;
         transfer.live += 1;
         Ok(())
     }
@@ -156,13 +159,10 @@ impl Bulk {
         let now = self.epochs(key);
         let Some(transfer) = self.transfers.get_mut(&key) else { return };
         if epochs != now {
-            let same_endpoint = match key.side {
-                Direction::Send => epochs.sender == now.sender,
-                Direction::Receive => epochs.receiver == now.receiver,
-            };
-            if same_endpoint {
+            // Operations of this rank's own earlier endpoint are not counted any more.
+            if key.side == Direction::Send && epochs.sender == now.sender {
                 transfer.stale -= 1;
-                self.stale -= 1;
+                self.stale_writes -= 1;
             }
             return;
         }
@@ -172,27 +172,23 @@ impl Bulk {
                 self.report(key, error);
             }
             (Direction::Send, _) => self.end_if_received(key),
-            (Direction::Receive, Ok(len)) if len as u64 == transfer.ticket.len => {
-                transfer.ticket.offset += transfer.ticket.len;
+            (Direction::Receive, _) => {
+                transfer.ticket.offset += u64::from(transfer.ticket.target.len);
                 if transfer.ticket.offset < transfer.buffer.len() as u64 {
+                    transfer.stage = Stage::Ready;
                     return self.advance(key);
                 }
                 self.tell(key.peer, &Control::Received { id: key.id });
                 self.end(key, Ok(()));
             }
-            (Direction::Receive, Ok(_)) => {
-                self.give_up(key, Error::Malformed { peer: key.peer, what: "a short chunk" });
-            }
-            (Direction::Receive, Err(error)) => self.report(key, error),
         }
     }
 
-    /// Leaves it to the peer, which knows whether it has reopened, to judge a failed operation.
+    /// Leaves it to the receiver, which knows whether it has reopened, to judge a failed write.
     fn report(&mut self, key: Key, error: Error) {
         let why = error.to_string();
         let why = &why[..why.floor_char_boundary(REASON_BYTES)];
-        let (side, epochs) = (opposite(key.side), self.epochs(key));
-        self.tell(key.peer, &Control::Broken { id: key.id, side, epochs, why });
+        self.tell(key.peer, &Control::Broken { id: key.id, epochs: self.epochs(key), why });
         if let Some(transfer) = self.transfers.get_mut(&key) {
             transfer.stage = Stage::Waiting;
             transfer.error = Some(error);
@@ -227,14 +223,17 @@ impl Bulk {
     #[cold]
     pub(super) fn reopen(&mut self) {
         // The new one opens first, so that it cannot get the old one's name.
-        self.endpoint = Endpoint::open(&self.domain, self.peers.len());
+        self.endpoint = Endpoint::open(&self.offer, self.peers.len());
         self.epoch += 1;
-        self.stale = 0;
+        self.stale_writes = 0;
         for peer in &mut self.peers {
             peer.address = None;
         }
         for transfer in self.transfers.values_mut() {
             (transfer.live, transfer.stale) = (0, 0);
+            if transfer.stage == Stage::Posted {
+                transfer.stage = Stage::Waiting;
+            }
         }
         self.restart(self.transfers.keys().copied().collect());
     }
@@ -249,23 +248,24 @@ impl Bulk {
         (known.epoch, known.name, known.address) = (epoch, name.into(), None);
         let mut keys = Vec::new();
         for (&key, transfer) in self.transfers.iter_mut().filter(|(key, _)| key.peer == peer) {
-            if let (Direction::Receive, Stage::Posted(receive), Ok(endpoint)) =
-                (key.side, transfer.stage, &mut self.endpoint)
-            {
-                endpoint.cancel(receive);
+            match key.side {
+                Direction::Send => {
+                    self.stale_writes += transfer.live;
+                    transfer.stale += std::mem::take(&mut transfer.live);
+                }
+                // Nothing says when a write from the old endpoint has ended.
+                Direction::Receive => transfer.stale += transfer.live,
             }
-            self.stale += transfer.live;
-            transfer.stale += std::mem::take(&mut transfer.live);
             keys.push(key);
         }
         self.restart(keys);
     }
 
-    /// Has receivers post their chunks again, and senders wait for that.
+    /// Has receivers issue new tickets, and senders wait for them.
     fn restart(&mut self, keys: Vec<Key>) {
         let mut received = Vec::new();
         for key in keys {
-            let approached = self.approach(key.peer);
+            let (approached, epochs) = (self.approach(key.peer), self.epochs(key));
             let Some(transfer) = self.transfers.get_mut(&key) else { continue };
             transfer.error = None;
             match (key.side, transfer.stage, approached) {
@@ -274,6 +274,15 @@ impl Bulk {
                 (Direction::Send, ..) => {
                     transfer.stage = Stage::Waiting;
                     self.tell(key.peer, &Control::Ask { id: key.id });
+                }
+                (Direction::Receive, Stage::Posted, _) => {
+                    let Ok(endpoint) = &mut self.endpoint else { continue };
+                    self.last_serial += 1;
+                    let target = endpoint.renew(transfer.ticket.target, Label { key, epochs });
+                    let ticket =
+                        Ticket { serial: self.last_serial, target, epochs, ..transfer.ticket };
+                    transfer.ticket = ticket;
+                    self.tell(key.peer, &Control::Grant(ticket));
                 }
                 (Direction::Receive, ..) => {
                     transfer.stage = Stage::Ready;

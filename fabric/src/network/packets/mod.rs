@@ -196,6 +196,10 @@ impl Packets {
         }
     }
 
+    pub fn check_health(&self) -> Result<(), Error> {
+        self.endpoint.check_health()
+    }
+
     pub fn fail_peer(&mut self, peer: usize) {
         self.seal();
         self.losses.retain(|&(lost, _)| lost != peer);
@@ -243,8 +247,8 @@ impl Packets {
         while let Some(&buffer) = self.unposted.last() {
             let label = Label::Receive { buffer };
             // SAFETY: the buffer is not read until it completes, and outlives the endpoint.
-            match unsafe { self.endpoint.receive(None, self.inbox.bytes(buffer), label) } {
-                Ok(_) => self.unposted.pop(),
+            match unsafe { self.endpoint.receive(self.inbox.bytes(buffer), label) } {
+                Ok(()) => self.unposted.pop(),
                 Err(Refusal::Busy) => break,
                 Err(Refusal::Failed(error)) => return Err(error),
             };
@@ -326,9 +330,8 @@ impl Packets {
                 self.endpoint.inject(to, bytes).map(|()| self.outbox.free(buffer))
             } else {
                 // SAFETY: the buffer is freed by its completion, and outlives the endpoint.
-                let sent =
-                    unsafe { self.endpoint.send(to, None, bytes, Label::Send { peer, buffer }) };
-                sent.map(|_| self.link(peer).sends_posted += 1)
+                let sent = unsafe { self.endpoint.send(to, bytes, Label::Send { peer, buffer }) };
+                sent.map(|()| self.link(peer).sends_posted += 1)
             };
             if !self.settle(peer, &header, posted) {
                 break;

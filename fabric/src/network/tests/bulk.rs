@@ -65,6 +65,16 @@ fn transfers_of_all_sizes_cross_in_both_directions() {
 }
 
 #[test]
+fn a_read_only_buffer_can_be_sent() {
+    let mut job = Job::new(2);
+    let transfer = Transfer::expose(&mut job, (0, 1), LARGE, 1);
+    // SAFETY: the mapping is the transfer's own, and is only read from now on.
+    assert_eq!(unsafe { libc::mprotect(transfer.source.as_ptr() as _, LARGE, libc::PROT_READ) }, 0);
+    transfer.push(&mut job);
+    transfer.finish(&mut job);
+}
+
+#[test]
 fn more_transfers_than_the_provider_queues_all_complete() {
     let mut job = Job::new(2);
     let transfers: Vec<_> =

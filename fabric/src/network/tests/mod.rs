@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::*;
 
 const KEY: [u8; 16] = *b"the job's secret";
-const PATIENCE: Duration = Duration::from_secs(150);
+const PATIENCE: Duration = Duration::from_secs(120);
 
 struct Job {
     ranks: Vec<Rank>,
