@@ -9,6 +9,8 @@
 
 mod budget;
 mod ending;
+#[cfg(test)]
+mod fuzz;
 mod inbound;
 mod outbound;
 mod peer;

@@ -6,16 +6,21 @@ mod bell;
 mod channel;
 mod direct;
 mod linux;
+#[cfg(all(test, loom))]
+mod loom_tests;
 mod meeting;
 mod segment;
 
 use std::ptr::NonNull;
+#[cfg(not(loom))]
 use std::sync::atomic::AtomicU64;
 
 use bell::{Channels, Listener};
 use channel::{Oversized, Reader, Writer};
 pub use direct::DirectReader;
 pub(crate) use linux::{Door, random};
+#[cfg(loom)]
+use loom::sync::atomic::AtomicU64;
 pub(crate) use meeting::{Meeting, failure};
 use segment::{BoardView, ChannelView, Geometry, RANK_LIMIT, Segment};
 

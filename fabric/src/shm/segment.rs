@@ -11,10 +11,10 @@
 
 use std::ptr::NonNull;
 use std::slice;
-use std::sync::atomic::AtomicU64;
 
 use memmap2::MmapRaw;
 
+use super::AtomicU64;
 use super::bell::Board;
 use super::channel::{self, CELL, Memory};
 

@@ -1,0 +1,194 @@
+//! Channels and bells in every interleaving that the C11 memory model allows.
+
+use std::cell::UnsafeCell;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use loom::thread;
+
+use super::bell::{Board, Channels, Listener, announce};
+use super::channel::{CELL, Memory, Reader, Writer};
+use super::{AtomicU64, Frame};
+
+const CELLS: usize = 2;
+const RING: usize = 384;
+const BYTES: usize = CELLS * CELL + RING;
+/// No two plain accesses share this many aligned bytes unless they overlap.
+const GRAIN: usize = 32;
+
+/// A tiny channel, in which loom sees every plain access.
+struct Model {
+    flags: [AtomicU64; CELLS],
+    read_up_to: AtomicU64,
+    bytes: UnsafeCell<[u64; BYTES / 8]>,
+    shadows: [loom::cell::UnsafeCell<()>; BYTES / GRAIN],
+}
+
+// SAFETY: loom runs one thread at a time, and reports the races through `shadows`.
+unsafe impl Sync for Model {}
+
+impl Model {
+    fn new() -> Arc<Self> {
+        Arc::new(Self {
+            flags: Default::default(),
+            read_up_to: AtomicU64::new(0),
+            bytes: UnsafeCell::new([0; _]),
+            shadows: Default::default(),
+        })
+    }
+
+    fn shadows(&self, offset: usize, len: usize) -> &[loom::cell::UnsafeCell<()>] {
+        &self.shadows[offset / GRAIN..(offset + len).div_ceil(GRAIN)]
+    }
+}
+
+impl Memory for Arc<Model> {
+    fn cells(&self) -> u32 {
+        CELLS as u32
+    }
+
+    fn ring_bytes(&self) -> u32 {
+        RING as u32
+    }
+
+    fn flag(&self, cell: u32) -> &AtomicU64 {
+        &self.flags[cell as usize]
+    }
+
+    fn read_up_to(&self) -> &AtomicU64 {
+        &self.read_up_to
+    }
+
+    fn to_read(&self, offset: usize, len: usize) -> *const u8 {
+        self.shadows(offset, len).iter().for_each(|shadow| shadow.with(|_| ()));
+        self.bytes.get().cast::<u8>().wrapping_add(offset)
+    }
+
+    fn to_write(&self, offset: usize, len: usize) -> *mut u8 {
+        self.shadows(offset, len).iter().for_each(|shadow| shadow.with_mut(|_| ()));
+        self.bytes.get().cast::<u8>().wrapping_add(offset)
+    }
+}
+
+fn frame(number: usize) -> Frame {
+    Frame { label: number as u32, words: [number as u64; 3] }
+}
+
+fn try_write(writer: &mut Writer<Arc<Model>>, number: usize, len: usize) -> bool {
+    writer.try_write(frame(number), len, |payload| payload.fill(number as u8))
+}
+
+/// Each end stops when it would have to wait, since some other interleaving goes on from there.
+fn carries(lengths: &'static [usize]) {
+    let longest_run = Arc::new(AtomicUsize::new(0));
+    let record = longest_run.clone();
+    loom::model(move || {
+        let memory = Model::new();
+        let (mut writer, mut reader) = (Writer::new(memory.clone()), Reader::new(memory));
+        let writing = thread::spawn(move || {
+            (0..lengths.len()).take_while(|&at| try_write(&mut writer, at, lengths[at])).count()
+        });
+        let mut received = 0;
+        let mut drain = || {
+            let mut check = |got, payload: &[u8]| {
+                assert_eq!(got, frame(received));
+                assert_eq!(payload, vec![received as u8; lengths[received]]);
+                received += 1;
+            };
+            while reader.read(&mut check).unwrap().is_some() {}
+        };
+        drain();
+        let sent = writing.join().unwrap();
+        drain();
+        assert_eq!(received, sent);
+        record.fetch_max(sent, Relaxed);
+    });
+    assert_eq!(longest_run.load(Relaxed), lengths.len(), "no interleaving sent everything");
+}
+
+#[test]
+fn cells_are_reused_only_after_they_are_read() {
+    carries(&[8, 96, 0, 8, 8]);
+}
+
+#[test]
+fn the_ring_wraps_without_overtaking_its_reader() {
+    carries(&[128, 192, 192, 100]);
+}
+
+#[derive(Default)]
+struct Words {
+    bell: [AtomicU64; 1],
+    watches: [AtomicU64; 2],
+}
+
+impl Board for Arc<Words> {
+    fn bell(&self) -> &[AtomicU64] {
+        &self.bell
+    }
+
+    fn watch(&self, writer: usize) -> &AtomicU64 {
+        &self.watches[writer]
+    }
+}
+
+#[derive(Default)]
+struct Inbox {
+    readers: Vec<Reader<Arc<Model>>>,
+    received: usize,
+}
+
+impl Inbox {
+    /// Adds a channel, whose writer sends `packets` on a thread of its own.
+    fn add_writer(&mut self, board: &Arc<Words>, packets: usize) -> thread::JoinHandle<()> {
+        let (memory, board, place) = (Model::new(), board.clone(), self.readers.len());
+        self.readers.push(Reader::new(memory.clone()));
+        thread::spawn(move || {
+            let mut writer = Writer::new(memory);
+            for number in 0..packets {
+                assert!(try_write(&mut writer, number, 8));
+                announce(&board, place);
+            }
+        })
+    }
+}
+
+impl Channels for Inbox {
+    fn is_ready(&self, writer: usize) -> bool {
+        self.readers[writer].is_ready()
+    }
+
+    fn serve(&mut self, writer: usize) {
+        self.readers[writer].read(|_, _| self.received += 1).unwrap();
+    }
+}
+
+#[test]
+fn no_ring_is_lost_between_two_writers() {
+    loom::model(|| {
+        let (board, mut inbox) = (Arc::<Words>::default(), Inbox::default());
+        let writers = [inbox.add_writer(&board, 1), inbox.add_writer(&board, 1)];
+        let mut listener = Listener::new(board);
+        listener.poll(&mut inbox);
+        writers.into_iter().for_each(|writer| writer.join().unwrap());
+        listener.poll(&mut inbox);
+        assert_eq!(inbox.received, 2);
+    });
+}
+
+#[test]
+fn a_packet_sent_as_a_watch_ends_is_found() {
+    loom::model(|| {
+        let (board, mut inbox) = (Arc::<Words>::default(), Inbox::default());
+        let writer = inbox.add_writer(&board, 2);
+        let mut listener = Listener::new(board);
+        while !listener.poll(&mut inbox) {
+            thread::yield_now();
+        }
+        listener.unwatch(0, &inbox);
+        writer.join().unwrap();
+        listener.poll(&mut inbox);
+        assert_eq!(inbox.received, 2);
+    });
+}
