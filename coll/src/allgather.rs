@@ -1,0 +1,98 @@
+//! Allgather, with blocks of any lengths. Each rank receives every other block once, straight into
+//! its place.
+//!
+//! | Algorithm | Idea | Preconditions | Cost |
+//! |---|---|---|---|
+//! | `direct` | Each rank sends its block to all | | p - 1 messages |
+//! | `circulant` | The blocks held double in each round | | ceil(log2 p) rounds |
+//! | `ring` | Blocks travel a ring that enters each host once | | p - 1 rounds |
+//! | `leaders` | Circulant among hosts | Hosts of consecutive ranks | log2 h network rounds |
+//!
+//! **Paper:** Bruck, Ho, Kipnis, Upfal and Weathersby, "Efficient algorithms for all-to-all
+//! communications in multiport message-passing systems", IEEE TPDS 8(11), 1997.
+
+use std::ops::Range;
+
+use crate::algorithm::{Algorithm, require, shared_hosts};
+use crate::call::{Call, Segment};
+use crate::cost::{Cost, Model};
+use crate::layout::Level;
+use crate::patterns::{binomial, circulant, levels, pairwise, ring};
+use crate::script::Script;
+use crate::shape::Shape;
+use crate::{Region, Space};
+
+pub(crate) const FORMS: &[Algorithm] = &[
+    Algorithm::new("direct", |model| pairwise::cost(model, model.everyone(), model.bytes), direct),
+    Algorithm::new("circulant", circulant_cost, circulate),
+    Algorithm::new(
+        "ring",
+        |model| ring::allgather_cost(model, model.by_place(), model.bytes),
+        ring,
+    ),
+    Algorithm {
+        requires: |shape| {
+            shared_hosts(shape)?;
+            require(shape.layout.summary().in_rank_order, "needs hosts of consecutive ranks")
+        },
+        ..Algorithm::new("leaders", leaders_cost, leaders)
+    },
+];
+
+fn own(call: &Call) -> Region {
+    if call.in_place { block(call, call.rank) } else { call.own(Space::Input) }
+}
+
+fn block(call: &Call, rank: usize) -> Region {
+    call.blocks.block(Space::Output, rank)
+}
+
+fn everything(call: &Call) -> Region {
+    call.blocks.run(Space::Output, 0..call.layout.ranks())
+}
+
+fn direct(script: &mut Script, call: &Call, _: Segment) {
+    pairwise::allgather(script, call.layout.ranks(), call.rank, own(call), |rank| {
+        block(call, rank)
+    });
+}
+
+fn circulate(script: &mut Script, call: &Call, _: Segment) {
+    script.copy(block(call, call.rank), own(call));
+    circulant::allgather(script, call.everyone(), |rank| call.blocks.start(rank), everything(call));
+}
+
+fn circulant_cost(model: &Model) -> Cost {
+    let (team, Shape { bytes, total, .. }) = (model.everyone(), model.shape);
+    // A few long blocks cost as much as that many equal ones would.
+    let blocks = total.checked_div(*bytes).unwrap_or(team.len);
+    circulant::allgather_cost(model, team, blocks, *total as f64)
+}
+
+fn ring(script: &mut Script, call: &Call, _: Segment) {
+    let team = call.layout.by_place(call.rank);
+    script.copy(block(call, call.rank), own(call));
+    ring::allgather(script, team, |member| block(call, team.rank(member)));
+}
+
+fn leaders(script: &mut Script, call: &Call, _: Segment) {
+    let host = call.layout.host_team(call.rank);
+    let first = host.rank(0);
+    let place =
+        |run: Range<usize>| call.blocks.run(Space::Output, first + run.start..first + run.end);
+    binomial::gather(script, host, 0, own(call), place);
+
+    let ladder = call.layout.ladder(call.rank, 0);
+    if let Some(leaders) = levels::leaders(&ladder) {
+        let cut = |host| call.blocks.start(call.layout.host_start(host));
+        circulant::allgather(script, leaders, cut, everything(call));
+    }
+    levels::bcast(script, &ladder, everything(call));
+}
+
+fn leaders_cost(model: &Model) -> Cost {
+    let (hosts, total) = (model.level(Level::Network, 1), model.shape.total as f64);
+    binomial::cost(model, model.host(), model.bytes)
+        + circulant::allgather_cost(model, hosts, hosts.len, total)
+        + levels::bcast_cost(model, total)
+}

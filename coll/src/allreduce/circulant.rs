@@ -1,0 +1,30 @@
+//! Circulant: a reduce-scatter that halves the blocks held in each round, at any rank count, and
+//! an allgather that undoes it.
+//!
+//! - **Paper:** Träff, "Optimal, non-pipelined reduce-scatter and allreduce algorithms", 2024.
+//! - **Preconditions:** a commutative operation.
+//! - **Cost:** 2 ceil(log2 p) rounds; each rank sends 2n(p - 1)/p bytes.
+
+use crate::algorithm::Algorithm;
+use crate::call::{Call, Segment};
+use crate::cost::{Cost, Model};
+use crate::patterns::circulant;
+use crate::script::Script;
+
+pub(super) const FORMS: &[Algorithm] = &[Algorithm {
+    segment: |shape, _| shape.cut_segment(shape.ranks(), 1),
+    ..Algorithm::new("circulant", cost, write)
+}];
+
+fn write(script: &mut Script, call: &Call, segment: Segment) {
+    let (team, operands) = (call.layout.by_place(call.rank), call.operands(segment));
+    let cut = call.cut(segment.len, team.len);
+    circulant::reduce_scatter(script, team, cut, operands);
+    circulant::allgather(script, team, cut, operands.result);
+}
+
+fn cost(model: &Model) -> Cost {
+    let team = model.by_place();
+    circulant::reduce_scatter_cost(model, team, team.len, model.bytes)
+        + circulant::allgather_cost(model, team, team.len, model.bytes)
+}

@@ -1,0 +1,36 @@
+//! Ring: each block gathers contributions on its way round to its owner, and travels round again
+//! finished. The ring enters each host, NUMA node and cache once, whatever the placement.
+//!
+//! - **Paper:** Patarasuk and Yuan, "Bandwidth optimal all-reduce algorithms for clusters of
+//!   workstations", JPDC 69(2), 2009.
+//! - **Preconditions:** a commutative operation.
+//! - **Cost:** 2(p - 1) rounds; each rank, and each host, sends 2n(p - 1)/p bytes.
+
+use crate::algorithm::Algorithm;
+use crate::call::{Call, Operands, Segment};
+use crate::cost::{Cost, Model};
+use crate::cut::Cut;
+use crate::patterns::ring;
+use crate::script::Script;
+
+pub(super) const FORMS: &[Algorithm] = &[Algorithm {
+    // Only one block at a time is in scratch.
+    segment: |shape, _| shape.ranks() * (shape.piece() - shape.piece() % shape.element_bytes),
+    ..Algorithm::new("ring", cost, write)
+}];
+
+fn write(script: &mut Script, call: &Call, segment: Segment) {
+    let team = call.layout.by_place(call.rank);
+    let Operands { mine, result } = call.operands(segment);
+    let cut = call.cut(segment.len, team.len);
+    let longest = segment.len.div_ceil(team.len).next_multiple_of(call.element_bytes);
+    let partial = |block| cut.block(result, block);
+    ring::reduce_scatter(script, team, longest, |block| cut.block(mine, block), partial);
+    ring::allgather(script, team, partial);
+}
+
+fn cost(model: &Model) -> Cost {
+    let team = model.by_place();
+    let block = model.bytes / team.len as f64;
+    ring::reduce_scatter_cost(model, team, block) + ring::allgather_cost(model, team, block)
+}

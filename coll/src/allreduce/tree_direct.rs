@@ -1,0 +1,36 @@
+//! The canonical tree on few ranks: each rank gets one block from every other, evaluates the whole
+//! tree on it, and sends the result to all.
+//!
+//! - **Paper:** the pairwise reduce-scatter of Thakur, Rabenseifner and Gropp, "Optimization of
+//!   collective communication operations in MPICH", IJHPCA 19(1), 2005.
+//! - **Preconditions:** none.
+//! - **Cost:** 2 ceil(p / 32) rounds and 2(p - 1) messages; each rank sends 2n(p - 1)/p bytes.
+
+use crate::algorithm::{Algorithm, Order};
+use crate::call::{Call, Operands, Segment};
+use crate::cost::{Cost, Model};
+use crate::cut::Cut;
+use crate::patterns::pairwise;
+use crate::script::Script;
+
+pub(super) const FORMS: &[Algorithm] = &[Algorithm {
+    form: Some("direct"),
+    order: Order::Canonical,
+    segment: |shape, _| shape.transposed_segment(),
+    ..Algorithm::new("tree", cost, write)
+}];
+
+fn write(script: &mut Script, call: &Call, segment: Segment) {
+    let (ranks, me) = (call.layout.ranks(), call.rank);
+    let Operands { mine, result } = call.operands(segment);
+    let cut = call.cut(segment.len, ranks);
+    let finished = cut.block(result, me);
+    pairwise::reduce_scatter(script, ranks, me, |block| cut.block(mine, block), finished);
+    pairwise::allgather(script, ranks, me, finished, |block| cut.block(result, block));
+}
+
+fn cost(model: &Model) -> Cost {
+    let team = model.everyone();
+    let block = model.bytes / team.len as f64;
+    pairwise::cost(model, team, block) * 2 + model.reduce(block) * (team.len - 1)
+}

@@ -1,0 +1,109 @@
+//! The canonical tree for short vectors: recursive doubling that never moves a bracket.
+//!
+//! Subtrees that lie on one host reduce to their first rank. Those ranks then swap whole vectors
+//! among k sibling subtrees at a time. Where the last sibling is short of ranks, as many ranks of
+//! the others as it has do the swap, and pass the result on.
+//!
+//! - **Paper:** none for this form; a fixed tree for reproducible sums is the idea of ReproRed
+//!   (doi:10.1093/bioinformatics/btag044).
+//! - **Preconditions:** none.
+//! - **Cost:** ceil(log_k p) rounds of k - 1 messages of n bytes if p is a power of two, and at
+//!   most twice as many rounds otherwise.
+
+use crate::algorithm::{Algorithm, Order, Widths};
+use crate::call::{Call, Operands, Segment};
+use crate::cost::{Cost, Model};
+use crate::layout::Layout;
+use crate::patterns::{combine, knomial, levels};
+use crate::script::Script;
+use crate::team::{Team, powers_below};
+
+pub(super) const FORMS: &[Algorithm] = &[Algorithm {
+    form: Some("doubling"),
+    order: Order::Canonical,
+    widths: Widths {
+        values: &[2, 4, 8, 16, 32],
+        limit: |shape| shape.ranks().div_ceil(local_subtree(shape.layout)).next_power_of_two(),
+        ..Widths::RADICES
+    },
+    segment: |shape, radix| shape.whole_segment(radix - 1),
+    ..Algorithm::new("tree", cost, write)
+}];
+
+fn write(script: &mut Script, call: &Call, segment: Segment) {
+    let Operands { mine, result } = call.operands(segment);
+    let (ranks, size) = (call.layout.ranks(), local_subtree(&call.layout));
+    let first = call.rank - call.rank % size;
+    let subtree = Team::strided(first..ranks.min(first + size), 1, call.rank);
+    let local_radix = levels::radix(segment.len);
+
+    let mine = knomial::reduce(script, subtree, local_radix, Operands { mine, result });
+    if call.rank == first {
+        let heads = Team::strided(0..ranks, size, first);
+        allreduce(script, heads, call.width, Operands { mine, result });
+    }
+    knomial::bcast(script, subtree, local_radix, result);
+}
+
+/// `team` is strided from rank 0.
+fn allreduce(script: &mut Script, team: Team, radix: usize, mut operands: Operands) {
+    for stride in powers_below(radix, team.len) {
+        let start = team.me - team.me % (stride * radix);
+        let (siblings, last_len) = siblings(team.len - start, stride, radix);
+        if siblings == 1 {
+            continue;
+        }
+        let (sibling, offset) = ((team.me - start) / stride, team.me % stride);
+        if offset < last_len {
+            let rank = |sibling| team.rank(start + sibling * stride + offset);
+            combine::exchange(script, siblings, sibling, rank, operands);
+        }
+        if sibling + 1 < siblings && last_len < stride {
+            // Each rank that swapped serves every `last_len`th rank after it.
+            let base = team.me - offset;
+            let ranks = team.rank(base + offset % last_len)..team.rank(base + stride);
+            let served = Team::strided(ranks, team.rank(last_len), team.rank(team.me));
+            knomial::bcast(script, served, radix, operands.result);
+        }
+        operands.mine = operands.result;
+    }
+    script.copy(operands.result, operands.mine);
+}
+
+/// How many subtrees of `stride` members merge when `remaining` are left, and the last one's size.
+fn siblings(remaining: usize, stride: usize, radix: usize) -> (usize, usize) {
+    let members = remaining.min(stride * radix);
+    (members.div_ceil(stride), (members - 1) % stride + 1)
+}
+
+/// The size of the largest subtrees that each lie on one host; 1 if there is only one host.
+fn local_subtree(layout: &Layout) -> usize {
+    match layout.summary().host_period {
+        0 => 1,
+        period => 1 << period.trailing_zeros(),
+    }
+}
+
+fn cost(model: &Model) -> Cost {
+    let (bytes, radix, size) = (model.bytes, model.width, local_subtree(model.shape.layout));
+    let (subtree, heads) = (model.host().first(size), model.everyone().thinned(size));
+    let local_radix = levels::radix(bytes as usize);
+    // The last group of a round may be short, and then runs beside the full ones.
+    let (mut full, mut last) = (Cost::default(), Cost::default());
+    for stride in powers_below(radix, heads.len) {
+        let swap = |count: usize| {
+            model.exchange(heads.within(stride * count), count - 1, bytes)
+                + model.reduce(bytes) * (count - 1)
+        };
+        let (count, last_len) = siblings((heads.len - 1) % (stride * radix) + 1, stride, radix);
+        if count > 1 {
+            let served = heads.first(stride.div_ceil(last_len));
+            last =
+                last.beside(full) + swap(count) + knomial::bcast_cost(model, served, radix, bytes);
+        }
+        full = full + swap(radix);
+    }
+    knomial::reduce_cost(model, subtree, local_radix)
+        + last
+        + knomial::bcast_cost(model, subtree, local_radix, bytes)
+}

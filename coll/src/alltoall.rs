@@ -1,0 +1,103 @@
+//! All-to-all.
+//!
+//! | Algorithm | Idea | Preconditions | Cost |
+//! |---|---|---|---|
+//! | `pairwise` | A message each way for every pair | | p - 1 messages |
+//! | `bruck` | A block hops by each bit of its distance | Equal, small blocks | log2 p messages of half the blocks |
+//! | `swap` | Each pair trades its blocks through scratch | In place | p - 1 rounds or more |
+//!
+//! `pairwise` and `swap` send empty blocks too, so that any pair that disagrees finds out.
+//!
+//! **Paper:** Bruck, Ho, Kipnis, Upfal and Weathersby, "Efficient algorithms for all-to-all
+//! communications in multiport message-passing systems", IEEE TPDS 8(11), 1997.
+
+use crate::Space;
+use crate::algorithm::{Algorithm, poolable};
+use crate::call::{Call, Segment};
+use crate::cost::{Cost, Model};
+use crate::patterns::pairwise;
+use crate::script::Script;
+use crate::team::powers_below;
+
+pub(crate) const FORMS: &[Algorithm] = &[
+    Algorithm::new("pairwise", pairwise_cost, directly),
+    Algorithm { requires: poolable, ..Algorithm::new("bruck", bruck_cost, bruck) },
+];
+
+pub(crate) const IN_PLACE: &[Algorithm] = &[Algorithm::new("swap", pairwise_cost, swap)];
+
+/// The most that `swap` trades in one round.
+const SWAP_BYTES: usize = 1 << 20;
+
+fn directly(script: &mut Script, call: &Call, _: Segment) {
+    pairwise::meet_all(script, call.layout.ranks(), call.rank, |round, peer| {
+        let incoming = call.blocks.block(Space::Output, peer);
+        let outgoing = call.outgoing.block(Space::Input, peer);
+        if peer == call.rank {
+            return round.copy(incoming, outgoing);
+        }
+        round.receive(peer, incoming);
+        round.send(peer, outgoing);
+    });
+}
+
+fn pairwise_cost(model: &Model) -> Cost {
+    pairwise::cost(model, model.everyone(), model.bytes)
+}
+
+fn bruck(script: &mut Script, call: &Call, segment: Segment) {
+    let (team, len) = (call.everyone(), segment.len);
+    let [outgoing, incoming] = [(); 2].map(|()| script.scratch(team.len / 2 * len));
+    // A block with this far to go waits where the one that came as far will end up.
+    let fresh = |distance| call.outgoing.block(Space::Input, team.ahead(distance));
+    let waiting = |distance| call.blocks.block(Space::Output, team.behind(distance));
+    script.copy(waiting(0), fresh(0));
+    for bit in powers_below(2, team.len) {
+        let moving = || (bit..team.len).filter(move |distance| distance & bit != 0).enumerate();
+        script.round(|round| {
+            for (slot, distance) in moving() {
+                let block = if distance % bit == 0 { fresh(distance) } else { waiting(distance) };
+                round.copy(outgoing.slot(slot, len), block);
+            }
+        });
+        script.round(|round| {
+            let bytes = moving().count() * len;
+            round.receive(team.behind(bit), incoming.first(bytes));
+            round.send(team.ahead(bit), outgoing.first(bytes));
+            for (slot, distance) in moving() {
+                round.copy(waiting(distance), incoming.slot(slot, len));
+            }
+        });
+    }
+}
+
+fn bruck_cost(model: &Model) -> Cost {
+    let team = model.everyone();
+    let half = (team.len / 2) as f64 * model.bytes;
+    let round = |bit| model.exchange(team.shifted(bit), 1, half) + model.copy(half) * 2;
+    powers_below(2, team.len).map(round).sum()
+}
+
+/// The rounds in which `swap` trades a block. The last piece is always short, so that two ranks
+/// which disagree on the length differ in some message.
+pub(crate) fn pieces(block_bytes: usize) -> usize {
+    block_bytes / SWAP_BYTES + 1
+}
+
+fn swap(script: &mut Script, call: &Call, _: Segment) {
+    let (ranks, pieces) = (call.layout.ranks(), &call.outgoing);
+    let incoming = script.scratch(call.blocks.start(ranks).min(SWAP_BYTES));
+    // As in `pairwise`, peers come in the order of the two ranks' sum.
+    let (first, rounds) = (pieces.start((ranks - call.rank) % ranks), pieces.start(ranks));
+    script.rounds(rounds, |round, index| {
+        let piece = (first + index) % rounds;
+        let peer = pieces.index_at(piece);
+        let column = Segment { offset: (piece - pieces.start(peer)) * SWAP_BYTES, len: SWAP_BYTES };
+        let data = column.column(call.blocks.block(Space::Output, peer));
+        if peer != call.rank {
+            round.receive(peer, incoming.first(data.len));
+            round.send(peer, data);
+            round.copy(data, incoming);
+        }
+    });
+}

@@ -1,0 +1,80 @@
+//! Every member meets every other directly, a window of them in each round.
+
+use crate::Region;
+use crate::call::Operands;
+use crate::cost::{Cost, Model, Spread};
+use crate::patterns::combine::Inbox;
+use crate::script::{Round, Script};
+
+/// The peers in one round. It bounds the transfers in flight and the steps in memory.
+const WINDOW: usize = 32;
+
+/// Calls `meet` for each of `0..len`, this member included, in the round in which that one meets
+/// this one: members whose sum is the same, modulo `len`, meet at the same time.
+pub(crate) fn meet_all(
+    script: &mut Script,
+    len: usize,
+    me: usize,
+    mut meet: impl FnMut(&mut Round, usize),
+) {
+    visit_all(script, len, |round, sum| meet(round, (sum + len - me) % len));
+}
+
+/// Calls `visit` for each of `0..len` in order, as a root does.
+pub(crate) fn visit_all(script: &mut Script, len: usize, mut visit: impl FnMut(&mut Round, usize)) {
+    script.rounds(len.div_ceil(WINDOW), |round, window| {
+        (window * WINDOW..len.min((window + 1) * WINDOW)).for_each(|member| visit(round, member));
+    });
+}
+
+/// Reduces this rank's block from all `ranks` along the canonical tree, into `result`.
+pub(crate) fn reduce_scatter(
+    script: &mut Script,
+    ranks: usize,
+    me: usize,
+    mine: impl Fn(usize) -> Region,
+    result: Region,
+) {
+    Inbox::with(script, ranks, me, Operands { mine: mine(me), result }, |script, inbox| {
+        meet_all(script, ranks, me, |round, peer| {
+            if peer != me {
+                round.receive(peer, inbox.of(peer));
+                round.send(peer, mine(peer));
+            }
+        });
+        script.round(|round| inbox.combine(round));
+    });
+}
+
+/// Sends `own` to all `ranks`, and fills each one's block.
+pub(crate) fn allgather(
+    script: &mut Script,
+    ranks: usize,
+    me: usize,
+    own: Region,
+    block: impl Fn(usize) -> Region,
+) {
+    meet_all(script, ranks, me, |round, peer| {
+        if peer == me {
+            return round.copy(block(me), own);
+        }
+        round.receive(peer, block(peer));
+        round.send(peer, own);
+    });
+}
+
+/// The cost of every member sending `block` bytes to every other.
+pub(crate) fn cost(model: &Model, team: Spread, block: f64) -> Cost {
+    let (local, remote) = team.peers();
+    let windows = team.len.div_ceil(WINDOW);
+    model.exchange(team.within(1), local, block)
+        + model.exchange(team.shifted(team.len), remote.div_ceil(windows), block) * windows
+}
+
+/// The cost of one member sending `block` bytes to every other.
+pub(crate) fn root_cost(model: &Model, team: Spread, block: f64) -> Cost {
+    let (local, remote) = team.peers();
+    let windows = remote.div_ceil(WINDOW).max(1);
+    model.exchange(team.within(1), local, block)
+        + model.exchange(team.shifted(1).alone(), remote.div_ceil(windows), block) * windows
+}

@@ -1,0 +1,106 @@
+//! What algorithms are written against.
+//!
+//! An algorithm is a plain function that names all its rounds in order. A plan stores none of them:
+//! it calls the function again for each round, and the script runs the body of that round alone.
+//! So a plan is as small at 65,536 ranks as at 2, and a run of like rounds is skipped in one step.
+
+use crate::{Region, Space, Step};
+
+/// Picks one round out of an algorithm, and hands out its scratch memory.
+pub(crate) struct Script<'a> {
+    /// Rounds still to pass before the wanted one; `None` once that is written.
+    ahead: Option<usize>,
+    steps: &'a mut Vec<Step>,
+    scratch_used: usize,
+    scratch_peak: usize,
+}
+
+impl Script<'_> {
+    /// Appends the steps of `algorithm`'s round `index`, if it has one.
+    pub(crate) fn find_round(
+        index: usize,
+        steps: &mut Vec<Step>,
+        algorithm: impl FnOnce(&mut Script),
+    ) -> bool {
+        let mut script = Script { ahead: Some(index), steps, scratch_used: 0, scratch_peak: 0 };
+        algorithm(&mut script);
+        script.ahead.is_none()
+    }
+
+    /// The most scratch that `algorithm` holds at once.
+    pub(crate) fn measure_scratch(algorithm: impl FnOnce(&mut Script)) -> usize {
+        let steps = &mut Vec::new();
+        let mut script = Script { ahead: None, steps, scratch_used: 0, scratch_peak: 0 };
+        algorithm(&mut script);
+        script.scratch_peak
+    }
+
+    /// The next round.
+    pub(crate) fn round(&mut self, body: impl FnOnce(&mut Round)) {
+        self.rounds(1, |round, _| body(round));
+    }
+
+    /// The next `count` rounds; `body` is told which of them to write.
+    pub(crate) fn rounds(&mut self, count: usize, body: impl FnOnce(&mut Round, usize)) {
+        let Some(ahead) = self.ahead else { return };
+        self.ahead = ahead.checked_sub(count);
+        if ahead < count {
+            body(&mut Round(self.steps), ahead);
+        }
+    }
+
+    /// A round that only copies, unless the data is already there.
+    pub(crate) fn copy(&mut self, into: Region, from: Region) {
+        if into != from {
+            self.round(|round| round.copy(into, from));
+        }
+    }
+
+    /// Scratch that lasts to the end of the segment.
+    pub(crate) fn scratch(&mut self, len: usize) -> Region {
+        let region = Region { space: Space::Scratch, offset: self.scratch_used, len };
+        self.scratch_used = region.end();
+        self.scratch_peak = self.scratch_peak.max(self.scratch_used);
+        region
+    }
+
+    /// Scratch that lasts while `phase` runs.
+    pub(crate) fn with_scratch<T>(
+        &mut self,
+        len: usize,
+        phase: impl FnOnce(&mut Self, Region) -> T,
+    ) -> T {
+        let region = self.scratch(len);
+        let result = phase(self, region);
+        self.scratch_used = region.offset;
+        result
+    }
+}
+
+/// The round being written.
+pub(crate) struct Round<'a>(&'a mut Vec<Step>);
+
+impl Round<'_> {
+    pub(crate) fn send(&mut self, to: usize, data: Region) {
+        self.0.push(Step::Send { to, data });
+    }
+
+    pub(crate) fn receive(&mut self, from: usize, into: Region) {
+        self.0.push(Step::Receive { from, into });
+    }
+
+    pub(crate) fn reduce(&mut self, into: Region, left: Region, right: Region) {
+        if into.len > 0 {
+            self.0.push(Step::Reduce { into, left, right });
+        }
+    }
+
+    /// Copies what fits. Lengths differ only if a caller's own two counts do, which it reports.
+    pub(crate) fn copy(&mut self, into: Region, from: Region) {
+        let len = into.len.min(from.len);
+        let (into, from) = (into.first(len), from.first(len));
+        if len > 0 && into != from {
+            self.0.push(Step::Copy { into, from });
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! What all ranks know of a call.
+
+use crate::plan::LANE_SCRATCH;
+use crate::{Blocks, Collective, Layout, Root, Tuning};
+
+/// The inputs to the choice of an algorithm, which are the same on every rank.
+pub(crate) struct Shape<'a> {
+    pub(crate) layout: &'a Layout,
+    pub(crate) tuning: &'a Tuning,
+    /// What is cut into segments: the vector, or the longest block if all ranks know it.
+    pub(crate) bytes: usize,
+    /// All blocks together, if all ranks know them.
+    pub(crate) total: usize,
+    pub(crate) element_bytes: usize,
+    /// `None` if nothing is reduced.
+    pub(crate) commutative: Option<bool>,
+    /// Whether this is a v or w call.
+    pub(crate) varying: bool,
+}
+
+impl<'a> Shape<'a> {
+    /// `rank` only says which of a rooted call's arguments count.
+    pub(crate) fn new(
+        collective: &Collective,
+        rank: usize,
+        layout: &'a Layout,
+        tuning: &'a Tuning,
+    ) -> Self {
+        let mut shape = Shape {
+            layout,
+            tuning,
+            bytes: 0,
+            total: 0,
+            element_bytes: 1,
+            commutative: None,
+            varying: false,
+        };
+        match collective {
+            Collective::Barrier | Collective::Neighbours { .. } => {}
+            Collective::Bcast { bytes, .. } => shape.bytes = *bytes,
+            Collective::Reduce { vector, .. }
+            | Collective::Allreduce { vector }
+            | Collective::Scan { vector }
+            | Collective::Exscan { vector } => {
+                shape.bytes = vector.count * vector.element_bytes;
+                shape.set_operation(vector.element_bytes, vector.commutative);
+            }
+            Collective::ReduceScatter { blocks, element_bytes, commutative } => {
+                shape.set_blocks(blocks);
+                shape.set_operation(*element_bytes, *commutative);
+                if layout.remote_ranks().is_some() {
+                    // The two groups agree on nothing but the total.
+                    shape.bytes = shape.total;
+                }
+            }
+            Collective::Gather { blocks: Blocks::Varying(_), .. }
+            | Collective::Scatter { blocks: Blocks::Varying(_), .. }
+            | Collective::Alltoall { receive: Blocks::Varying(_), .. } => shape.varying = true,
+            Collective::Gather { own, root, .. } | Collective::Scatter { own, root, .. }
+                if *root != Root::Rank(rank) =>
+            {
+                shape.set_blocks(&Blocks::Uniform(*own));
+            }
+            Collective::Gather { blocks, .. }
+            | Collective::Scatter { blocks, .. }
+            | Collective::Allgather { blocks, .. }
+            | Collective::Alltoall { receive: blocks, .. } => shape.set_blocks(blocks),
+        }
+        shape
+    }
+
+    fn set_operation(&mut self, element_bytes: usize, commutative: bool) {
+        self.element_bytes = element_bytes.max(1);
+        self.commutative = Some(commutative);
+    }
+
+    fn set_blocks(&mut self, blocks: &Blocks) {
+        (self.bytes, self.total, self.varying) = match blocks {
+            Blocks::Uniform(len) => (*len, len * self.ranks(), false),
+            Blocks::Varying(lens) => {
+                (lens.iter().copied().fold(0, usize::max), lens.iter().sum(), true)
+            }
+        };
+    }
+
+    pub(crate) fn ranks(&self) -> usize {
+        self.layout.ranks()
+    }
+
+    /// The length of a pipelined message: long enough to hide a handshake on the other lane, and
+    /// otherwise short enough to be reduced while it is still in the cache.
+    pub(crate) fn piece(&self) -> usize {
+        let link = &self.tuning.link;
+        let in_flight = link.latency.as_secs_f64() * link.bandwidth as f64;
+        ((6.0 * in_flight) as usize).clamp(128 << 10, 1 << 20).next_power_of_two()
+    }
+
+    /// The segment of an algorithm that sends it whole, and keeps `copies` of it in scratch.
+    pub(crate) fn whole_segment(&self, copies: usize) -> usize {
+        (2 * self.piece()).min(LANE_SCRATCH / copies.max(1))
+    }
+
+    /// The segment of an algorithm that cuts it into `blocks`, and keeps `copies` of it in scratch.
+    pub(crate) fn cut_segment(&self, blocks: usize, copies: usize) -> usize {
+        (blocks * self.piece()).min(LANE_SCRATCH / copies)
+    }
+
+    /// The segment of an algorithm in which each rank keeps its block from every rank in scratch.
+    pub(crate) fn transposed_segment(&self) -> usize {
+        let block = self.piece().min(LANE_SCRATCH / self.ranks());
+        (block - block % self.element_bytes) * self.ranks()
+    }
+}
