@@ -31,7 +31,6 @@ pub(crate) enum Level {
 }
 
 impl Level {
-    pub(crate) const ALL: [Level; 4] = [Level::Cache, Level::Numa, Level::Host, Level::Network];
     pub(crate) const IN_HOST: [Level; 3] = [Level::Cache, Level::Numa, Level::Host];
 }
 
