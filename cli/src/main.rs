@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod info;
 mod reference;
 mod run;
 
@@ -22,6 +23,8 @@ type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
 enum Command {
     /// Start a job (also called as mpiexec or mpirun)
     Run(Box<run::Args>),
+    /// Show this host's hardware, the libfabric providers found and every setting
+    Info,
     /// Print a shell's completion script
     Completions(reference::Completions),
     /// Write the manual pages into a folder
@@ -50,6 +53,7 @@ fn dispatch(words: Vec<OsString>) -> Outcome {
     }
     match Command::parse_from(words) {
         Command::Run(args) => run::start(*args, Vec::new()),
+        Command::Info => info::show(),
         Command::Completions(args) => args.print(Command::command()),
         Command::Manpages(args) => args.write(Command::command()),
     }

@@ -20,6 +20,7 @@ mod message;
 mod network;
 mod protocol;
 mod shm;
+pub mod slots;
 mod span;
 mod wire;
 

@@ -293,7 +293,7 @@ impl Lowering<'_> {
         let incoming = regions(Space::Output, receive, sources.len())?;
         let outgoing = regions(Space::Input, send, sent_blocks)?;
         let shape = Shape::Neighbours {
-            sends: (0..destinations.len()).map(|turn| topology.block_to_send(turn))
+            sends: (topology.send_order(rank).into_iter())
                 .map(|index| (destinations[index], outgoing[index % sent_blocks]))
                 .collect(),
             receives: sources.iter().copied().zip(incoming).collect(),

@@ -40,10 +40,11 @@ impl Engine {
         // Only the first thread to get here speaks.
         static ABORTING: Mutex<()> = Mutex::new(());
         let _first = ABORTING.lock().unwrap_or_else(PoisonError::into_inner);
+        let message = format!("ripstop: {message}");
         if let Ok(job) = job() {
-            job.abort(status, message);
+            job.abort(status, &message);
         }
-        eprintln!("ripstop: {message}");
+        eprintln!("{message}");
         std::process::exit(status)
     }
 

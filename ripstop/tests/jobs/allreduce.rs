@@ -1,0 +1,95 @@
+//! Every allreduce algorithm gives exact results, at every size and rank count.
+
+use ripstop::raw::{Collective, Communicator};
+
+use crate::harness::{BOTH, SHM, at_most, jobs};
+use crate::slices::{MODES, Mode, SUM, assert_each, call, reduction};
+
+const RANKS: &[usize] = &[1, 2, 3, 5, 8];
+
+/// Every protocol switches at a power of two bytes, or within a header of one; the multiples of
+/// three and seven fall between them.
+fn counts() -> impl Iterator<Item = usize> {
+    let edges = (3..=17).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
+    let between = (2..=15).step_by(3).flat_map(|power| [(3 << power) + 1, (7 << power) - 1]);
+    let inline = [10, 11, 25, 26, 27];
+    (0..7).chain(inline).chain(edges).chain(between).filter(|&count| at_most(4 * count) == 4 * count)
+}
+
+fn check(world: &Communicator, count: usize, in_place: bool, mode: Mode) {
+    // Cheap to sum by formula, yet different in every rank and element.
+    let element = |index: usize| (index as u32).wrapping_mul(0x9e37_79b1).wrapping_add(count as u32);
+    let weight = |rank: usize| 3u32.wrapping_pow(rank as u32);
+    let mine = weight(world.rank());
+    let mut output: Vec<_> = (0..=count).map(|index| element(index).wrapping_mul(mine)).collect();
+    let (input, guard) = ((!in_place).then(|| output.clone()), output[count]);
+
+    call(world, mode, Collective::Allreduce(reduction(input.as_deref(), &mut output[..count], SUM)));
+
+    let all = (0..world.size()).map(weight).fold(0, u32::wrapping_add);
+    assert_each(&output[..count], |index| element(index).wrapping_mul(all), (in_place, mode));
+    assert_eq!(output[count], guard, "the element after {count} was written");
+    let input = input.unwrap_or_default();
+    assert_each(&input, |index| element(index).wrapping_mul(mine), "the input");
+}
+
+fn sweep(world: &Communicator) {
+    for (index, count) in counts().enumerate() {
+        check(world, count, false, MODES[index % 3]);
+        check(world, count, true, MODES[(index + 1) % 3]);
+    }
+}
+
+fn algorithm(name: &str) {
+    for job in jobs(RANKS, BOTH) {
+        job.set("RIPSTOP_ALLREDUCE", name).run(|world| {
+            sweep(world);
+            check(world, at_most(64 << 20) / 4, world.size() != 3, Mode::Blocking);
+        });
+    }
+}
+
+#[test]
+fn chosen_automatically() {
+    algorithm("auto");
+}
+
+#[test]
+fn recursive_doubling() {
+    algorithm("recursive-doubling");
+}
+
+#[test]
+fn ring() {
+    algorithm("ring");
+}
+
+#[test]
+fn circulant() {
+    algorithm("circulant");
+}
+
+#[test]
+fn tree() {
+    algorithm("tree");
+}
+
+#[test]
+fn in_stages_on_many_ranks() {
+    for job in jobs(&[17, 35], SHM) {
+        job.run(|world| {
+            for count in [1, 2, 26, 27, 60, 61, 500, 70_001] {
+                check(world, count, count % 2 == 0, Mode::Blocking);
+                call(world, Mode::Nonblocking, Collective::Barrier);
+            }
+        });
+    }
+}
+
+#[test]
+fn on_a_large_synthetic_machine() {
+    let machine = "package:2 numa:4 l3:2(size=32MB) l2:12(size=1MB) l1d:1(size=32KB) core:1 pu:1";
+    for job in jobs(&[6], BOTH) {
+        job.set("HWLOC_SYNTHETIC", machine).run(sweep);
+    }
+}

@@ -1,0 +1,151 @@
+//! Runs the body of a test on every rank of a real job.
+//!
+//! A test's child processes run the same test, as far as its first [`Job::run`], and do their part
+//! there. So a test has one body, which learns its case from [`Job::case`] and the settings.
+//!
+//! These variables aim the tests elsewhere:
+//!
+//! - `RIPSTOP_TEST_TRANSPORT`: `shm` or `network`, to run only that.
+//! - `RIPSTOP_TEST_RANKS`: rank counts, with commas, in place of each test's own.
+//! - `RIPSTOP_TEST_LAUNCHER`: a command to put before `-n N PROGRAM`.
+//! - `RIPSTOP_TEST_SECONDS`: how long a job may take.
+//! - `RIPSTOP_TEST_MAX_BYTES`: the longest vector.
+//! - `FI_PROVIDER` (tcp if unset) and `RIPSTOP_LIBFABRIC` reach the ranks.
+
+use std::env;
+use std::process::{self, Command, Stdio};
+
+use ripstop::raw::{Communicator, Engine, Threads};
+use ripstop_launch::Launch;
+
+const ROLE: &str = "RIPSTOP_TEST_ROLE";
+const PASSED: &str = "this rank passed";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Transport {
+    Shm,
+    Network,
+}
+
+pub const BOTH: &[Transport] = &[Transport::Shm, Transport::Network];
+pub const SHM: &[Transport] = &[Transport::Shm];
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub ranks: usize,
+    pub transport: Transport,
+    variables: Vec<(&'static str, String)>,
+}
+
+/// How a job ended.
+pub struct Ending {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A job for each rank count on each transport.
+pub fn jobs(ranks: &[usize], transports: &[Transport]) -> Vec<Job> {
+    if env::var_os(ROLE).is_some() {
+        return vec![Job { ranks: 0, transport: Transport::Shm, variables: Vec::new() }];
+    }
+    let ranks = match env::var("RIPSTOP_TEST_RANKS") {
+        Ok(list) => list.split(',').map(|ranks| ranks.parse().unwrap()).collect(),
+        Err(_) => ranks.to_vec(),
+    };
+    let only = env::var("RIPSTOP_TEST_TRANSPORT").ok();
+    let wanted = |it: &&Transport| {
+        only.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(&format!("{it:?}")))
+    };
+    let each = |&transport| ranks.iter().map(move |&ranks| Job { ranks, transport, variables: Vec::new() });
+    transports.iter().filter(wanted).flat_map(each).collect()
+}
+
+/// Inside a rank: what [`Job::case`] was given.
+pub fn case() -> String {
+    env::var("RIPSTOP_TEST_CASE").unwrap()
+}
+
+/// The longest vector that a test should try, if it would like to try `bytes`.
+pub fn at_most(bytes: usize) -> usize {
+    env::var("RIPSTOP_TEST_MAX_BYTES").map_or(bytes, |limit| bytes.min(limit.parse().unwrap()))
+}
+
+impl Job {
+    pub fn set(&self, name: &'static str, value: impl ToString) -> Self {
+        let mut job = self.clone();
+        job.variables.push((name, value.to_string()));
+        job
+    }
+
+    pub fn case(&self, case: impl ToString) -> Self {
+        self.set("RIPSTOP_TEST_CASE", case)
+    }
+
+    /// Runs `body` on every rank, checks that all got to its end, and gives what they printed.
+    pub fn run(&self, body: impl FnOnce(&Communicator)) -> String {
+        let Ending { status, stdout, stderr } = self.attempt(body);
+        let passed = stdout.matches(PASSED).count();
+        assert!(status == Some(0) && passed == self.ranks, "{self:?}: {status:?}\n{stdout}{stderr}");
+        stdout
+    }
+
+    /// Runs `body` on every rank, however that ends.
+    pub fn attempt(&self, body: impl FnOnce(&Communicator)) -> Ending {
+        match env::var(ROLE).as_deref() {
+            Ok("rank") => be_a_rank(body),
+            Ok(ranks) => be_the_launcher(ranks.parse().unwrap()),
+            Err(_) => self.start(),
+        }
+    }
+
+    fn start(&self) -> Ending {
+        let mut command = Command::new("timeout");
+        command.args(["-k", "5", &env::var("RIPSTOP_TEST_SECONDS").unwrap_or("240".into())]);
+        match env::var("RIPSTOP_TEST_LAUNCHER") {
+            Ok(launcher) => {
+                command.args(launcher.split_whitespace()).args(["-n", &self.ranks.to_string()]);
+                command.env(ROLE, "rank")
+            }
+            Err(_) => command.env(ROLE, self.ranks.to_string()),
+        };
+        let test = std::thread::current().name().unwrap().to_owned();
+        command.arg(env::current_exe().unwrap());
+        command.args(["--exact", &test, "--nocapture", "--include-ignored", "--quiet"]);
+        if self.transport == Transport::Network {
+            command.env("RIPSTOP_SHM", "off");
+        }
+        if env::var_os("FI_PROVIDER").is_none() {
+            command.env("FI_PROVIDER", "tcp");
+        }
+        let output = command.envs(self.variables.clone()).stdin(Stdio::null()).output().unwrap();
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Ending { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+fn be_the_launcher(ranks: usize) -> ! {
+    let launch = Launch::new(env::current_exe().unwrap(), env::args_os().skip(1), ranks);
+    process::exit(ripstop_launch::run(launch.env(ROLE, "rank")).unwrap().into())
+}
+
+fn be_a_rank(body: impl FnOnce(&Communicator)) -> ! {
+    // A failed assertion ends the job at once, instead of unwinding into calls that wait.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if panic.payload_as_str() != Some(INTENDED_PANIC) {
+            report(panic);
+            process::exit(101);
+        }
+    }));
+    // SAFETY: it promises nothing at this level.
+    let engine = unsafe { Engine::start(Threads::Concurrent) };
+    let engine = engine.unwrap_or_else(|error| Engine::abort(1, &error.to_string()));
+    body(engine.world());
+    engine.finish().unwrap();
+    println!("\n{PASSED}");
+    process::exit(0)
+}
+
+/// The message of a panic that a test causes on purpose.
+pub const INTENDED_PANIC: &str = "an intended panic";

@@ -1,0 +1,10 @@
+//! Real jobs: each test starts this executable again, as a launcher and then as its ranks.
+
+mod allreduce;
+mod collectives;
+mod communicators;
+mod harness;
+mod messages;
+mod reproducible;
+mod resources;
+mod slices;
