@@ -160,7 +160,9 @@ impl Settings {
         }
         let changed = TABLE.iter().zip(&settings.values).enumerate();
         settings.shared.0 = changed
-            .filter(|(_, (setting, value))| setting.scope == Scope::Job && setting.default != *value)
+            .filter(|(_, (setting, value))| {
+                setting.scope == Scope::Job && setting.default != *value
+            })
             .map(|(row, (_, value))| (row, value.clone()))
             .collect();
         Ok(settings)

@@ -27,6 +27,8 @@ pub(crate) fn main(name: &str, words: &[OsString]) -> Outcome {
 
 /// Runs the job of `args`, with `more` programs after its own.
 pub(crate) fn start(args: Args, more: Vec<ProgramArgs>) -> Outcome {
+    // Here it is one message, whatever the program does with an error from ripstop.
+    ripstop::Survey::check_settings()?;
     let Args { program: mut first, job } = args;
     // Before the first program, these hold for the later ones too.
     let mut exports = std::mem::take(&mut first.export);

@@ -199,7 +199,8 @@ mod loom_tests {
                 finished: Alone(AtomicU64::new(0)),
                 departures: Alone(AtomicU32::new(0)),
             });
-            let lines = (0..(RING_BYTES + CELLS * 128) / LINE).map(|_| loom::cell::UnsafeCell::new(0));
+            let lines =
+                (0..(RING_BYTES + CELLS * 128) / LINE).map(|_| loom::cell::UnsafeCell::new(0));
             Self { page, lines: lines.collect() }
         }
 
@@ -233,7 +234,11 @@ mod loom_tests {
                         channel.pass(turn);
                     }
                     if posts[1 - me] {
-                        while channel.stamp(1 - me, turn).inspect(|it| assert_eq!(*it, turn + 7)).is_none() {
+                        while channel
+                            .stamp(1 - me, turn)
+                            .inspect(|it| assert_eq!(*it, turn + 7))
+                            .is_none()
+                        {
                             thread::yield_now();
                         }
                         for line in pages[1 - me].lines(channel.data(1 - me, turn), len) {

@@ -97,7 +97,15 @@ impl Protocol for Direct {
         if sources.count > 0 {
             // SAFETY: every operand holds this piece, and only our own can be the output.
             unsafe {
-                fold(kernel, stores, output.add(offset), len, sources.count, operand, tools.temporaries);
+                fold(
+                    kernel,
+                    stores,
+                    output.add(offset),
+                    len,
+                    sources.count,
+                    operand,
+                    tools.temporaries,
+                );
             }
         }
     }

@@ -50,11 +50,16 @@ pub(super) unsafe fn fold(
             _ => {
                 for at in (0..len).step_by(CHUNK_BYTES) {
                     let elements = elements(CHUNK_BYTES.min(len - at));
-                    let (left, right) = halves(0..count, 0, &|index| operand(index).add(at), &mut |level, left, right| {
-                        let partial = temporaries.0[level].0.as_mut_ptr();
-                        kernel.apply(partial, left, right, elements);
-                        partial
-                    });
+                    let (left, right) = halves(
+                        0..count,
+                        0,
+                        &|index| operand(index).add(at),
+                        &mut |level, left, right| {
+                            let partial = temporaries.0[level].0.as_mut_ptr();
+                            kernel.apply(partial, left, right, elements);
+                            partial
+                        },
+                    );
                     kernel.apply_with(stores, into.add(at), left, right, elements);
                 }
             }
@@ -89,7 +94,9 @@ mod tests {
     fn canonical(low: usize, high: usize) -> String {
         match (0..).map(|power| 1 << power).take_while(|&width| width < high - low).last() {
             None => low.to_string(),
-            Some(width) => format!("({} {})", canonical(low, low + width), canonical(low + width, high)),
+            Some(width) => {
+                format!("({} {})", canonical(low, low + width), canonical(low + width, high))
+            }
         }
     }
 
@@ -111,10 +118,11 @@ mod tests {
             });
             format!("({left} {right})")
         };
-        let (left, right) = halves(0..operands.len(), 0, &Held::Operand, &mut |level, left, right| {
-            levels[level] = join(&levels, left, right);
-            Held::Level(level)
-        });
+        let (left, right) =
+            halves(0..operands.len(), 0, &Held::Operand, &mut |level, left, right| {
+                levels[level] = join(&levels, left, right);
+                Held::Level(level)
+            });
         join(&levels, left, right)
     }
 
@@ -141,6 +149,9 @@ mod tests {
     fn the_largest_communicator_has_enough_levels() {
         let size = *super::super::RANKS.end();
         let names: Vec<_> = (0..size).map(|rank| rank.to_string()).collect();
-        assert_eq!(symbolic(&names.iter().map(String::as_str).collect::<Vec<_>>()), canonical(0, size));
+        assert_eq!(
+            symbolic(&names.iter().map(String::as_str).collect::<Vec<_>>()),
+            canonical(0, size)
+        );
     }
 }

@@ -132,9 +132,11 @@ impl Exchange {
         let piece = engine.piece_bytes().max(team.size * SHARE_BYTES).min(Channel::POST_BYTES);
         let source = if call.in_place { &call.output } else { &call.input };
         let vectors = |bytes| match (&call.reducer, source, &call.output) {
-            (&Some(Reducer::Kernel(kernel)), &Stream::Contiguous(input), &Stream::Contiguous(output)) => {
-                Some(Vectors { kernel, input, output, bytes })
-            }
+            (
+                &Some(Reducer::Kernel(kernel)),
+                &Stream::Contiguous(input),
+                &Stream::Contiguous(output),
+            ) => Some(Vectors { kernel, input, output, bytes }),
             _ => None,
         };
         let reduction = |vectors: Vectors, readers| {
@@ -157,7 +159,9 @@ impl Exchange {
             Shape::ReduceScatter { blocks: Blocks::Uniform(bytes), .. } => {
                 Self::Shared(Shared::scattered(team, vectors(bytes)?, piece))
             }
-            Shape::Bcast { bytes, root: Root::Rank(root) } => spread(spread::Flow::Bcast(root), bytes),
+            Shape::Bcast { bytes, root: Root::Rank(root) } => {
+                spread(spread::Flow::Bcast(root), bytes)
+            }
             Shape::Gather { blocks: Blocks::Uniform(bytes), root: Root::Rank(root), .. } => {
                 spread(spread::Flow::Gather(Who::Only(root)), bytes)
             }
@@ -220,7 +224,12 @@ impl Team {
         let stride = 1 << shift;
         let base = self.rank & !(stride * RADIX - 1);
         let count = ((self.size - base - 1) >> shift).min(RADIX - 1) + 1;
-        Sources { first: base + (self.rank & (stride - 1)), stride, count, last_rank: self.size - 1 }
+        Sources {
+            first: base + (self.rank & (stride - 1)),
+            stride,
+            count,
+            last_rank: self.size - 1,
+        }
     }
 }
 

@@ -76,7 +76,9 @@ impl Shared {
     fn result(&mut self, piece: usize) -> *mut u8 {
         match self.readers {
             None => self.vectors.output.wrapping_add(self.pieces.get(piece).0),
-            _ if self.collects() => self.vectors.output.wrapping_add(self.share(piece, self.team.rank).0),
+            _ if self.collects() => {
+                self.vectors.output.wrapping_add(self.share(piece, self.team.rank).0)
+            }
             _ => self.results[piece % 2 * self.share..].as_mut_ptr(),
         }
     }
@@ -135,9 +137,11 @@ impl Protocol for Shared {
 
     #[inline(always)]
     unsafe fn read(&mut self, turn: usize, posts: Posts<'_>, tools: Tools<'_>) {
-        let (Team { rank: me, size }, Vectors { kernel, input, output, bytes }) = (self.team, self.vectors);
+        let (Team { rank: me, size }, Vectors { kernel, input, output, bytes }) =
+            (self.team, self.vectors);
         // All ranks' inputs and outputs pass through the cache.
-        let stores = tools.kernels.stores(if self.readers.is_some() { 2 } else { size + 1 } * bytes);
+        let stores =
+            tools.kernels.stores(if self.readers.is_some() { 2 } else { size + 1 } * bytes);
         match self.turn(turn) {
             Turn::Contributions(piece) => {
                 let (into, (offset, len)) = (self.result(piece), self.share(piece, me));

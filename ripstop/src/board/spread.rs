@@ -42,11 +42,20 @@ impl Spread {
 
     /// Copies part of a post to the output.
     #[inline(always)]
-    unsafe fn store(&self, offset: usize, from: *const u8, len: usize, stores: Stores, tools: &Tools<'_>) {
+    unsafe fn store(
+        &self,
+        offset: usize,
+        from: *const u8,
+        len: usize,
+        stores: Stores,
+        tools: &Tools<'_>,
+    ) {
         // SAFETY: the caller passes a range of the output, and a post that holds `len` bytes.
         unsafe {
             match self.output.run(offset, len) {
-                Some(to) if stores == Stores::Streaming => tools.kernels.copy(to, from, len, stores),
+                Some(to) if stores == Stores::Streaming => {
+                    tools.kernels.copy(to, from, len, stores)
+                }
                 _ => self.output.unpack(offset, from, len),
             }
         }
@@ -84,7 +93,11 @@ impl Protocol for Spread {
                 Flow::Gather(_) if self.in_place => self.source.pack(me * block + offset, to, len),
                 Flow::Bcast(_) | Flow::Gather(_) => self.source.pack(offset, to, len),
                 Flow::Scatter(_) => self.team.others().for_each(|rank| {
-                    self.source.pack(rank * block + offset, to.add(Team::slot(me, rank) * len), len);
+                    self.source.pack(
+                        rank * block + offset,
+                        to.add(Team::slot(me, rank) * len),
+                        len,
+                    );
                 }),
             }
         }

@@ -42,7 +42,9 @@ impl Call {
                 lower.reduction(Kind::Allreduce, data, |vector| Shape::Allreduce { vector })?
             }
             Collective::Scan(data) => {
-                lower.within_group()?.reduction(Kind::Scan, data, |vector| Shape::Scan { vector })?
+                lower
+                    .within_group()?
+                    .reduction(Kind::Scan, data, |vector| Shape::Scan { vector })?
             }
             Collective::Exscan(data) => {
                 let shape = |vector| Shape::Exscan { vector };
@@ -101,7 +103,9 @@ fn representation(blocks: Blocks<'_>) -> u8 {
     let of = |buffer: &Buffer| (buffer.count > 0).then(|| buffer.datatype.representation());
     match blocks {
         Blocks::Uniform(buffer) => of(&buffer),
-        Blocks::Varying(each) => each.iter().filter_map(of).reduce(|a, b| if a == b { a } else { 0 }),
+        Blocks::Varying(each) => {
+            each.iter().filter_map(of).reduce(|a, b| if a == b { a } else { 0 })
+        }
     }
     .unwrap_or(0)
 }
@@ -117,7 +121,8 @@ impl Lowering<'_> {
     fn bcast(self, buffer: Buffer<'_>, root: Root) -> Result<Call> {
         let buffer = if root == Root::Elsewhere { Buffer::unused() } else { buffer };
         let bytes = buffer.bytes();
-        let call = self.rooted(Kind::Bcast, Size::Bytes(bytes), root, Shape::Bcast { bytes, root })?;
+        let call =
+            self.rooted(Kind::Bcast, Size::Bytes(bytes), root, Shape::Bcast { bytes, root })?;
         let mut call = call.receiving(Some(Blocks::Uniform(buffer)), 1);
         call.signature.sends = call.signature.expects;
         Ok(call)
@@ -304,7 +309,8 @@ impl Lowering<'_> {
 
     #[inline(always)]
     fn rooted(self, kind: Kind, size: Size, root: Root, shape: Shape) -> Result<Call> {
-        let signature = Signature { root: self.root(root)?, ..Signature::new(kind, self.mode, size) };
+        let signature =
+            Signature { root: self.root(root)?, ..Signature::new(kind, self.mode, size) };
         Ok(Call::empty(signature, shape))
     }
 

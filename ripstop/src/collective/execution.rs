@@ -100,7 +100,8 @@ impl Execution {
             | ripstop_coll::Collective::Exscan { vector } => vector.element_bytes,
             _ => 1,
         };
-        let (input, output, reducer) = (call.input.clone(), call.output.clone(), call.reducer.clone());
+        let (input, output, reducer) =
+            (call.input.clone(), call.output.clone(), call.reducer.clone());
         Self { plan, route, data: Data { input, output, reducer, element_bytes }, workspace }
     }
 
@@ -111,12 +112,16 @@ impl Execution {
             loop {
                 match lane.phase {
                     Phase::Post => lane.post(index, &self.plan, &self.route, &self.data, fabric),
-                    Phase::Await if lane.collect(&self.route, fabric)? => {}
+                    Phase::Await => {
+                        if !lane.collect(&self.route, fabric)? {
+                            break;
+                        }
+                    }
                     Phase::Combine if self.data.needs_user(&lane.steps) => {
                         return Ok(Advance::NeedsUser);
                     }
                     Phase::Combine => lane.combine(&self.data)?,
-                    Phase::Await | Phase::Idle => break,
+                    Phase::Idle => break,
                 }
                 moved = true;
             }
@@ -248,7 +253,9 @@ impl Lane {
                         let count = into.len / data.element_bytes;
                         kernel.apply(address(into), address(left), address(right), count);
                     }
-                    (Step::Reduce { into, left, right }, Some(Reducer::User(user))) if into.len > 0 => {
+                    (Step::Reduce { into, left, right }, Some(Reducer::User(user)))
+                        if into.len > 0 =>
+                    {
                         user.reduce(at(into), at(left), at(right), into.len)?;
                     }
                     _ => {}
@@ -296,7 +303,13 @@ impl Route {
     }
 
     /// `None` if the message has already gone.
-    unsafe fn send(&self, fabric: &mut Fabric, to: usize, tag: u64, span: Span) -> Option<Transfer> {
+    unsafe fn send(
+        &self,
+        fabric: &mut Fabric,
+        to: usize,
+        tag: u64,
+        span: Span,
+    ) -> Option<Transfer> {
         let member = self.member(to);
         let (context, stamp) = (self.inbox(member), self.ticket.stamp.word);
         let envelope = Envelope { context, source: self.me as u32, tag, stamp };
@@ -304,7 +317,11 @@ impl Route {
         // SAFETY: the caller lends the span until the transfer ends.
         unsafe {
             match span {
-                Span::Contiguous { address, len } if fabric.try_send(peer, &envelope, address, len) => None,
+                Span::Contiguous { address, len }
+                    if fabric.try_send(peer, &envelope, address, len) =>
+                {
+                    None
+                }
                 _ => Some(fabric.send(peer, &envelope, span, Mode::Standard)),
             }
         }

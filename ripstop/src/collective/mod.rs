@@ -52,7 +52,13 @@ impl Call {
             if let Some(channel) = channel
                 && let Some(exchange) = Exchange::of(self, communicator)
             {
-                return exchange.begin(communicator, state, channel, ticket.stamp, self.signature.mode);
+                return exchange.begin(
+                    communicator,
+                    state,
+                    channel,
+                    ticket.stamp,
+                    self.signature.mode,
+                );
             }
             self.launch_plan(communicator, state, ticket).map(Some)
         }

@@ -75,7 +75,9 @@ pub(crate) enum Combine {
     /// With the representation of the elements, which in a reduction has no wildcard.
     Predefined(Operator, u8),
     /// Its address differs between processes, so only this much can be compared.
-    User { commutative: bool },
+    User {
+        commutative: bool,
+    },
 }
 
 /// A call's number in sequence on its communicator, and its stamp.

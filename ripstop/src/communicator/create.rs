@@ -124,7 +124,8 @@ impl Communicator {
             return Ok(None);
         }
         let members = Members::new(engine, group.clone(), None);
-        Self::by_key(Reservation::new(engine, Some(self)), members, (self.identity(), tag)).map(Some)
+        Self::by_key(Reservation::new(engine, Some(self)), members, (self.identity(), tag))
+            .map(Some)
     }
 
     /// A communicator of `local`, or an intercommunicator between it and `remote`, with no parent.
@@ -210,7 +211,8 @@ impl Communicator {
         let me = engine.job_rank();
         ensure!(other != me, Rank, "the two leaders are the same rank");
         let pair = Group::from_job_ranks(vec![me.min(other), me.max(other)]);
-        let pair = Self::by_key(Reservation::new(engine, None), Members::new(engine, pair, None), key)?;
+        let pair =
+            Self::by_key(Reservation::new(engine, None), Members::new(engine, pair, None), key)?;
 
         let mut groups = [Vec::new(), Vec::new()];
         groups[pair.rank()] = job_ranks(self.group()).collect();

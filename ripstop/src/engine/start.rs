@@ -131,10 +131,9 @@ pub(crate) fn kernels(host: &Host, settings: &Settings) -> Result<Kernels> {
 /// Published figures for the kind of network in use, until the site gives its own.
 fn default_link(provider: Option<&str>) -> Link {
     match provider {
-        None => Link::SHARED_MEMORY,
         Some(name) if name.starts_with("efa") => Link::EFA,
         Some(name) if name.starts_with("verbs") => Link::INFINIBAND,
-        Some(_) => Link::TCP,
+        _ => Link::TCP,
     }
 }
 

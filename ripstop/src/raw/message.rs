@@ -285,7 +285,8 @@ impl Incoming {
     pub(super) unsafe fn start(&self, status: &mut Status) -> Result<Pending> {
         let into = self.data.span(0, self.len);
         // SAFETY: the caller lends the buffer again.
-        let pending = unsafe { self.communicator.post_receive(into, self.len, self.from, self.tag) };
+        let pending =
+            unsafe { self.communicator.post_receive(into, self.len, self.from, self.tag) };
         Ok(pending?.unwrap_or_else(|| {
             *status = Status::NOBODY;
             Pending::Complete

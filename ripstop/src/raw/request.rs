@@ -59,7 +59,10 @@ pub(crate) enum Pending {
     /// Finished as it started; the status is already in the request.
     Complete,
     Send(Transfer),
-    Receive { transfer: Transfer, capacity: usize },
+    Receive {
+        transfer: Transfer,
+        capacity: usize,
+    },
     Task(TaskId),
     /// Ends when both have, with the status of the second.
     Both(Box<[Request; 2]>),

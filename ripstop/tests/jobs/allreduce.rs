@@ -13,18 +13,27 @@ fn counts() -> impl Iterator<Item = usize> {
     let edges = (3..=17).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
     let between = (2..=15).step_by(3).flat_map(|power| [(3 << power) + 1, (7 << power) - 1]);
     let inline = [10, 11, 25, 26, 27];
-    (0..7).chain(inline).chain(edges).chain(between).filter(|&count| at_most(4 * count) == 4 * count)
+    (0..7)
+        .chain(inline)
+        .chain(edges)
+        .chain(between)
+        .filter(|&count| at_most(4 * count) == 4 * count)
 }
 
 fn check(world: &Communicator, count: usize, in_place: bool, mode: Mode) {
     // Cheap to sum by formula, yet different in every rank and element.
-    let element = |index: usize| (index as u32).wrapping_mul(0x9e37_79b1).wrapping_add(count as u32);
+    let element =
+        |index: usize| (index as u32).wrapping_mul(0x9e37_79b1).wrapping_add(count as u32);
     let weight = |rank: usize| 3u32.wrapping_pow(rank as u32);
     let mine = weight(world.rank());
     let mut output: Vec<_> = (0..=count).map(|index| element(index).wrapping_mul(mine)).collect();
     let (input, guard) = ((!in_place).then(|| output.clone()), output[count]);
 
-    call(world, mode, Collective::Allreduce(reduction(input.as_deref(), &mut output[..count], SUM)));
+    call(
+        world,
+        mode,
+        Collective::Allreduce(reduction(input.as_deref(), &mut output[..count], SUM)),
+    );
 
     let all = (0..world.size()).map(weight).fold(0, u32::wrapping_add);
     assert_each(&output[..count], |index| element(index).wrapping_mul(all), (in_place, mode));

@@ -36,7 +36,9 @@ impl Trial {
     }
 
     fn expect(&self, memory: &[u32], name: &str, value: impl Fn(usize) -> u32) {
-        let want = |at: usize| if at.is_multiple_of(self.stride) { value(at / self.stride) } else { FILLER };
+        let want = |at: usize| {
+            if at.is_multiple_of(self.stride) { value(at / self.stride) } else { FILLER }
+        };
         assert_each(memory, want, (name, self));
     }
 
@@ -55,7 +57,8 @@ impl Trial {
     }
 
     fn lengths(&self, varying: bool, salt: usize) -> Lengths {
-        let length = |rank: usize| if varying { self.count * ((rank + salt) % 3) } else { self.count };
+        let length =
+            |rank: usize| if varying { self.count * ((rank + salt) % 3) } else { self.count };
         Lengths { varying, each: (0..self.size).map(length).collect() }
     }
 }
@@ -120,7 +123,9 @@ fn gathers(world: &Communicator, t: &Trial, varying: bool, root: Option<usize>) 
     let mut output = t.fill(lengths.total(), lengths.values(before));
     let send = (!in_place).then(|| t.buffer(&mut input, 0, own));
     t.with_blocks(&mut output, &lengths, |receive| match root {
-        Some(root) => call(world, t.mode, Collective::Gather { send, receive, root: Root::Rank(root) }),
+        Some(root) => {
+            call(world, t.mode, Collective::Gather { send, receive, root: Root::Rank(root) })
+        }
         None => call(world, t.mode, Collective::Allgather { send, receive }),
     });
     let after = |rank, index| if collects { pattern(rank, index) } else { FILLER };
@@ -130,13 +135,18 @@ fn gathers(world: &Communicator, t: &Trial, varying: bool, root: Option<usize>) 
 fn scatter(world: &Communicator, t: &Trial, varying: bool) {
     let lengths = t.lengths(varying, 2);
     let (own, in_place) = (lengths.each[t.me], t.in_place && t.me == t.root);
-    let mut input = t.fill(lengths.total(), lengths.values(|rank, index| pattern(rank + t.me, index)));
+    let mut input =
+        t.fill(lengths.total(), lengths.values(|rank, index| pattern(rank + t.me, index)));
     let mut output = t.fill(own, |_| FILLER);
     let receive = (!in_place).then(|| t.buffer(&mut output, 0, own));
     t.with_blocks(&mut input, &lengths, |send| {
         call(world, t.mode, Collective::Scatter { send, receive, root: Root::Rank(t.root) });
     });
-    t.expect(&output, "scatter", |index| if in_place { FILLER } else { pattern(t.me + t.root, index) });
+    t.expect(
+        &output,
+        "scatter",
+        |index| if in_place { FILLER } else { pattern(t.me + t.root, index) },
+    );
 }
 
 fn alltoall(world: &Communicator, t: &Trial, varying: bool) {
@@ -146,14 +156,24 @@ fn alltoall(world: &Communicator, t: &Trial, varying: bool) {
     let mut output = if t.in_place { input.clone() } else { t.fill(lengths.total(), |_| FILLER) };
     t.with_blocks(&mut input, &lengths, |send| {
         t.with_blocks(&mut output, &lengths, |receive| {
-            call(world, t.mode, Collective::Alltoall { send: (!t.in_place).then_some(send), receive });
+            call(
+                world,
+                t.mode,
+                Collective::Alltoall { send: (!t.in_place).then_some(send), receive },
+            );
         });
     });
     t.expect(&output, "alltoall", lengths.values(|from, index| between(from, t.me, index)));
 }
 
-fn reductions(world: &Communicator, t: &Trial, operation: &Operation, combine: fn(u32, u32) -> u32) {
-    let over = |ranks: usize, index| (0..ranks).map(|rank| pattern(rank, index)).reduce(combine).unwrap();
+fn reductions(
+    world: &Communicator,
+    t: &Trial,
+    operation: &Operation,
+    combine: fn(u32, u32) -> u32,
+) {
+    let over =
+        |ranks: usize, index| (0..ranks).map(|rank| pattern(rank, index)).reduce(combine).unwrap();
     // Runs a reduction of `items` items, and gives the first `kept` of its output.
     let run = |items, kept: usize, in_place: bool, collective: &dyn Fn(Reduction)| {
         let input = t.fill(items, |index| pattern(t.me, index));
@@ -169,7 +189,8 @@ fn reductions(world: &Communicator, t: &Trial, operation: &Operation, combine: f
     let output = run(n, n, t.in_place, &|data| call(world, t.mode, Collective::Allreduce(data)));
     t.expect(&output, "allreduce", |index| over(t.size, index));
     let in_place = t.in_place && t.me == t.root;
-    let output = run(n, n, in_place, &|data| call(world, t.mode, Collective::Reduce { data, root }));
+    let output =
+        run(n, n, in_place, &|data| call(world, t.mode, Collective::Reduce { data, root }));
     t.expect(&output, "reduce", |index| if t.me == t.root { over(t.size, index) } else { FILLER });
     let output = run(n, n, t.in_place, &|data| call(world, t.mode, Collective::Scan(data)));
     t.expect(&output, "scan", |index| over(t.me + 1, index));
@@ -223,19 +244,24 @@ fn many_pending_at_once_and_waited_for_backwards() {
     for job in jobs(&[3], BOTH) {
         job.run(|world| {
             let count = |call: usize| [1, 40, 3000, 50_000][call % 4];
-            let fill = |call| (0..count(call)).map(|index| pattern(world.rank(), index + call)).collect();
+            let fill =
+                |call| (0..count(call)).map(|index| pattern(world.rank(), index + call)).collect();
             let mut vectors: Vec<Vec<u32>> = (0..200).map(fill).collect();
             let start = |(call, vector): (usize, &mut Vec<u32>)| {
                 let collective = match call % 3 {
                     0 => Collective::Allreduce(reduction(None, vector, SUM)),
-                    _ => Collective::Bcast { buffer: buffer_mut(vector), root: Root::Rank(call % 2) },
+                    _ => {
+                        Collective::Bcast { buffer: buffer_mut(vector), root: Root::Rank(call % 2) }
+                    }
                 };
                 // SAFETY: the vectors outlive the waits below.
                 unsafe { world.start(collective) }.unwrap()
             };
             let mut requests: Vec<_> = vectors.iter_mut().enumerate().map(start).collect();
             assert_eq!(total(world, 1), world.size());
-            requests.iter_mut().rev().for_each(|request| drop(request.wait().unwrap()));
+            for request in requests.iter_mut().rev() {
+                request.wait().unwrap();
+            }
             for (call, vector) in vectors.iter().enumerate() {
                 let ranks = if call % 3 == 0 { 0..world.size() } else { call % 2..call % 2 + 1 };
                 let terms = |index| ranks.clone().map(move |rank| pattern(rank, index + call));
@@ -254,8 +280,13 @@ fn a_root_cannot_run_over_a_slow_reader() {
                     std::thread::sleep(std::time::Duration::from_millis(10));
                 }
                 let count = [1, 100, 9000, 31][round / 100 % 4];
-                let mut data: Vec<_> = (0..count).map(|index| pattern(world.rank(), index + round)).collect();
-                call(world, Mode::Blocking, Collective::Bcast { buffer: buffer_mut(&mut data), root: Root::Rank(0) });
+                let mut data: Vec<_> =
+                    (0..count).map(|index| pattern(world.rank(), index + round)).collect();
+                call(
+                    world,
+                    Mode::Blocking,
+                    Collective::Bcast { buffer: buffer_mut(&mut data), root: Root::Rank(0) },
+                );
                 assert_each(&data, |index| pattern(0, index + round), round);
             }
         });
@@ -270,12 +301,14 @@ fn persistent_calls_start_in_any_order() {
             let mut vectors = vec![[0u32; 5]; 40];
             let prepare = |vector: &mut [u32; 5]| {
                 // SAFETY: the vectors outlive the requests, and are only touched between starts.
-                unsafe { world.prepare(Collective::Allreduce(reduction(None, vector, SUM))) }.unwrap()
+                unsafe { world.prepare(Collective::Allreduce(reduction(None, vector, SUM))) }
+                    .unwrap()
             };
             let mut requests: Vec<_> = vectors.iter_mut().map(prepare).collect();
             for round in 0..3 {
                 for turn in 0..requests.len() {
-                    let call = (turn * [1, 3, 7][(world.rank() + round) % 3] + round) % requests.len();
+                    let call =
+                        (turn * [1, 3, 7][(world.rank() + round) % 3] + round) % requests.len();
                     vectors[call] = [(call + round) as u32; 5];
                     // SAFETY: as above.
                     unsafe { requests[call].start() }.unwrap();
@@ -295,7 +328,9 @@ fn the_progress_thread_finishes_a_call_while_the_program_sleeps() {
         job.set("RIPSTOP_PROGRESS", "thread").run(|world| {
             let mut vector = vec![1u32; at_most(4 << 20) / 4];
             // SAFETY: the vector outlives the wait.
-            let mut request = unsafe { world.start(Collective::Allreduce(reduction(None, &mut vector, SUM))) }.unwrap();
+            let mut request =
+                unsafe { world.start(Collective::Allreduce(reduction(None, &mut vector, SUM))) }
+                    .unwrap();
             // `is_complete` moves nothing, so without the thread this would never end.
             while !request.is_complete() {
                 std::thread::sleep(std::time::Duration::from_millis(20));
@@ -310,10 +345,16 @@ fn the_progress_thread_finishes_a_call_while_the_program_sleeps() {
 fn a_panic_in_a_users_operation_is_an_error() {
     for job in jobs(&[2], &[Transport::Shm]) {
         job.run(|world| {
-            let (copy, operation) = (world.duplicate().unwrap(), user(true, 1, |_, _| std::panic::panic_any(INTENDED_PANIC)));
+            let (copy, operation) = (
+                world.duplicate().unwrap(),
+                user(true, 1, |_, _| std::panic::panic_any(INTENDED_PANIC)),
+            );
             let mut value = [1u32];
             let collective = Collective::Allreduce(reduction(None, &mut value, &operation));
-            assert_eq!(try_call(&copy, Mode::Blocking, collective).unwrap_err().kind(), ErrorKind::Operation);
+            assert_eq!(
+                try_call(&copy, Mode::Blocking, collective).unwrap_err().kind(),
+                ErrorKind::Operation
+            );
             assert_eq!(total(world, 1), 2);
         });
     }

@@ -20,11 +20,12 @@ fn splits_order_ranks_by_key_and_leave_some_out() {
         job.run(|world| {
             let me = world.rank();
             let part = world.split((me > 0).then_some(me as u32 % 2), -(me as i64)).unwrap();
-            let expected: Vec<_> = (1..world.size()).rev().filter(|rank| rank % 2 == me % 2).collect();
+            let expected: Vec<_> =
+                (1..world.size()).rev().filter(|rank| rank % 2 == me % 2).collect();
             assert_eq!(part.is_some(), me > 0);
             if let Some(part) = part {
                 assert_eq!(job_ranks(part.group()), expected);
-                assert_eq!(total(&part, me), expected.iter().sum());
+                assert_eq!(total(&part, me), expected.iter().sum::<usize>());
                 let again = world.create_among(part.group(), 5).unwrap().unwrap();
                 assert_eq!(total(&again, again.rank() * me), total(&part, part.rank() * me));
             }
@@ -41,18 +42,23 @@ fn two_groups_connect_exchange_and_merge() {
             let (me, odd) = (world.rank(), world.rank() % 2 == 1);
             let side = |odd| (usize::from(odd)..world.size()).step_by(2).collect::<Vec<_>>();
             let half = world.split(Some(odd.into()), 0).unwrap().unwrap();
-            let bridge = half.connect(0, Some((world, usize::from(!odd))), 3).unwrap().duplicate().unwrap();
+            let bridge =
+                half.connect(0, Some((world, usize::from(!odd))), 3).unwrap().duplicate().unwrap();
             assert_eq!(job_ranks(bridge.remote_group().unwrap()), side(!odd));
 
             let mut theirs = [0u32];
             let mine = [me as u32 + 1];
-            call(&bridge, Mode::Nonblocking, Collective::Allreduce(reduction(Some(&mine), &mut theirs, SUM)));
-            assert_eq!(theirs[0] as usize, side(!odd).iter().map(|rank| rank + 1).sum());
+            call(
+                &bridge,
+                Mode::Nonblocking,
+                Collective::Allreduce(reduction(Some(&mine), &mut theirs, SUM)),
+            );
+            assert_eq!(theirs[0] as usize, side(!odd).iter().map(|rank| rank + 1).sum::<usize>());
 
             let odd_first = bridge.merge(!odd).unwrap();
             assert_eq!(job_ranks(odd_first.group()), [side(true), side(false)].concat());
             let either = bridge.merge(true).unwrap();
-            assert_eq!(total(&either, either.rank()), (0..world.size()).sum());
+            assert_eq!(total(&either, either.rank()), (0..world.size()).sum::<usize>());
             if world.size() > 2 {
                 assert_eq!(bridge.merge(me == 0).err().unwrap().kind(), ErrorKind::Argument);
             }
@@ -94,11 +100,21 @@ fn threads_make_and_use_communicators_at_once() {
                         for round in 0..40 {
                             let child = match round % 2 {
                                 0 => parent.duplicate().unwrap(),
-                                _ => world.create_among(world.group(), thread as u32).unwrap().unwrap(),
+                                _ => world
+                                    .create_among(world.group(), thread as u32)
+                                    .unwrap()
+                                    .unwrap(),
                             };
-                            assert_eq!(total(&child, thread + round), (thread + round) * world.size());
+                            assert_eq!(
+                                total(&child, thread + round),
+                                (thread + round) * world.size()
+                            );
                             let mut ones = [1u32; 100];
-                            call(&child, Mode::Blocking, Collective::Allreduce(reduction(None, &mut ones, &slow_sum)));
+                            call(
+                                &child,
+                                Mode::Blocking,
+                                Collective::Allreduce(reduction(None, &mut ones, &slow_sum)),
+                            );
                             assert_eq!(ones, [world.size() as u32; 100]);
                         }
                     });
@@ -113,7 +129,12 @@ fn a_bad_setting_stops_the_job_with_one_message() {
     for job in jobs(&[3], SHM) {
         let ending = job.set("RIPSTOP_ALLREDUCE", "rings").attempt(|_| ());
         assert_eq!(ending.status, Some(1));
-        assert_eq!(ending.stderr.matches("RIPSTOP_ALLREDUCE=\"rings\" is not valid").count(), 1, "{}", ending.stderr);
+        assert_eq!(
+            ending.stderr.matches("RIPSTOP_ALLREDUCE=\"rings\" is not valid").count(),
+            1,
+            "{}",
+            ending.stderr
+        );
     }
 }
 
@@ -126,7 +147,16 @@ fn only_a_job_that_spans_hosts_needs_libfabric() {
             assert_eq!((ending.status, ending.stdout.matches("sum 4").count()), (Some(0), 2));
         } else {
             assert_eq!(ending.status, Some(1));
-            assert_eq!(ending.stderr.lines().filter(|line| line.contains("/nowhere/libfabric.so.1")).count(), 1, "{}", ending.stderr);
+            assert_eq!(
+                ending
+                    .stderr
+                    .lines()
+                    .filter(|line| line.contains("/nowhere/libfabric.so.1"))
+                    .count(),
+                1,
+                "{}",
+                ending.stderr
+            );
         }
     }
 }

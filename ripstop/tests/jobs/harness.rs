@@ -57,7 +57,9 @@ pub fn jobs(ranks: &[usize], transports: &[Transport]) -> Vec<Job> {
     let wanted = |it: &&Transport| {
         only.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(&format!("{it:?}")))
     };
-    let each = |&transport| ranks.iter().map(move |&ranks| Job { ranks, transport, variables: Vec::new() });
+    let each = |&transport| {
+        ranks.iter().map(move |&ranks| Job { ranks, transport, variables: Vec::new() })
+    };
     transports.iter().filter(wanted).flat_map(each).collect()
 }
 
@@ -86,7 +88,10 @@ impl Job {
     pub fn run(&self, body: impl FnOnce(&Communicator)) -> String {
         let Ending { status, stdout, stderr } = self.attempt(body);
         let passed = stdout.matches(PASSED).count();
-        assert!(status == Some(0) && passed == self.ranks, "{self:?}: {status:?}\n{stdout}{stderr}");
+        assert!(
+            status == Some(0) && passed == self.ranks,
+            "{self:?}: {status:?}\n{stdout}{stderr}"
+        );
         stdout
     }
 
@@ -120,7 +125,11 @@ impl Job {
         }
         let output = command.envs(self.variables.clone()).stdin(Stdio::null()).output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Ending { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Ending {
+            status: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 

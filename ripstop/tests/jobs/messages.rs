@@ -28,15 +28,23 @@ fn every_size_and_mode_goes_round_a_ring() {
             let largest = at_most(20 << 20) / 4;
             world.engine().allow_buffered(4 * largest);
             let edges = (0..19).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
-            let modes = [SendMode::Standard, SendMode::Synchronous, SendMode::Buffered, SendMode::Standard];
-            for (count, mode) in edges.filter(|&count| count < largest).chain([largest]).zip(modes.iter().cycle()) {
-                let outgoing: Vec<_> = (0..count).map(|index| pattern(world.rank(), index)).collect();
+            let modes =
+                [SendMode::Standard, SendMode::Synchronous, SendMode::Buffered, SendMode::Standard];
+            for (count, mode) in
+                edges.filter(|&count| count < largest).chain([largest]).zip(modes.iter().cycle())
+            {
+                let outgoing: Vec<_> =
+                    (0..count).map(|index| pattern(world.rank(), index)).collect();
                 let mut incoming = vec![0; count + 1];
                 let sending = send(world, &outgoing, next, 7, *mode);
                 let receiving = receive(world, &mut incoming, Source::Rank(previous), Some(7));
                 let status = Request::both(sending, receiving).wait().unwrap();
                 assert_eq!((status.envelope, status.bytes), (Some((previous, 7)), 4 * count));
-                assert_each(&incoming, |index| if index < count { pattern(previous, index) } else { 0 }, mode);
+                assert_each(
+                    &incoming,
+                    |index| if index < count { pattern(previous, index) } else { 0 },
+                    mode,
+                );
                 world.engine().flush_buffered().unwrap();
             }
         });
@@ -50,7 +58,9 @@ fn wildcards_and_probes_keep_each_senders_order() {
             let length = |tag: u32| [1, 30_000, 5][tag as usize % 3];
             if world.rank() > 0 {
                 for tag in 0..60 {
-                    send(world, &vec![tag; length(tag)], 0, tag, SendMode::Standard).wait().unwrap();
+                    send(world, &vec![tag; length(tag)], 0, tag, SendMode::Standard)
+                        .wait()
+                        .unwrap();
                 }
                 return;
             }
@@ -63,7 +73,10 @@ fn wildcards_and_probes_keep_each_senders_order() {
                 assert_eq!(claimed, seen);
                 let mut data = vec![u32::MAX; length(tag)];
                 // SAFETY: the data outlives the wait.
-                assert_eq!(unsafe { message.start_receive(buffer_mut(&mut data)) }.wait().unwrap(), seen);
+                assert_eq!(
+                    unsafe { message.start_receive(buffer_mut(&mut data)) }.wait().unwrap(),
+                    seen
+                );
                 assert_each(&data, |_| tag, from);
                 next[from] += 1;
             }

@@ -28,25 +28,49 @@ fn deviations(world: &Communicator, count: usize, mode: Mode) -> usize {
     let input: Vec<_> = (0..count).map(|index| term(me, index)).collect();
     let mut output = vec![0.0; count];
     let differing = |output: &[f32], ranks, first: usize| {
-        let want: Vec<_> = (0..4099.min(count)).map(|index| tree(0, ranks, index).to_bits()).collect();
-        output.iter().zip(first..).filter(|(got, index)| got.to_bits() != want[index % 4099]).count()
+        let want: Vec<_> =
+            (0..4099.min(count)).map(|index| tree(0, ranks, index).to_bits()).collect();
+        output
+            .iter()
+            .zip(first..)
+            .filter(|(got, index)| got.to_bits() != want[index % 4099])
+            .count()
     };
 
     call(world, mode, Collective::Allreduce(reduction(Some(&input), &mut output, SUM)));
     let mut found = differing(&output, size, 0);
     let root = count % size;
-    call(world, mode, Collective::Reduce { data: reduction(Some(&input), &mut output, SUM), root: Root::Rank(root) });
+    call(
+        world,
+        mode,
+        Collective::Reduce {
+            data: reduction(Some(&input), &mut output, SUM),
+            root: Root::Rank(root),
+        },
+    );
     found += if me == root { differing(&output, size, 0) } else { 0 };
     call(world, mode, Collective::Scan(reduction(Some(&input), &mut output, SUM)));
     found += differing(&output, me + 1, 0);
     let block = &mut output[..count / size];
-    call(world, mode, Collective::ReduceScatter { data: reduction(Some(&input), block, SUM), counts: None });
+    call(
+        world,
+        mode,
+        Collective::ReduceScatter { data: reduction(Some(&input), block, SUM), counts: None },
+    );
     found + differing(block, size, me * block.len())
 }
 
 fn sweep(world: &Communicator, largest: usize) -> usize {
-    let counts = [1, 2, 7, 100, 1001, 20_011, 300_007, largest / 4].map(|count| count.min(at_most(largest) / 4));
-    total(world, counts.iter().zip(MODES.iter().cycle()).map(|(&count, &mode)| deviations(world, count, mode)).sum())
+    let counts = [1, 2, 7, 100, 1001, 20_011, 300_007, largest / 4]
+        .map(|count| count.min(at_most(largest) / 4));
+    total(
+        world,
+        counts
+            .iter()
+            .zip(MODES.iter().cycle())
+            .map(|(&count, &mode)| deviations(world, count, mode))
+            .sum(),
+    )
 }
 
 #[test]
@@ -78,10 +102,16 @@ fn slots_and_instruction_sets_never_change_the_bits() {
                 for part in sums.chunks_mut(69_990) {
                     call(world, Mode::Blocking, Collective::Allreduce(reduction(None, part, SUM)));
                 }
-                let digest = sums.iter().fold(0u64, |digest, sum| digest.rotate_left(5) ^ u64::from(sum.to_bits()));
+                let digest = sums
+                    .iter()
+                    .fold(0u64, |digest, sum| digest.rotate_left(5) ^ u64::from(sum.to_bits()));
                 println!("\n{} {digest}", case());
             });
-            printed.lines().filter(|line| line.starts_with("digest")).map(String::from).collect::<Vec<_>>()
+            printed
+                .lines()
+                .filter(|line| line.starts_with("digest"))
+                .map(String::from)
+                .collect::<Vec<_>>()
         });
         assert_eq!(digests[0].len(), job.ranks);
         assert!(digests.iter().flatten().all(|digest| *digest == digests[0][0]), "{digests:?}");

@@ -49,7 +49,10 @@ fn a_small_allreduce_allocates_nothing() {
                 }
                 ALLOCATIONS.get() - before
             };
-            assert!(allocations(500) > 0, "the first calls fill the pools, which shows that counting works");
+            assert!(
+                allocations(500) > 0,
+                "the first calls fill the pools, which shows that counting works"
+            );
             // A pool may still grow once, when more happens at once than ever before.
             assert_eq!((0..5).map(|_| allocations(200)).min(), Some(0));
         });
@@ -64,7 +67,8 @@ fn memory_stays_under_32_mib_whatever_the_message_size() {
             // libfabric's own pools are not ours to bound; they fill as every pair first talks.
             let exchange = |input: &[u32], output: &mut [u32]| {
                 let count = input.len() / world.size();
-                let (send, receive) = (Buffer { count, ..buffer(input) }, Buffer { count, ..buffer_mut(output) });
+                let (send, receive) =
+                    (Buffer { count, ..buffer(input) }, Buffer { count, ..buffer_mut(output) });
                 let (send, receive) = (Some(Blocks::Uniform(send)), Blocks::Uniform(receive));
                 call(world, Mode::Blocking, Collective::Alltoall { send, receive });
             };
@@ -96,9 +100,13 @@ fn only_a_rank_with_cores_to_spare_reduces_on_several_threads() {
             let (input, mut inout) = (vec![1u32; 8 << 20], vec![2u32; 8 << 20]);
             let before = status("Threads");
             // SAFETY: both vectors have the same length.
-            unsafe { world.engine().reduce_local(input.as_ptr().cast(), buffer_mut(&mut inout), SUM) }.unwrap();
+            unsafe {
+                world.engine().reduce_local(input.as_ptr().cast(), buffer_mut(&mut inout), SUM)
+            }
+            .unwrap();
             assert_each(&inout, |_| 3, "the sum");
-            let spare = world.size() == 1 && std::thread::available_parallelism().unwrap().get() > 1;
+            let spare =
+                world.size() == 1 && std::thread::available_parallelism().unwrap().get() > 1;
             assert_eq!(status("Threads") > before, spare);
         });
     }

@@ -27,7 +27,11 @@ macro_rules! items {
 items!(u32: U32 "MPI_UINT32_T", u64: U64 "MPI_UINT64_T", f32: F32 "MPI_FLOAT");
 
 pub fn buffer<T: Item>(values: &[T]) -> Buffer<'static> {
-    Buffer { address: values.as_ptr().cast_mut().cast(), count: values.len(), datatype: T::datatype() }
+    Buffer {
+        address: values.as_ptr().cast_mut().cast(),
+        count: values.len(),
+        datatype: T::datatype(),
+    }
 }
 
 pub fn buffer_mut<T: Item>(values: &mut [T]) -> Buffer<'static> {
@@ -85,7 +89,8 @@ pub fn total(on: &Communicator, mine: usize) -> usize {
 
 /// A value that differs with every rank and index.
 pub fn pattern(rank: usize, index: usize) -> u32 {
-    (index as u32 ^ 0x5bd1).wrapping_mul(0x9e37_79b1).wrapping_mul(2 * rank as u32 + 1) ^ rank as u32
+    (index as u32 ^ 0x5bd1).wrapping_mul(0x9e37_79b1).wrapping_mul(2 * rank as u32 + 1)
+        ^ rank as u32
 }
 
 /// A user's operation on every `stride`th `u32`.
