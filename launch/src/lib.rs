@@ -34,3 +34,10 @@ pub use error::Error;
 pub use launcher::run;
 pub use rank::{Event, Job};
 pub use request::{BindTo, Hosts, Launch, MapBy, Program};
+
+/// The configuration of this crate's property tests, which try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -33,7 +33,7 @@ pub(crate) fn start(args: Args, more: Vec<ProgramArgs>) -> Outcome {
     // Before the first program, these hold for the later ones too.
     let mut exports = std::mem::take(&mut first.export);
     let hosts = match hosts_of(&first)? {
-        None => env::var_os("PBS_NODEFILE").map(|path| Hosts::read(path.as_ref())).transpose()?,
+        None => Hosts::allocated()?,
         given => given,
     };
     (first.host, first.hostfile) = (Vec::new(), None);

@@ -34,7 +34,7 @@ pub(crate) struct ProgramArgs {
     #[arg(short = 'H', long, alias = "hosts", value_name = "LIST", conflicts_with = "hostfile")]
     pub(super) host: Vec<Hosts>,
 
-    /// A file of hosts, in Open MPI's, MPICH's or PBS's form [default: $PBS_NODEFILE]
+    /// A file of hosts, in Open MPI's, MPICH's or PBS's form [default: the PBS or Slurm allocation]
     #[arg(short = 'f', long, aliases = ["machinefile", "machine"], value_name = "FILE")]
     pub(super) hostfile: Option<PathBuf>,
 
@@ -67,7 +67,7 @@ pub(super) struct JobArgs {
     #[arg(long, aliases = ["cpus-per-rank", "cpus-per-proc"], value_name = "N", value_parser = count)]
     pub(super) cores_per_rank: Option<NonZeroUsize>,
 
-    /// How ranks are dealt: slot, node, l3cache, numa, package or ppr:N:node, each with an optional :PE=N
+    /// How ranks are dealt: slot, node, l3cache, numa, package or ppr:N:PART, each with an optional :PE=N
     #[arg(long, value_name = "POLICY")]
     pub(super) map_by: Option<MapBy>,
 

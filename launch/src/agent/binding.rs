@@ -13,13 +13,13 @@ pub(super) fn choose_cpus(cores: &[Core], ranks: usize, binding: Binding) -> Vec
     if target == BindTo::None || cores.is_empty() {
         return vec![Vec::new(); ranks];
     }
-    let homes = homes(cores, width.min(cores.len()), ranks, binding.spread_over);
+    let homes = homes(cores, width.min(cores.len()), ranks, binding);
     let cpus_of = |rank: usize| {
         let home = &homes[rank % homes.len()];
-        let around = |level| {
+        let around = |level: Level| {
             let near = cores
                 .iter()
-                .filter(|core| home.iter().any(|own| part(own, level) == part(core, level)));
+                .filter(|core| home.iter().any(|own| level.part(own) == level.part(core)));
             near.flat_map(|core| core.cpus.iter().copied()).collect()
         };
         match target {
@@ -50,19 +50,14 @@ pub(crate) fn usable_cores() -> Result<Vec<Core>, Error> {
 }
 
 /// Disjoint sets of `width` cores, in the order in which ranks get them.
-fn homes(
-    cores: &[Core],
-    width: usize,
-    ranks: usize,
-    spread_over: Option<Level>,
-) -> Vec<Vec<&Core>> {
+fn homes(cores: &[Core], width: usize, ranks: usize, binding: Binding) -> Vec<Vec<&Core>> {
     let packed = || cores.chunks_exact(width).map(|home| home.iter().collect()).collect();
-    let Some(level) = spread_over else { return packed() };
+    let Some(level) = binding.spread_over else { return packed() };
     let mut sorted: Vec<&Core> = cores.iter().collect();
-    sorted.sort_by_key(|core| part(core, level));
-    let parts = sorted.chunk_by(|a, b| part(a, level) == part(b, level));
+    sorted.sort_by_key(|core| level.part(core));
+    let parts = sorted.chunk_by(|a, b| level.part(a) == level.part(b));
     let mut turns: Vec<_> = parts.flat_map(|part| part.chunks_exact(width).enumerate()).collect();
-    turns.sort_by_key(|&(turn, _)| turn);
+    turns.sort_by_key(|&(index, _)| index / binding.per_part.map_or(1, usize::from));
     // Homes that keep within one part may be too few, where homes that straddle them are not.
     if turns.len() < ranks.min(cores.len() / width) {
         return packed();
@@ -70,10 +65,59 @@ fn homes(
     turns.into_iter().map(|(_, home)| home.to_vec()).collect()
 }
 
-fn part(core: &Core, level: Level) -> usize {
-    match level {
-        Level::Cache => core.cache,
-        Level::Numa => core.numa,
-        Level::Package => core.package,
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroUsize;
+
+    use super::*;
+
+    /// Two packages of four cores, in pairs that share a cache. Core `c` has CPUs `c` and `c + 8`.
+    fn cpus(ranks: usize, binding: Binding) -> Vec<Vec<usize>> {
+        let core =
+            |c: usize| Core { cpus: vec![c, c + 8], cache: c / 2, numa: c / 4, package: c / 4 };
+        choose_cpus(&(0..8).map(core).collect::<Vec<_>>(), ranks, binding)
+    }
+
+    fn to(target: BindTo) -> Binding {
+        Binding { to: Some(target), ..Binding::default() }
+    }
+
+    #[test]
+    fn ranks_get_cores_only_if_all_fit() {
+        assert_eq!(cpus(2, Binding::default()), [[0, 8], [1, 9]]);
+        assert_eq!(cpus(9, Binding::default()), [[0; 0]; 9]);
+        assert_eq!(cpus(9, to(BindTo::Core))[8], [0, 8]);
+    }
+
+    #[test]
+    fn threaded_ranks_get_several_cores() {
+        let wide = Binding { cores_per_rank: NonZeroUsize::new(3), ..Binding::default() };
+        assert_eq!(cpus(2, wide), [[0, 8, 1, 9, 2, 10], [3, 11, 4, 12, 5, 13]]);
+        assert_eq!(cpus(3, wide), [[0; 0]; 3]);
+        assert_eq!(
+            cpus(2, Binding { spread_over: Some(Level::Numa), ..wide })[1],
+            [4, 12, 5, 13, 6, 14]
+        );
+    }
+
+    #[test]
+    fn second_threads_are_used_last() {
+        assert_eq!(cpus(10, to(BindTo::Thread)).concat(), [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]);
+    }
+
+    #[test]
+    fn ranks_spread_over_packages_in_turns_or_in_blocks() {
+        let spread = Binding { spread_over: Some(Level::Package), ..to(BindTo::Thread) };
+        assert_eq!(cpus(4, spread).concat(), [0, 4, 1, 5]);
+        assert_eq!(
+            cpus(4, Binding { per_part: NonZeroUsize::new(2), ..spread }).concat(),
+            [0, 1, 4, 5]
+        );
+    }
+
+    #[test]
+    fn a_wider_binding_covers_the_part_around_the_core() {
+        assert_eq!(cpus(3, to(BindTo::Cache)), [[0, 8, 1, 9], [0, 8, 1, 9], [2, 10, 3, 11]]);
+        assert_eq!(cpus(5, to(BindTo::Package))[4], [4, 12, 5, 13, 6, 14, 7, 15]);
     }
 }

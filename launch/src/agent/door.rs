@@ -1,6 +1,5 @@
 //! Where a host's ranks call on their agent, and strangers are turned away.
 
-use std::collections::VecDeque;
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -11,10 +10,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 
 use crate::linux;
 use crate::waits::Waits;
-use crate::wire::{Channel, Contact, Hello, Inbox};
-
-/// How many callers may keep silent, beyond one for each rank, before the oldest is dropped.
-const SPARE_CALLERS: usize = 8;
+use crate::wire::{Channel, Contact, Key, Lobby};
 
 pub(super) struct Door {
     pub(super) contact: Contact,
@@ -22,9 +18,7 @@ pub(super) struct Door {
     /// Receives the connections that ranks push through the socket that they inherit.
     tray: UnixDatagram,
     _slot: UnixDatagram,
-    /// Connections that have not yet said who they are.
-    callers: VecDeque<Channel>,
-    max_callers: usize,
+    lobby: Lobby,
 }
 
 impl Door {
@@ -35,44 +29,22 @@ impl Door {
         let (tray, slot) = UnixDatagram::pair()?;
         fcntl_setfd(&slot, FdFlags::empty())?;
         let slot_inode = rustix::fs::fstat(&slot)?.st_ino;
-        let contact =
-            Contact { name, slot: slot.as_raw_fd(), slot_inode, key: crate::wire::Key::random()? };
-        Ok(Self {
-            contact,
-            listener,
-            tray,
-            _slot: slot,
-            callers: VecDeque::new(),
-            max_callers: ranks + SPARE_CALLERS,
-        })
+        let contact = Contact { name, slot: slot.as_raw_fd(), slot_inode, key: Key::random()? };
+        Ok(Self { lobby: Lobby::new(contact.key, ranks), contact, listener, tray, _slot: slot })
     }
 
     pub(super) fn watch<'a, T: Copy>(&'a self, waits: &mut Waits<'a, T>, token: T) {
         waits.readable(self.listener.as_fd(), token);
         waits.readable(self.tray.as_fd(), token);
-        for caller in &self.callers {
-            caller.watch(waits, token);
-        }
+        self.lobby.watch(waits, token);
     }
 
     /// The callers that have now shown the key, each with the rank that it claims.
     pub(super) fn answer(&mut self) -> io::Result<Vec<(usize, Channel)>> {
         for socket in [self.take_from_tray(), self.accept()?].into_iter().flatten() {
-            self.callers.push_back(Channel::over_socket(socket, Inbox::STRANGER_LIMIT)?);
+            self.lobby.enter(socket)?;
         }
-        let mut admitted = Vec::new();
-        for mut caller in std::mem::take(&mut self.callers) {
-            match caller.exchange().and_then(|_| caller.inbox.take::<Hello>()) {
-                Ok(None) => self.callers.push_back(caller),
-                Ok(Some(hello)) if hello.key == self.contact.key => {
-                    caller.inbox.trust();
-                    admitted.push((hello.rank, caller));
-                }
-                Ok(Some(_)) | Err(_) => {}
-            }
-        }
-        self.callers.drain(..self.callers.len().saturating_sub(self.max_callers));
-        Ok(admitted)
+        Ok(self.lobby.admit())
     }
 
     fn accept(&self) -> io::Result<Option<OwnedFd>> {

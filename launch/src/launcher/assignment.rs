@@ -34,6 +34,7 @@ pub(super) fn assign(launch: &Launch, share: &Share, job_size: usize) -> Result<
         binding: Binding {
             to: launch.bind_to,
             spread_over: launch.map_by.level,
+            per_part: launch.map_by.per_part,
             cores_per_rank: launch.map_by.cores_per_rank,
         },
         survives: launch.survive,

@@ -131,3 +131,68 @@ impl Lines {
         self.held_bytes -= text.len();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded;
+
+    /// The output so far, after each rank has written its text at its time in milliseconds.
+    fn merge(mut lines: Lines, writes: &[(u64, usize, &str)], end: u64) -> String {
+        let start = Instant::now();
+        for &(time, rank, text) in writes {
+            let now = start + Duration::from_millis(time);
+            lines.advance(now);
+            lines.push(Writer::Rank(rank, Stream::Out), text.as_bytes(), now);
+        }
+        lines.advance(start + Duration::from_millis(end));
+        String::from_utf8(lines.ready).unwrap()
+    }
+
+    #[test]
+    fn a_prompt_is_shown_and_others_wait_for_its_line() {
+        let writes = [(0, 0, "n? "), (500, 1, "one\n"), (900, 0, "4\n")];
+        assert_eq!(merge(Lines::default(), &writes[..1], 50), "");
+        assert_eq!(merge(Lines::default(), &writes[..2], 800), "n? ");
+        assert_eq!(merge(Lines::default(), &writes, 900), "n? 4\none\n");
+        assert_eq!(merge(Lines::default(), &writes[..2], 9000), "n? \none\n");
+    }
+
+    #[test]
+    fn a_last_line_is_ended_only_if_another_follows() {
+        let writes = [(0, 0, "zero"), (0, 0, ""), (0, 1, "one"), (0, 1, "")];
+        assert_eq!(merge(Lines::default(), &writes, 0), "zero\none");
+    }
+
+    #[test]
+    fn each_line_has_one_tag() {
+        assert_eq!(
+            merge(Lines::tagged(), &[(0, 3, "a\nb"), (500, 3, "c\nd\n")], 500),
+            "[3] a\n[3] bc\n[3] d\n"
+        );
+    }
+
+    proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn lines_stay_whole_and_in_order(writes in prop::collection::vec((0..60u64, 0..3usize, "[x\n]{1,5}"), 0..40)) {
+    let letter = |rank: usize| ["a", "b", "c"][rank];
+    let mut time = 0;
+    let mut texts: Vec<_> = writes.iter().map(|(wait, rank, text)| {
+    time += wait;
+    (time, *rank, text.replace('\n', "x\n").replace('x', letter(*rank)))
+    }).collect();
+    texts.extend((0..3).map(|rank| (time, rank, format!("{}\n", letter(rank)))));
+    let writes: Vec<_> = texts.iter().map(|(time, rank, text)| (*time, *rank, text.as_str())).collect();
+    let output = merge(Lines::default(), &writes, time);
+    for rank in 0..3 {
+    let written: String = writes.iter().filter(|write| write.1 == rank).map(|write| write.2).collect();
+    let shown: String = output.split_inclusive('\n').filter(|line| line.starts_with(letter(rank))).collect();
+    prop_assert_eq!(shown, written);
+    }
+    }
+    }
+}

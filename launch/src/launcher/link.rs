@@ -94,7 +94,7 @@ impl Link {
             self.silent_beats = 0;
         }
         while !self.has_answered() {
-            let Some(line) = self.channel.inbox.take_line() else { return Ok(Vec::new()) };
+            let Some(line) = self.channel.inbox.take_line()? else { return Ok(Vec::new()) };
             match line.strip_prefix(GREETING) {
                 Some(PROTOCOL) => {
                     self.silent_beats = 0;

@@ -1,6 +1,7 @@
 //! A rank's side: finding the job that this process belongs to, whoever started it.
 
 mod alone;
+mod foreign;
 mod native;
 
 use std::collections::VecDeque;
@@ -156,7 +157,11 @@ fn find_launcher(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     if *joined {
         return Err(Error::AlreadyJoined);
     }
-    let found = if env::var_os(variable::CONTACT).is_some() { native::join(events)? } else { None };
+    let found = if env::var_os(variable::CONTACT).is_some() {
+        native::join(events)?
+    } else {
+        foreign::join()?
+    };
     *joined = found.is_some();
     Ok(found)
 }

@@ -11,7 +11,7 @@ use super::MAX_RANKS;
 use crate::error::{Attempt, Error};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
-const MAX_NAME_BYTES: usize = 255;
+pub(super) const MAX_NAME_BYTES: usize = 255;
 
 /// The hosts of a job, in order, each with its slots: the number of ranks that it is meant to take.
 ///
@@ -174,7 +174,7 @@ fn split_count(word: &str) -> (&str, Option<&str>) {
 }
 
 /// Refuses whatever a remote shell could take for an option or a command.
-fn checked_name(name: &str) -> Result<&str, String> {
+pub(super) fn checked_name(name: &str) -> Result<&str, String> {
     let is_plain = |part: &str| {
         !part.is_empty()
             && !part.starts_with('-')
@@ -203,4 +203,94 @@ fn parse_count(word: &str) -> Result<usize, String> {
 /// Enough of a word to find it by, with nothing in it that a terminal would act on.
 fn quoted(word: &str) -> String {
     format!("{:?}", word.chars().take(60).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded;
+
+    fn read(bytes: &[u8]) -> Result<Vec<(String, usize)>, String> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        let hosts = Hosts::read(file.path()).map_err(|error| error.to_string())?;
+        Ok(hosts.0.into_iter().map(|host| (host.name, host.slots)).collect())
+    }
+
+    #[test]
+    fn every_form_gives_the_same_hosts() {
+        let utf16: Vec<u8> =
+            "\u{feff}a:2\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let forms: [&[u8]; 9] = [
+            b"a slots=2 max-slots=4\nb slots=1\n",
+            b"a:2 ifhn=a-ib\nb:1",
+            b"a\nb\nA\n",
+            b"\xef\xbb\xbf# caf\xe9\r\n\r\n  a\tSlots = 2  # big\r\nb \r\n",
+            b"a : 2\rb\r",
+            b"a 2\nb 1\n",
+            b"a max_slots=2\nb\n",
+            b"a:2, b,",
+            &utf16,
+        ];
+        for form in forms {
+            assert_eq!(
+                read(form).unwrap(),
+                [("a".into(), 2), ("b".into(), 1)],
+                "{}",
+                form.escape_ascii()
+            );
+        }
+    }
+
+    #[test]
+    fn users_and_addresses_are_kept() {
+        let hosts = read(b"me@a:2\nb user=you\n2001:db8::1\n[2001:db8::2]:3\n192.0.2.1:4").unwrap();
+        let expected =
+            [("me@a", 2), ("you@b", 1), ("2001:db8::1", 1), ("2001:db8::2", 3), ("192.0.2.1", 4)];
+        assert_eq!(hosts, expected.map(|(name, slots)| (name.into(), slots)));
+    }
+
+    #[test]
+    fn mistakes_are_named_with_their_line() {
+        for (text, expected) in [
+            ("a\n\nb slots=two", "line 3: \"two\" is not a number"),
+            ("a b", "line 1: \"b\" is not a number"),
+            ("a,4", "\"4\" is not a host name"),
+            ("a:2 slots=3", "both 2 and 3 slots"),
+            ("a slots=99999999", "from 0 to 1048576"),
+            ("a slots=3 max_slots=2", "more slots than"),
+            ("a cores=3", "\"cores=3\" is not understood"),
+            ("-oProxyCommand", "is not a host name"),
+            ("# nothing\n", "names no host"),
+        ] {
+            let error = read(text.as_bytes()).unwrap_err();
+            assert!(error.contains(expected), "{text:?} gave {error}");
+        }
+    }
+
+    proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn any_text_gives_harmless_names_or_an_error(
+    text in "([a-c0-9]{1,3}|[-:=@,# \\[\\]\r\n;$]|slots|user|max_slots|\\PC){0,12}",
+    ) {
+    for Host { name, slots, max_slots } in Hosts::parse(&text).unwrap_or_default().0 {
+    prop_assert!(!name.is_empty() && !name.starts_with('-') && !name.contains("@-"));
+    prop_assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:".contains(c)));
+    prop_assert!(max_slots.is_none_or(|max| max >= slots));
+    }
+    }
+
+    #[test]
+    fn no_slot_is_lost_in_any_mix_of_forms(
+    lines in prop::collection::vec(("[a-c]", " ?: ?|\tslots ?= ?| ", 0..9usize, " ?(#[ -~]*)?\r?\n\n?"), 1..8),
+    ) {
+    let text: String = lines.iter().map(|(name, sign, slots, end)| format!("{name}{sign}{slots}{end}")).collect();
+    let total: usize = Hosts::parse(&text).unwrap().0.iter().map(|host| host.slots).sum();
+    prop_assert_eq!(total, lines.iter().map(|line| line.2).sum::<usize>());
+    }
+    }
 }

@@ -1,6 +1,6 @@
 //! Dealing ranks to hosts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Host, Hosts, Launch, MAX_RANKS, MapBy, Program};
 use crate::agent::usable_cores;
@@ -21,6 +21,7 @@ pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<Share>, Error> {
     let mut shares: Vec<Share> = Vec::new();
     // This host has one share, under `None`, by however many names it is listed.
     let mut share_of: HashMap<Option<String>, usize> = HashMap::new();
+    let per_host = ranks_per_host(launch.map_by)?;
     let mut size = 0;
     for (app_number, program) in launch.programs.iter().enumerate() {
         let hosts = match program.hosts.as_ref().or(launch.hosts.as_ref()) {
@@ -36,7 +37,7 @@ pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<Share>, Error> {
             if index == shares.len() {
                 shares.push(Share { host: host.name.clone(), is_local, ranks: Vec::new() });
             }
-            let slots = launch.map_by.per_host.map_or(host.slots, usize::from);
+            let slots = per_host.unwrap_or(host.slots);
             indexes.push(index);
             rooms.push(Room {
                 slots,
@@ -61,6 +62,15 @@ pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<Share>, Error> {
     }
     shares.retain(|share| !share.ranks.is_empty());
     Ok(shares)
+}
+
+/// The count that replaces every host's slots, if any. All hosts are taken to be built like this one.
+fn ranks_per_host(map_by: MapBy) -> Result<Option<usize>, Error> {
+    let (None, Some(level), Some(ranks)) = (map_by.per_host, map_by.level, map_by.per_part) else {
+        return Ok(map_by.per_host.map(usize::from));
+    };
+    let parts: HashSet<_> = usable_cores()?.iter().map(|core| level.part(core)).collect();
+    Ok(Some(parts.len().saturating_mul(ranks.get())))
 }
 
 /// The host of a job that names none. Its cores are counted only if the size depends on them.
@@ -107,4 +117,64 @@ fn deal(count: usize, rooms: &mut [Room], map_by: MapBy) -> Result<Vec<usize>, E
         }
     }
     Ok(dealt)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn program() -> Program {
+        Program::new("program", [""; 0])
+    }
+
+    fn on(hosts: &str, map_by: &str, program: Program) -> Launch {
+        Launch::of(program).hosts(hosts.parse().unwrap()).map_by(map_by.parse().unwrap())
+    }
+
+    /// The first letter of each rank's host.
+    fn hosts_of(launch: &Launch) -> String {
+        let shares = map_ranks(launch).unwrap();
+        let mut ranks: Vec<_> = shares
+            .iter()
+            .flat_map(|share| share.ranks.iter().map(|(rank, _)| (rank, &share.host[..1])))
+            .collect();
+        ranks.sort();
+        ranks.into_iter().map(|(_, host)| host).collect()
+    }
+
+    #[test]
+    fn slots_fill_in_order_or_in_turns() {
+        assert_eq!(hosts_of(&on("a:3,b:2,c", "slot", program())), "aaabbc");
+        assert_eq!(hosts_of(&on("a:3,b:2,c", "node", program())), "abcaba");
+        assert_eq!(hosts_of(&on("a:3,b:2,c", "ppr:2:node", program())), "aabbcc");
+        assert_eq!(hosts_of(&on("a:3,b:0,c", "slot", program().ranks(4))), "aaac");
+    }
+
+    #[test]
+    fn extra_ranks_go_round_again_up_to_max_slots() {
+        assert_eq!(hosts_of(&on("a:2,b", "slot", program().ranks(7))), "aabaaba");
+        assert_eq!(hosts_of(&on("a:2 max_slots=2,b", "slot", program().ranks(5))), "aabbb");
+        let error = map_ranks(&on("a max_slots=2", "slot", program().ranks(3))).unwrap_err();
+        assert!(error.to_string().contains("room for 2 of 3 ranks"), "{error}");
+    }
+
+    #[test]
+    fn later_programs_take_the_slots_that_are_left() {
+        let launch = on("a:2,b:2", "slot", program().ranks(1)).and(program());
+        assert_eq!(map_ranks(&launch).unwrap()[0].ranks, [(0, 0), (1, 1)]);
+        assert_eq!(hosts_of(&launch.and(program().hosts("c:2".parse().unwrap()))), "aabbcc");
+    }
+
+    #[test]
+    fn this_host_has_one_share_by_any_name() {
+        let names = format!("localhost,127.0.0.1,{}", linux::host_name());
+        let shares = map_ranks(&on(&names, "slot", program().ranks(3))).unwrap();
+        assert!(matches!(&shares[..], [Share { is_local: true, ranks, .. }] if ranks.len() == 3));
+    }
+
+    #[test]
+    fn an_absurd_size_is_refused() {
+        assert!(map_ranks(&Launch::of(program().ranks(usize::MAX))).is_err());
+        assert!(map_ranks(&Launch::of(program().ranks(0))).is_err());
+    }
 }

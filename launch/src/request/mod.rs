@@ -1,5 +1,6 @@
 //! The job that a user asks for: its programs, its hosts and where each rank goes.
 
+mod allocation;
 mod hosts;
 mod mapping;
 mod policy;

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::str::FromStr;
 
+use ripstop_topology::Core;
 use serde::{Deserialize, Serialize};
 
 /// What a rank is confined to.
@@ -43,7 +44,7 @@ impl FromStr for BindTo {
 
 /// How ranks are dealt to hosts, and to the cores of each. By default, hosts and cores fill in order.
 ///
-/// It is parsed from `slot`, `node`, `l3cache`, `numa`, `package` or `ppr:N:node`, any of which
+/// It is parsed from `slot`, `node`, `l3cache`, `numa`, `package` or `ppr:N:PART`, any of which
 /// may be followed by `:PE=N` for that many cores to a rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MapBy {
@@ -53,6 +54,8 @@ pub struct MapBy {
     pub(crate) per_host: Option<NonZeroUsize>,
     /// The parts of a host over which its ranks are spread.
     pub(crate) level: Option<Level>,
+    /// This many consecutive ranks for each of those parts, whatever the slots.
+    pub(crate) per_part: Option<NonZeroUsize>,
     pub(crate) cores_per_rank: Option<NonZeroUsize>,
 }
 
@@ -83,11 +86,14 @@ impl FromStr for MapBy {
             "" | "slot" | "core" | "hwthread" => {}
             "node" | "host" => map.round_robin = true,
             "ppr" => {
-                map.per_host = Some(count(words.next().unwrap_or_default())?);
-                if !matches!(words.next(), Some("node" | "host")) {
-                    return Err("ranks are counted for each node, as in ppr:8:node; to spread them over its \
-                                sockets, use `--ranks-per-host 8 --map-by package`"
-                        .into());
+                let ranks = Some(count(words.next().unwrap_or_default())?);
+                match words.next().unwrap_or_default() {
+                    "node" | "host" => map.per_host = ranks,
+                    other => {
+                        let problem = "ppr counts ranks for each node, package, numa or l3cache";
+                        (map.level, map.per_part) =
+                            (Some(Level::named(other).ok_or(problem)?), ranks);
+                    }
                 }
             }
             other => {
@@ -121,6 +127,15 @@ pub(crate) enum Level {
 }
 
 impl Level {
+    /// The number of the part that holds `core`.
+    pub(crate) fn part(self, core: &Core) -> usize {
+        match self {
+            Self::Cache => core.cache,
+            Self::Numa => core.numa,
+            Self::Package => core.package,
+        }
+    }
+
     fn named(name: &str) -> Option<Self> {
         match name {
             "l3cache" | "l3" | "cache" => Some(Self::Cache),
@@ -137,5 +152,7 @@ pub(crate) struct Binding {
     /// `None` binds to cores, but only if all ranks fit.
     pub(crate) to: Option<BindTo>,
     pub(crate) spread_over: Option<Level>,
+    /// How many consecutive ranks each of those parts takes in its turn, if not one.
+    pub(crate) per_part: Option<NonZeroUsize>,
     pub(crate) cores_per_rank: Option<NonZeroUsize>,
 }

@@ -38,6 +38,12 @@ impl Channel {
         Ok(Self { writer: Some(writer), ..Self::over_socket(reader, Inbox::LIMIT)? })
     }
 
+    /// Gives up a socket on which nothing is left to read or write.
+    pub(crate) fn into_blocking_socket(self) -> io::Result<OwnedFd> {
+        ioctl_fionbio(&self.reader, false)?;
+        Ok(self.reader)
+    }
+
     pub(crate) fn send(&mut self, message: &impl Serialize) {
         self.queue(Frame::of(message));
     }

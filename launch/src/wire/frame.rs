@@ -82,12 +82,7 @@ impl Inbox {
             return Ok(None);
         };
         let len = u32::from_le_bytes(*header) as usize;
-        if len > self.limit {
-            return Err(io::Error::other(format!(
-                "a message of {len} bytes is over the limit of {}",
-                self.limit
-            )));
-        }
+        self.check_length(len)?;
         let Some(body) = rest.get(..len) else { return Ok(None) };
         self.consumed += HEADER_BYTES + len;
         match postcard::take_from_bytes(body) {
@@ -97,11 +92,21 @@ impl Inbox {
     }
 
     /// The next line of plain text, if all of it has arrived.
-    pub(crate) fn take_line(&mut self) -> Option<String> {
+    pub(crate) fn take_line(&mut self) -> io::Result<Option<String>> {
         let rest = &self.bytes[self.consumed..];
-        let end = rest.iter().position(|&byte| byte == b'\n')?;
+        let Some(end) = rest.iter().position(|&byte| byte == b'\n') else {
+            return self.check_length(rest.len()).map(|()| None);
+        };
         self.consumed += end + 1;
-        Some(String::from_utf8_lossy(&rest[..end]).into_owned())
+        Ok(Some(String::from_utf8_lossy(&rest[..end]).into_owned()))
+    }
+
+    fn check_length(&self, len: usize) -> io::Result<()> {
+        if len > self.limit {
+            let limit = self.limit;
+            return Err(io::Error::other(format!("a message is over the limit of {limit} bytes")));
+        }
+        Ok(())
     }
 
     /// Waits on a blocking socket for the next message.
@@ -114,5 +119,63 @@ impl Inbox {
                 return Err(io::ErrorKind::TimedOut.into());
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::seeded;
+    use crate::wire::{FromAgent, FromRank, Hello, ToAgent, ToRank};
+
+    fn holding(bytes: &[u8], limit: usize) -> Inbox {
+        Inbox { bytes: bytes.to_vec(), consumed: 0, limit }
+    }
+
+    /// Whatever is accepted must be no larger than what was sent.
+    fn check_decoding<T: DeserializeOwned + Serialize>(frame: &[u8]) {
+        match holding(frame, Inbox::LIMIT).take::<T>() {
+            Ok(message) => assert!(Frame::of(&message.unwrap()).bytes().len() <= frame.len()),
+            Err(error) => assert!(error.to_string().contains("malformed")),
+        }
+    }
+
+    #[test]
+    fn a_long_message_is_refused_from_its_header_alone() {
+        let header = (Inbox::STRANGER_LIMIT as u32 + 1).to_le_bytes();
+        assert!(holding(&header, Inbox::STRANGER_LIMIT).take::<Hello>().is_err());
+        assert!(holding(&u32::MAX.to_le_bytes(), Inbox::LIMIT).take::<Hello>().is_err());
+    }
+
+    proptest! {
+    #![proptest_config(proptest::test_runner::Config { cases: 2000, ..seeded() })]
+
+    #[test]
+    fn messages_survive_being_cut_anywhere(payloads in vec(vec(any::<u8>(), 0..200), 0..5), cut in 1..50usize) {
+    let sent: Vec<_> = payloads.into_iter().map(FromRank::Allgather).collect();
+    let stream: Vec<u8> = sent.iter().flat_map(|message| Frame::of(message).bytes().to_vec()).collect();
+    let (reader, writer) = rustix::pipe::pipe().unwrap();
+    let mut inbox = Inbox::new(Inbox::LIMIT);
+    let mut received: Vec<FromRank> = Vec::new();
+    for piece in stream.chunks(cut) {
+    rustix::io::write(&writer, piece).unwrap();
+    inbox.fill(&reader).unwrap();
+    received.extend(std::iter::from_fn(|| inbox.take().unwrap()));
+    }
+    prop_assert_eq!(received, sent);
+    }
+
+    #[test]
+    fn any_body_is_decoded_or_refused(body in vec(prop_oneof![0..9u8, Just(255), any::<u8>()], 0..40)) {
+    let frame = [&(body.len() as u32).to_le_bytes()[..], &body].concat();
+    check_decoding::<Hello>(&frame);
+    check_decoding::<FromRank>(&frame);
+    check_decoding::<ToRank>(&frame);
+    check_decoding::<FromAgent>(&frame);
+    check_decoding::<ToAgent>(&frame);
+    }
     }
 }

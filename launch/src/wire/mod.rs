@@ -3,6 +3,7 @@
 mod channel;
 mod contact;
 mod frame;
+mod lobby;
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use channel::Channel;
 pub(crate) use contact::{Contact, Key, variable};
 pub(crate) use frame::{Frame, Inbox};
+pub(crate) use lobby::Lobby;
 
 use crate::Event;
 use crate::request::Binding;

@@ -2,6 +2,9 @@
 //!
 //! News goes in and actions come out. There is no I/O here, and no clock.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashSet;
 
 use crate::Event;

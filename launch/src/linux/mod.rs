@@ -1,0 +1,38 @@
+//! The calls that only Linux has, and the `unsafe` ones that handle processes and signals.
+
+mod family;
+mod process;
+mod signals;
+mod sockets;
+
+use std::io;
+
+pub(crate) use family::{an_ancestor_bears, bear_mark, family_of, library_of_an_ancestor};
+pub(crate) use process::{
+    ChildSetup, become_guardian, exit_now, flush_before_exit, fork, raise_open_file_limit,
+};
+pub(crate) use signals::{Signals, spawn_deaf};
+pub(crate) use sockets::{
+    connect_to_name, inherited_socket, is_same_user, listen_on_name, withhold_from_forks,
+};
+
+/// Whether this process has loaded the shared library called `name`.
+pub(crate) fn has_loaded(name: &str) -> bool {
+    // SAFETY: nothing is loaded, so no initialiser runs.
+    unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }
+        .is_ok()
+}
+
+pub(crate) fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    rustix::rand::getrandom(&mut bytes[..], rustix::rand::GetRandomFlags::empty())?;
+    Ok(bytes)
+}
+
+pub(crate) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+fn checked(result: i32) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}

@@ -1,0 +1,164 @@
+//! Noticing deaths, and speaking with one voice, under a launcher that does neither for us.
+//!
+//! Each rank holds a socket to its parent and children in a binary tree, with a thread asleep on
+//! each. A socket that closes without a goodbye is a death. Messages for the user travel up to the
+//! root, which prints each once; the order to exit travels back down.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Store;
+use super::wiring::Line;
+use crate::error::{Attempt, Error};
+use crate::linux;
+use crate::rank::{lock, print_here};
+use crate::wire::{Frame, Inbox};
+
+/// The step of the waits below, which give someone better placed the chance to act first.
+const TURN: Duration = Duration::from_millis(200);
+/// How long a rank waits for the root to end the job. The root may be stopped, or cut off.
+const ROOT_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    /// The sender has left the job, and may now exit.
+    Goodbye,
+    Report {
+        key: String,
+        text: String,
+    },
+    Abort {
+        status: u8,
+        message: String,
+    },
+    Exit {
+        status: u8,
+    },
+}
+
+pub(super) struct Lifelines {
+    rank: usize,
+    lines: Vec<Line>,
+    store: Arc<dyn Store>,
+    /// Held while sending, so that messages do not mix.
+    sending: Mutex<()>,
+    reported: Mutex<HashSet<String>>,
+    /// Taken for good by the one thread that ends this process.
+    ending: Mutex<()>,
+    /// Relaxed: it guards no memory.
+    has_left: AtomicBool,
+}
+
+impl Lifelines {
+    pub(super) fn start(
+        rank: usize,
+        lines: Vec<Line>,
+        store: Arc<dyn Store>,
+    ) -> Result<Arc<Self>, Error> {
+        let (sending, reported, ending, has_left) = Default::default();
+        let this = Arc::new(Self { rank, lines, store, sending, reported, ending, has_left });
+        // The sockets stay open until the process ends, since that is what their closing means.
+        std::mem::forget(Arc::clone(&this));
+        for (index, line) in this.lines.iter().enumerate() {
+            linux::withhold_from_forks(line.socket.as_fd());
+            let this = Arc::clone(&this);
+            linux::spawn_deaf("ripstop-lifeline", move || this.watch(&this.lines[index]))
+                .to("start a thread that watches another rank")?;
+        }
+        Ok(this)
+    }
+
+    pub(super) fn leave(&self) {
+        self.has_left.store(true, Ordering::Relaxed);
+        for line in &self.lines {
+            self.send(line, &Message::Goodbye);
+        }
+    }
+
+    pub(super) fn report(&self, key: &str, text: &str) {
+        let is_new = lock(&self.reported).insert(key.into());
+        if is_new && !self.send_up(&Message::Report { key: key.into(), text: text.into() }) {
+            print_here(text);
+        }
+    }
+
+    pub(super) fn abort(&self, status: u8, message: &str) -> ! {
+        // The launcher may kill this process at any moment from now on.
+        linux::flush_before_exit();
+        if self.send_up(&Message::Abort { status, message: message.into() }) {
+            sleep(ROOT_PATIENCE);
+        }
+        let _ending = lock(&self.ending);
+        print_here(message);
+        self.send_down(&Message::Exit { status });
+        // A launcher that is told to abort drops the output that it has not yet read.
+        sleep(TURN / 4);
+        if !self.has_left.load(Ordering::Relaxed) {
+            self.store.abort(status);
+        }
+        linux::exit_now(status)
+    }
+
+    fn watch(&self, line: &Line) {
+        let mut inbox = Inbox::new(Inbox::LIMIT);
+        let mut said_goodbye = false;
+        let error = loop {
+            match inbox.receive(&line.socket) {
+                Ok(Message::Goodbye) => said_goodbye = true,
+                Ok(Message::Report { key, text }) => self.report(&key, &text),
+                Ok(Message::Abort { status, message }) => self.abort(status, &message),
+                Ok(Message::Exit { status }) => self.exit(status),
+                Err(error) => break error,
+            }
+        };
+        // Sending must fail from now on, so that this rank speaks for itself.
+        let _ = rustix::net::shutdown(&line.socket, rustix::net::Shutdown::Both);
+        if said_goodbye || self.has_left.load(Ordering::Relaxed) {
+            return;
+        }
+        // A launcher that is ending the job anyway goes first, then the parent, then each child.
+        sleep(TURN * if line.rank > self.rank { 1 } else { 3 - self.rank as u32 % 2 });
+        let fate = match error.kind() {
+            io::ErrorKind::TimedOut | io::ErrorKind::HostUnreachable => {
+                "is lost, as its host has gone silent"
+            }
+            _ => "ended before calling MPI_Finalize",
+        };
+        self.abort(
+            1,
+            &format!("ripstop: rank {} on {} {fate}; ending the job", line.rank, line.host),
+        );
+    }
+
+    fn exit(&self, status: u8) -> ! {
+        let _ending = lock(&self.ending);
+        self.send_down(&Message::Exit { status });
+        linux::flush_before_exit();
+        // The launcher should hear of the abort before it sees any rank exit.
+        sleep(TURN);
+        linux::exit_now(status)
+    }
+
+    /// Returns whether there is a parent to take it.
+    fn send_up(&self, message: &Message) -> bool {
+        self.lines.iter().any(|line| line.rank < self.rank && self.send(line, message))
+    }
+
+    fn send_down(&self, message: &Message) {
+        for line in self.lines.iter().filter(|line| line.rank > self.rank) {
+            self.send(line, message);
+        }
+    }
+
+    fn send(&self, line: &Line, message: &Message) -> bool {
+        let _sending = lock(&self.sending);
+        Frame::of(message).send(&line.socket).is_ok()
+    }
+}

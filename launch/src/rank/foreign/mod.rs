@@ -1,0 +1,120 @@
+//! A rank under another launcher, which offers little more than a table of keys and values.
+
+mod lifelines;
+mod pmi;
+#[allow(unsafe_code)]
+mod pmix;
+mod wiring;
+
+use std::env;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use lifelines::Lifelines;
+
+use super::{Joined, Launcher, Seat, parse_variable};
+use crate::error::{Attempt, Error};
+use crate::linux;
+
+/// What PMI-1 and PMIx have in common.
+trait Store: Send + Sync {
+    fn name(&self) -> &'static str;
+    /// Publishes this rank's value for `key`, which it may do once. Others see it after a fence.
+    fn put(&self, key: &str, value: &[u8]) -> Result<(), Error>;
+    fn fence(&self, idle: &mut dyn FnMut()) -> Result<(), Error>;
+    fn get(&self, rank: usize, key: &str) -> Result<Vec<u8>, Error>;
+    fn finalize(&self);
+    /// Asks the launcher to end the job. Any thread may, even while another is in a fence.
+    fn abort(&self, status: u8);
+}
+
+/// Joins the job that this process's environment tells of, if it tells of one.
+pub(super) fn join() -> Result<Option<Joined>, Error> {
+    let is_set = |name| env::var_os(name).is_some();
+    let has_pmi = is_set("PMI_FD") || is_set("PMI_PORT");
+    if !has_pmi && !is_set("PMIX_RANK") {
+        return refuse_bare_srun().map(|()| None);
+    }
+    // A program that a rank has run inherits the rank's environment, but is not the rank.
+    let mark = mark_of_this_rank();
+    if linux::an_ancestor_bears(&mark) {
+        return Ok(None);
+    }
+    linux::bear_mark(&mark).to("mark this process as a rank")?;
+
+    let (seat, store) = if has_pmi { pmi::connect()? } else { pmix::connect()? };
+    let lifelines =
+        Lifelines::start(seat.rank, wiring::connect(seat, &*store)?, Arc::clone(&store))?;
+    Ok(Some((
+        seat,
+        Box::new(Foreign { store, size: seat.size, rounds: AtomicUsize::new(0), lifelines }),
+    )))
+}
+
+fn mark_of_this_rank() -> String {
+    let mut hasher = DefaultHasher::new();
+    let names =
+        ["PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_PORT", "PMI_ID", "PMIX_NAMESPACE", "PMIX_RANK"];
+    names.map(env::var_os).hash(&mut hasher);
+    format!("ripstop-rank-{:x}", hasher.finish())
+}
+
+/// Tasks that cannot find each other would each run as a job of one rank, and say nothing.
+fn refuse_bare_srun() -> Result<(), Error> {
+    match parse_variable::<usize>("SLURM_STEP_NUM_TASKS") {
+        // An interactive shell is one task of its step.
+        Ok(tasks @ 2..) if env::var_os("SLURM_PTY_PORT").is_none() => Err(Error::Launcher {
+            launcher: "srun",
+            problem: format!(
+                "it started {tasks} tasks with no way to find each other; add --mpi=pmix or \
+                 --mpi=pmi2, or start independent tasks with `ripstop run -n 1 -H localhost`"
+            ),
+        }),
+        _ => Ok(()),
+    }
+}
+
+/// A seat from numbers that a launcher has given.
+fn seat(rank: usize, size: usize, app_number: usize) -> Result<Seat, String> {
+    let seat = (rank < size).then_some(Seat { rank, size, app_number, survives: false });
+    seat.ok_or_else(|| format!("it calls this process rank {rank} of {size}"))
+}
+
+struct Foreign {
+    store: Arc<dyn Store>,
+    size: usize,
+    /// How many allgathers there have been. Relaxed: `Job` lets one thread exchange at a time.
+    rounds: AtomicUsize,
+    lifelines: Arc<Lifelines>,
+}
+
+impl Launcher for Foreign {
+    fn name(&self) -> &'static str {
+        self.store.name()
+    }
+
+    fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        let key = format!("ripstop-{}", self.rounds.fetch_add(1, Ordering::Relaxed));
+        self.store.put(&key, mine)?;
+        self.store.fence(&mut || ())?;
+        (0..self.size).map(|rank| self.store.get(rank, &key)).collect()
+    }
+
+    fn barrier(&self, idle: &mut dyn FnMut()) -> Result<(), Error> {
+        self.store.fence(idle)
+    }
+
+    fn leave(&self) {
+        self.lifelines.leave();
+        self.store.finalize();
+    }
+
+    fn abort(&self, status: u8, message: &str) {
+        self.lifelines.abort(status, message);
+    }
+
+    fn report(&self, key: &str, text: &str) {
+        self.lifelines.report(key, text);
+    }
+}
