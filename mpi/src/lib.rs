@@ -1,1 +1,32 @@
-//! The MPI interface to ripstop.
+//! The MPI library: it parses C's arguments, calls [`ripstop::raw`], and reports errors.
+//!
+//! This source is compiled once for each ABI. A call such as `MPI_Allreduce` passes through:
+//!
+//! 1. its export, generated from its row of `api/functions.txt`;
+//! 2. `entry`, which checks that MPI is running, contains panics and calls error handlers;
+//! 3. `argument`, which turns C's pointers into references, slices and strings;
+//! 4. the function under `calls` that the row names, which looks up `objects` by their `handle`.
+//!
+//! To add a function, write it under `calls` and name it in its row.
+//!
+//! # Safety
+//!
+//! Every `unsafe fn` under `calls` has one contract: its buffers and arrays are what the MPI
+//! standard requires of the caller, for as long as it requires that.
+
+mod abi;
+mod argument;
+mod calls;
+mod entry;
+mod error;
+mod handle;
+mod objects;
+mod process;
+
+#[allow(non_snake_case, unsafe_op_in_unsafe_fn, unused_variables, clippy::all)]
+mod exports {
+    use crate::calls::{self, prelude::*};
+    use crate::entry::{self, Owner};
+
+    include!(concat!(env!("OUT_DIR"), "/exports.rs"));
+}

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ripstop_fabric::{Envelope, Mode, Scattered, Span};
 
-use super::{Engine, Stream};
+use super::{Engine, Pending, Request, Stream};
 use crate::Result;
 use crate::engine::State;
 use crate::error::ensure;
@@ -27,7 +27,18 @@ impl Engine {
 
     /// Waits until no buffered send holds any data.
     pub fn flush_buffered(&self) -> Result<()> {
-        self.wait(|state| (state.buffered.used.load(Relaxed) == 0).then_some(()))
+        self.wait(|state| state.buffered.is_unused().then_some(()))
+    }
+
+    /// A request that completes when no buffered send holds any data.
+    pub fn start_flush(&'static self) -> Request {
+        Request::new(self, Pending::Flush)
+    }
+}
+
+impl Allowance {
+    pub(super) fn is_unused(&self) -> bool {
+        self.used.load(Relaxed) == 0
     }
 }
 

@@ -69,6 +69,8 @@ pub(crate) enum Pending {
     /// Ends when the request has, and then, if that succeeded, runs the closure.
     Then(Box<(Request, Box<dyn FnOnce() + Send>)>),
     External(Arc<AtomicBool>),
+    /// Ends when no buffered send holds any data.
+    Flush,
 }
 
 impl Pending {
@@ -89,6 +91,7 @@ impl Pending {
             Self::Then(then) => then.0.pending.is_complete(state),
             // Acquire: pairs with the release in `Completer::complete`.
             Self::External(done) => done.load(Ordering::Acquire),
+            Self::Flush => state.buffered.is_unused(),
         }
     }
 }
@@ -228,16 +231,16 @@ impl Request {
 
     /// Asks for a message to be withdrawn. The request must still be waited for; its status then
     /// says whether that was in time.
-    pub fn cancel(&mut self) -> Result<()> {
-        match &mut self.pending {
+    pub fn cancel(&self) -> Result<()> {
+        match &self.pending {
             Pending::Send(transfer) | Pending::Receive { transfer, .. } => {
                 self.engine.lock().fabric.cancel(*transfer);
             }
-            Pending::Both(both) => both.iter_mut().try_for_each(Self::cancel)?,
+            Pending::Both(both) => both.iter().try_for_each(Self::cancel)?,
             Pending::Task(_) | Pending::Then(_) => {
                 return Err(Error::new(ErrorKind::Request, "a collective cannot be cancelled"));
             }
-            Pending::Inactive | Pending::Complete | Pending::External(_) => {}
+            Pending::Inactive | Pending::Complete | Pending::External(_) | Pending::Flush => {}
         }
         Ok(())
     }

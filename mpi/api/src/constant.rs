@@ -1,0 +1,54 @@
+//! The rows of `constants.txt`.
+
+use crate::Abi;
+
+/// A named constant of the interface.
+#[derive(Clone, Debug)]
+pub struct Constant {
+    /// Such as `MPI_COMM_WORLD`.
+    pub name: &'static str,
+    /// The title of its section of the table.
+    pub section: &'static str,
+    /// Its type in C, without spaces.
+    pub c_type: &'static str,
+    /// Its value in the ABI that was asked for.
+    pub value: Value,
+    /// What an error class means; empty for other constants.
+    pub meaning: String,
+}
+
+/// What a constant's name stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// An integer, a handle or a sentinel address.
+    Number(i64),
+    /// The address of this exported function.
+    Function(&'static str),
+    /// An exported variable of the constant's own name.
+    Variable,
+}
+
+/// The constants that `abi` has, in the table's order.
+pub fn constants(abi: Abi) -> Vec<Constant> {
+    let parse = |(section, row): (&'static str, &'static str)| {
+        let words: Vec<_> = row.split_whitespace().collect();
+        let [name, c_type, mpich, standard, meaning @ ..] = &words[..] else {
+            panic!("constants.txt: too few columns in: {row}");
+        };
+        let value = parse_value(if abi == Abi::Mpich { mpich } else { standard })?;
+        Some(Constant { name, section, c_type, value, meaning: meaning.join(" ") })
+    };
+    crate::rows(include_str!("../constants.txt")).filter_map(parse).collect()
+}
+
+fn parse_value(text: &'static str) -> Option<Value> {
+    let number = match text.strip_prefix("0x") {
+        Some(digits) => i64::from_str_radix(digits, 16),
+        None => text.parse(),
+    };
+    match text {
+        "-" => None,
+        "extern" => Some(Value::Variable),
+        _ => Some(number.map_or(Value::Function(text), Value::Number)),
+    }
+}

@@ -1,0 +1,18 @@
+//! Writes the files that follow from the API table.
+
+use std::path::Path;
+use std::{env, fs, io};
+
+use ripstop_mpi_api::{Abi, header::header, manual};
+
+fn main() -> io::Result<()> {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["headers", folder] => {
+            fs::write(Path::new(folder).join("mpi.h"), header(Abi::Mpich))?;
+            fs::write(Path::new(folder).join("mpi_abi.h"), header(Abi::Standard))
+        }
+        ["manual", page] => fs::write(page, manual::with_list(&fs::read_to_string(page)?)),
+        _ => Err(io::Error::other("usage: mpi-generate headers FOLDER | manual PAGE")),
+    }
+}

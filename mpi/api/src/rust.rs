@@ -1,0 +1,187 @@
+//! The Rust that `mpi/src` includes: an ABI's constants, and its exported functions.
+
+use crate::function::callback_name;
+use crate::{Abi, Direction, Form, Function, Kind, Length, Number, Parameter, Value};
+
+/// The constants and callback types of `abi`, and the list of its error classes.
+pub fn definitions(abi: Abi) -> String {
+    let mut text = String::new();
+    let mut classes = String::new();
+    for constant in crate::constants(abi) {
+        let (name, Value::Number(value)) = (constant.name, constant.value) else { continue };
+        let (rust_type, value) = match constant.c_type.strip_prefix("MPI_").and_then(Kind::handle) {
+            Some(kind) => (value_type(kind, Form::Plain), format!("Handle::new({value}_u32 as _)")),
+            None if constant.c_type == "int" => ("c_int".into(), value.to_string()),
+            None => ("usize".into(), format!("{value}_isize as usize")),
+        };
+        text += &format!("pub const {name}: {rust_type} = {value};\n");
+        if !constant.meaning.is_empty() {
+            classes += &format!("    ({name}, {name:?}, {:?}),\n", constant.meaning);
+        }
+    }
+    text += &format!("pub const ERROR_CLASSES: &[(c_int, &str, &str)] = &[\n{classes}];\n");
+    for callback in crate::callbacks(abi) {
+        for &form in callback.forms() {
+            let mut list = signature(&callback, form);
+            list += if callback.variadic { ", ..." } else { "" };
+            let (name, result) = (callback.name_in(form), result(&callback));
+            text += &format!("pub type {name} = unsafe extern \"C\" fn({list}) -> {result};\n");
+        }
+    }
+    text
+}
+
+/// Every function of `abi` under its `PMPI_` name, with its `MPI_` name as a weak alias.
+pub fn exports(abi: Abi) -> String {
+    let mut text = String::new();
+    let mut aliases = String::new();
+    for function in crate::functions(abi) {
+        for &form in function.forms() {
+            let name = function.name_in(form);
+            text += &format!(
+                "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn P{name}({}) -> {} {{\n    {}\n}}\n",
+                signature(&function, form),
+                result(&function),
+                body(&function, form),
+            );
+            aliases += &format!("    \".weak {name}\", \".set {name}, P{name}\",\n");
+        }
+    }
+    format!("{text}std::arch::global_asm!(\n{aliases});\n")
+}
+
+fn signature(function: &Function, form: Form) -> String {
+    let declare = |it: &Parameter| format!("r#{}: {}", it.name, passed_type(it, form));
+    function.parameters_in(form).map(declare).collect::<Vec<_>>().join(", ")
+}
+
+fn result(function: &Function) -> String {
+    function.result.map_or("c_int".into(), |kind| value_type(kind, Form::Plain))
+}
+
+fn body(function: &Function, form: Form) -> String {
+    let context = format!("{:?}, {}", function.name_in(form), owner(function));
+    let Some(implementation) = function.implementation else {
+        return match function.result {
+            None => format!("entry::refuse({context})"),
+            Some(_) => format!("entry::refuse({context}); std::mem::zeroed()"),
+        };
+    };
+    let call = call(function, form, implementation);
+    if function.result.is_some() {
+        call
+    } else if function.has_flag("anytime") {
+        format!("entry::anytime({context}, &|| {call})")
+    } else if function.has_flag("fast") {
+        format!("entry::inlined({context}, || {call})")
+    } else {
+        format!("entry::shared({context}, &|| {call})")
+    }
+}
+
+/// The object whose error handler hears of the function's errors.
+fn owner(function: &Function) -> String {
+    let owns = |it: &&Parameter| {
+        matches!(it.kind, Kind::Handle("Comm" | "Session")) && it.direction != Direction::Out
+    };
+    match function.parameters.iter().find(owns) {
+        Some(it) if it.is_by_address() => format!("Owner::at(r#{}.as_ref())", it.name),
+        Some(it) => format!("r#{}.into()", it.name),
+        None if function.name.starts_with("MPI_T_") => "Owner::Nobody".into(),
+        None => "Owner::Process".into(),
+    }
+}
+
+/// The implementation's call, with `..` and the names of parameters replaced by arguments.
+fn call(function: &Function, form: Form, implementation: &str) -> String {
+    let (path, list) = implementation.split_once('(').unwrap_or((implementation, "..)"));
+    let words: Vec<_> = list.split_inclusive(['(', ')', ',', ' ']).collect();
+    let bare = |word: &str| word.trim_end_matches(['(', ')', ',', ' ']).to_owned();
+    let is_mentioned = |name: &str| words.iter().any(|word| bare(word) == name);
+    let is_length = |name| {
+        let measured = |it: &Parameter| it.length == Some(Length::Parameter(name));
+        function.parameters.iter().any(measured)
+    };
+    let rest = function
+        .parameters
+        .iter()
+        .filter(|it| !is_mentioned(it.name) && !is_length(it.name) && !it.has_modifier("c_only"));
+    let rest: Vec<_> = rest.map(|it| argument(it, form)).collect();
+
+    let mut text = format!("calls::{path}(");
+    for word in &words {
+        let name = bare(word);
+        match function.parameters.iter().find(|it| it.name == name) {
+            Some(parameter) => text += &argument(parameter, form),
+            None if name == ".." => text += &rest.join(", "),
+            None => text += &name,
+        }
+        text += &word[name.len()..];
+    }
+    text
+}
+
+/// The expression that turns what C passed into what the implementation takes.
+fn argument(parameter: &Parameter, form: Form) -> String {
+    let Parameter { name, kind, .. } = *parameter;
+    let may_be_ignored = kind == Kind::Status && parameter.direction == Direction::Out;
+    let slice = |length: &str, length_name| {
+        let function = if may_be_ignored { "statuses" } else { "slice" };
+        format!("argument::{function}(r#{name}, {name:?}, {length} as i64, {length_name:?})?")
+    };
+    let value = match (kind, parameter.length) {
+        (Kind::Weight, _) | (_, Some(Length::Implied(_))) => {
+            format!("argument::Array::new(r#{name}, {name:?})")
+        }
+        (_, Some(Length::Parameter(length))) => slice(&format!("r#{length}"), length),
+        (_, Some(Length::Constant(length))) => slice(length, length),
+        (Kind::Buffer, _) => format!("r#{name}"),
+        (Kind::String, _) => format!("&argument::string(r#{name}, {name:?})?"),
+        _ if may_be_ignored => format!("argument::status(r#{name})?"),
+        _ if parameter.is_by_address() => format!("argument::one(r#{name}, {name:?})?"),
+        (Kind::Logical, _) => format!("r#{name} != 0"),
+        (Kind::Count { .. }, _) => format!("r#{name} as i64"),
+        _ => format!("r#{name}"),
+    };
+    match form {
+        _ if !parameter.is_large_only() => value,
+        Form::Plain => "None".into(),
+        Form::Large => format!("Some({value})"),
+    }
+}
+
+/// The type of a parameter as C passes it.
+fn passed_type(parameter: &Parameter, form: Form) -> String {
+    let mut item = value_type(parameter.kind, form);
+    if let Some(columns) = parameter.columns {
+        item = format!("[{item}; {columns}]");
+    }
+    let written = parameter.direction != Direction::In || parameter.has_modifier("ref");
+    match parameter.kind {
+        Kind::Buffer if written || parameter.has_modifier("mut") => "*mut u8".into(),
+        Kind::Buffer => "*const u8".into(),
+        // A status has its cells inside.
+        Kind::Status | Kind::F08Status => "*const Status".into(),
+        _ if written => format!("*const Cell<{item}>"),
+        _ if parameter.length.is_some() || parameter.kind == Kind::String => {
+            format!("*const {item}")
+        }
+        _ => item,
+    }
+}
+
+fn value_type(kind: Kind, form: Form) -> String {
+    match (kind.number_in(form), kind) {
+        (Some(Number::Int | Number::Fint), _) => "c_int".into(),
+        (Some(Number::Aint), _) => "isize".into(),
+        (Some(Number::Count | Number::Offset), _) => "i64".into(),
+        (Some(Number::Double), _) => "f64".into(),
+        (_, Kind::String) => "u8".into(),
+        (_, Kind::Handle("Datatype")) => "Handle<Type>".into(),
+        (_, Kind::Handle("File")) => "Handle<File, usize>".into(),
+        (_, Kind::Handle(name)) => format!("Handle<{name}>"),
+        (_, Kind::Callback(name)) => format!("Option<{}>", callback_name(name, form)),
+        (_, Kind::Void) => "()".into(),
+        _ => "*mut c_void".into(),
+    }
+}

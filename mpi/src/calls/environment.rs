@@ -1,0 +1,124 @@
+//! Starting and ending MPI, and questions about the process.
+
+use std::ffi::CStr;
+use std::sync::LazyLock;
+use std::time::Instant;
+use std::{ptr, thread};
+
+use super::prelude::*;
+
+pub(crate) fn init() -> Result {
+    process::init(MPI_THREAD_SINGLE)
+}
+
+pub(crate) fn init_thread(required: c_int, provided: &Cell<c_int>) -> Result {
+    let levels = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED];
+    let level = levels.into_iter().find(|&level| level >= required).unwrap_or(MPI_THREAD_MULTIPLE);
+    process::init(level)?;
+    provided.set(level);
+    Ok(())
+}
+
+pub(crate) fn finalize() -> Result {
+    process::finalize()
+}
+
+pub(crate) fn is_initialized(flag: &Cell<c_int>) -> Result {
+    flag.set(process::world().is_some().into());
+    Ok(())
+}
+
+pub(crate) fn is_finalized(flag: &Cell<c_int>) -> Result {
+    flag.set(process::is_finalized().into());
+    Ok(())
+}
+
+pub(crate) fn thread_level(level: &Cell<c_int>) -> Result {
+    level.set(process::world().map_or(MPI_THREAD_MULTIPLE, |world| world.thread_level));
+    Ok(())
+}
+
+pub(crate) fn is_main_thread(flag: &Cell<c_int>) -> Result {
+    let world = process::world().ok_or_else(|| error!(MPI_ERR_OTHER, "it needs MPI_Init"))?;
+    flag.set((world.main_thread == thread::current().id()).into());
+    Ok(())
+}
+
+/// The whole job ends, whichever communicator is named.
+pub(crate) fn abort(code: c_int) -> Result {
+    process::abort(code, &format!("MPI_Abort was called with error code {code}"))
+}
+
+/// Only profilers give `MPI_Pcontrol` a meaning.
+pub(crate) fn control_profiling() -> Result {
+    Ok(())
+}
+
+pub(crate) fn version(version: &Cell<c_int>, subversion: &Cell<c_int>) -> Result {
+    version.set(MPI_VERSION);
+    subversion.set(MPI_SUBVERSION);
+    Ok(())
+}
+
+pub(crate) fn library_version(text: &[Cell<u8>], len: &Cell<c_int>) -> Result {
+    let abi = if cfg!(mpich) { "libmpi.so.12" } else { "libmpi_abi.so.1" };
+    len.set(write_string(text, &format!("ripstop {} ({abi})", env!("CARGO_PKG_VERSION"))));
+    Ok(())
+}
+
+pub(crate) fn processor_name(text: &[Cell<u8>], len: &Cell<c_int>) -> Result {
+    let mut name = [0; 256];
+    // SAFETY: it writes no more than it is told, which leaves a terminator.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+    len.set(write_string(text, &name.to_string_lossy()));
+    Ok(())
+}
+
+/// No hardware resource is reported, as the standard allows.
+pub(crate) fn hardware_info(info: &Cell<Handle<Info>>) -> Result {
+    info.set(Handle::create(Info::default())?);
+    Ok(())
+}
+
+pub(crate) fn time() -> f64 {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed().as_secs_f64()
+}
+
+/// `Instant` counts nanoseconds.
+pub(crate) fn tick() -> f64 {
+    1e-9
+}
+
+pub(crate) fn allocate(size: isize, info: Handle<Info>, address: &Cell<*mut c_void>) -> Result {
+    const CACHE_LINE: usize = 64;
+    ensure!(size >= 0, MPI_ERR_ARG, "the size is {size}, but must not be negative");
+    let asked = info.hint("mpi_minimum_memory_alignment")?.and_then(|text| text.parse().ok());
+    let alignment = asked.filter(|&bytes: &usize| bytes.is_power_of_two()).unwrap_or(1);
+    let mut memory = ptr::null_mut();
+    // SAFETY: the alignment is a power of two and a multiple of a pointer's size.
+    let failure =
+        unsafe { libc::posix_memalign(&mut memory, alignment.max(CACHE_LINE), size as usize) };
+    ensure!(failure == 0, MPI_ERR_NO_MEM, "cannot allocate {size} bytes");
+    address.set(memory);
+    Ok(())
+}
+
+pub(crate) unsafe fn deallocate(memory: *mut u8) -> Result {
+    // SAFETY: the program got it from `allocate`.
+    unsafe { libc::free(memory.cast()) };
+    Ok(())
+}
+
+/// No buffer may lie in a GPU's memory.
+#[cfg(mpich)]
+pub(crate) fn supports_gpus() -> c_int {
+    false.into()
+}
+
+#[cfg(mpich)]
+pub(crate) fn query_gpu_support(flag: &Cell<c_int>) -> Result {
+    flag.set(supports_gpus());
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! Error classes and codes, and their texts.
+//!
+//! The code of one of ripstop's errors is its class, so programs that compare the two work. The
+//! details of the calling thread's latest error of each class are added to that class's text.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::prelude::*;
+
+/// A class or code that the program added. A class is its own class.
+struct Added {
+    class: c_int,
+    text: Option<String>,
+}
+
+static ADDED: Mutex<BTreeMap<c_int, Added>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    static LATEST: RefCell<BTreeMap<c_int, String>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// Keeps an error's details for `MPI_Error_string`.
+pub(crate) fn remember(code: c_int, message: &str) {
+    // Thread-local storage is gone in a destructor that runs at exit.
+    let _ = LATEST.try_with(|latest| latest.borrow_mut().insert(code, message.into()));
+}
+
+pub(crate) fn class_name(code: c_int) -> String {
+    predefined(code).map_or_else(|| format!("error {code}"), |(name, _)| name.into())
+}
+
+/// The value of the attribute `MPI_LASTUSEDCODE`.
+pub(super) fn last_used() -> c_int {
+    lock(&ADDED).keys().next_back().copied().unwrap_or(MPI_ERR_LASTCODE)
+}
+
+pub(super) fn describe(code: c_int) -> Option<String> {
+    let Some((name, meaning)) = predefined(code) else {
+        return Some(lock(&ADDED).get(&code)?.text.clone().unwrap_or_default());
+    };
+    Some(match LATEST.try_with(|latest| latest.borrow().get(&code).cloned()) {
+        Ok(Some(details)) => format!("{name}: {meaning}; last seen in {details}"),
+        _ => format!("{name}: {meaning}"),
+    })
+}
+
+fn predefined(code: c_int) -> Option<(&'static str, &'static str)> {
+    ERROR_CLASSES.iter().find(|class| class.0 == code).map(|&(_, name, meaning)| (name, meaning))
+}
+
+fn class_of(code: c_int) -> Result<c_int> {
+    let added = || lock(&ADDED).get(&code).map(|added| added.class);
+    predefined(code).map(|_| code).or_else(added).ok_or_else(|| unknown(code))
+}
+
+fn unknown(code: c_int) -> Error {
+    error!(MPI_ERR_ARG, "{code} is not an error code")
+}
+
+fn not_added(code: c_int) -> Error {
+    error!(MPI_ERR_ARG, "{code} is not an error code that the program added")
+}
+
+pub(crate) fn class(code: c_int, class: &Cell<c_int>) -> Result {
+    class.set(class_of(code)?);
+    Ok(())
+}
+
+pub(crate) fn string(code: c_int, text: &[Cell<u8>], len: &Cell<c_int>) -> Result {
+    len.set(write_string(text, &describe(code).ok_or_else(|| unknown(code))?));
+    Ok(())
+}
+
+pub(crate) fn add_class(class: &Cell<c_int>) -> Result {
+    class.set(add(None));
+    Ok(())
+}
+
+pub(crate) fn add_code(class: c_int, code: &Cell<c_int>) -> Result {
+    ensure!(class_of(class)? == class, MPI_ERR_ARG, "{class} is an error code, not a class");
+    code.set(add(Some(class)));
+    Ok(())
+}
+
+fn add(class: Option<c_int>) -> c_int {
+    let mut added = lock(&ADDED);
+    let code = added.keys().next_back().unwrap_or(&MPI_ERR_LASTCODE) + 1;
+    added.insert(code, Added { class: class.unwrap_or(code), text: None });
+    code
+}
+
+pub(crate) fn add_string(code: c_int, text: &str) -> Result {
+    lock(&ADDED).get_mut(&code).ok_or_else(|| not_added(code))?.text = Some(text.into());
+    Ok(())
+}
+
+pub(crate) fn remove_string(code: c_int) -> Result {
+    let text = lock(&ADDED).get_mut(&code).ok_or_else(|| not_added(code))?.text.take();
+    ensure!(text.is_some(), MPI_ERR_ARG, "error code {code} has no string");
+    Ok(())
+}
+
+pub(crate) fn remove_class(class: c_int) -> Result {
+    ensure!(class_of(class)? == class, MPI_ERR_ARG, "{class} is an error code, not a class");
+    remove(class)
+}
+
+pub(crate) fn remove_code(code: c_int) -> Result {
+    ensure!(class_of(code)? != code, MPI_ERR_ARG, "{code} is an error class, not a code");
+    remove(code)
+}
+
+fn remove(code: c_int) -> Result {
+    let mut added = lock(&ADDED);
+    let has_text = added.get(&code).ok_or_else(|| not_added(code))?.text.is_some();
+    let has_codes = added.iter().any(|(&other, it)| it.class == code && other != code);
+    ensure!(!has_text && !has_codes, MPI_ERR_ARG, "error {code} still has a string or codes");
+    added.remove(&code);
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! Reduction operations, and applying one on this rank alone.
+
+use std::sync::Arc;
+
+use super::prelude::*;
+use crate::entry::Owner;
+
+pub(crate) fn create<N: Width>(
+    function: Option<UserFunction<N>>,
+    commutative: bool,
+    op: &Cell<Handle<Op>>,
+) -> Result {
+    let function = function.ok_or_else(|| error!(MPI_ERR_ARG, "the function is a null pointer"))?;
+    op.set(Handle::create(Op::User { function: Arc::new(function), commutative })?);
+    Ok(())
+}
+
+pub(crate) fn free(op: &Cell<Handle<Op>>) -> Result {
+    Handle::free(op)
+}
+
+pub(crate) fn commutative(op: Handle<Op>, flag: &Cell<c_int>) -> Result {
+    flag.set(c_int::from(match *op.get()? {
+        Op::Predefined(..) => true,
+        Op::OneSided(_) => false,
+        Op::User { commutative, .. } => commutative,
+    }));
+    Ok(())
+}
+
+pub(crate) unsafe fn reduce_local(
+    input: *const u8,
+    inout: *mut u8,
+    count: i64,
+    datatype: Handle<Type>,
+    op: Handle<Op>,
+) -> Result {
+    let inout = Data::unchecked(inout, count, datatype)?;
+    let operation = op.on(&inout.datatype)?;
+    inout.check(input)?;
+    inout.check(inout.address)?;
+    // SAFETY: the program vouches for both buffers.
+    Ok(unsafe { process::engine().reduce_local(input, inout.buffer(), &operation) }?)
+}
+
+pub(crate) unsafe fn op_reduce(
+    source: *const u8,
+    target: *mut u8,
+    count: c_int,
+    datatype: Handle<Type>,
+    op: Handle<Op>,
+) -> Result {
+    let result = if source.is_null() || target.is_null() {
+        Err(error!(MPI_ERR_BUFFER, "a buffer is a null pointer"))
+    } else {
+        // SAFETY: the program vouches for both buffers.
+        unsafe { reduce_local(source, target, count.into(), datatype, op) }
+    };
+    result.map_err(|error| error.via(Owner::Comm(MPI_COMM_WORLD).route()))
+}

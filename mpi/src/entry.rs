@@ -1,0 +1,145 @@
+//! What every exported function does around its work.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::abi::*;
+use crate::calls::error_codes;
+use crate::error::{Error, Result, error};
+use crate::handle::{Handle, Ref};
+use crate::objects::{Comm, Errhandler, Session};
+use crate::process;
+
+/// Makes the call named `name`, which needs MPI to be running, and gives its error code.
+#[inline(always)]
+pub(crate) fn inlined(name: &'static str, owner: Owner, call: impl FnOnce() -> Result) -> c_int {
+    if !process::is_running() {
+        refuse_while_stopped(name);
+    }
+    contain(name, owner, call)
+}
+
+/// Like [`inlined`], as one piece of code for the many calls whose speed does not matter.
+#[inline(never)]
+pub(crate) fn shared(name: &'static str, owner: Owner, call: &dyn Fn() -> Result) -> c_int {
+    inlined(name, owner, call)
+}
+
+/// Like [`shared`], for a call that is allowed when MPI is not running.
+#[inline(never)]
+pub(crate) fn anytime(name: &'static str, owner: Owner, call: &dyn Fn() -> Result) -> c_int {
+    contain(name, owner, call)
+}
+
+/// Fails a call that has no implementation.
+#[cold]
+pub(crate) fn refuse(name: &'static str, owner: Owner) -> c_int {
+    let advice = "its manual, docs/mpi.md, lists what it does";
+    let error = error!(MPI_ERR_UNSUPPORTED_OPERATION, "ripstop does not offer {name}; {advice}");
+    report(name, owner, error)
+}
+
+#[inline(always)]
+fn contain(name: &'static str, owner: Owner, call: impl FnOnce() -> Result) -> c_int {
+    match catch_unwind(AssertUnwindSafe(call)) {
+        Ok(Ok(())) => MPI_SUCCESS,
+        Ok(Err(error)) => report(name, owner, error),
+        Err(panic) => report(name, owner, describe(panic)),
+    }
+}
+
+#[cold]
+fn describe(panic: Box<dyn Any + Send>) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no details");
+    error!(MPI_ERR_INTERN, "a bug in ripstop: {text}")
+}
+
+#[cold]
+fn refuse_while_stopped(name: &str) -> ! {
+    let when = if process::is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
+    process::abort(1, &format!("{name} was called {when}"))
+}
+
+#[cold]
+#[inline(never)]
+fn report(name: &str, owner: Owner, error: Error) -> c_int {
+    let message = format!("{name}: {}", error.message());
+    error_codes::remember(error.code(), &message);
+    if let Some(route) = error.route().or_else(|| owner.route()) {
+        route.raise(error.code(), &message);
+    }
+    error.code()
+}
+
+/// Whose error handler hears of a call's errors.
+#[derive(Clone, Copy)]
+pub(crate) enum Owner {
+    Comm(Handle<Comm>),
+    Session(Handle<Session>),
+    /// `MPI_COMM_SELF`'s, as for a communicator or session that is invalid.
+    Process,
+    /// None: the error is only returned.
+    Nobody,
+}
+
+impl Owner {
+    /// The owner in a variable of the caller's, before the call changes that.
+    pub(crate) fn at<T>(handle: Option<&Cell<Handle<T>>>) -> Self
+    where
+        Self: From<Handle<T>>,
+    {
+        handle.map_or(Self::Process, |handle| handle.get().into())
+    }
+
+    /// Where its errors go at present.
+    pub(crate) fn route(self) -> Option<Route> {
+        let of_comm = |comm: Handle<Comm>| Some(Route::of_comm(&comm.find()?));
+        let route = match self {
+            Self::Comm(comm) => of_comm(comm),
+            Self::Session(session) => session.find().map(|it| Route::of_session(&it)),
+            Self::Process => None,
+            Self::Nobody => return None,
+        };
+        route
+            .or_else(|| of_comm(MPI_COMM_SELF))
+            .or_else(|| Some(Route { handler: MPI_ERRORS_ARE_FATAL.find()?, owner: Self::Process }))
+    }
+}
+
+impl From<Handle<Comm>> for Owner {
+    #[inline(always)]
+    fn from(comm: Handle<Comm>) -> Self {
+        Self::Comm(comm)
+    }
+}
+
+impl From<Handle<Session>> for Owner {
+    fn from(session: Handle<Session>) -> Self {
+        Self::Session(session)
+    }
+}
+
+/// An error handler, and the object that it will be told about.
+#[derive(Clone)]
+pub(crate) struct Route {
+    pub(crate) handler: Ref<Errhandler>,
+    pub(crate) owner: Owner,
+}
+
+impl Route {
+    pub(crate) fn of_comm(comm: &Ref<Comm>) -> Self {
+        Self { handler: comm.errhandler.get(), owner: comm.handle().into() }
+    }
+
+    pub(crate) fn of_session(session: &Ref<Session>) -> Self {
+        Self { handler: session.errhandler.get(), owner: session.handle().into() }
+    }
+
+    /// Calls the handler, which may end the job.
+    pub(crate) fn raise(&self, code: c_int, message: &str) {
+        self.handler.call(self.owner, code, message);
+    }
+}

@@ -1,0 +1,88 @@
+//! A failed call, on its way to an error handler.
+
+use std::ffi::c_int;
+use std::fmt;
+
+use ripstop::ErrorKind;
+
+use crate::abi::*;
+use crate::entry::Route;
+
+pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// Boxed so that a successful `Result` is one register.
+pub(crate) struct Error(Box<Details>);
+
+struct Details {
+    code: c_int,
+    message: String,
+    route: Option<Route>,
+}
+
+impl Error {
+    /// `code` is an error class, or what a user's callback returned.
+    #[cold]
+    pub(crate) fn new(code: c_int, message: fmt::Arguments<'_>) -> Self {
+        Self(Box::new(Details { code, message: message.to_string(), route: None }))
+    }
+
+    pub(crate) fn code(&self) -> c_int {
+        self.0.code
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Sends it to this handler, in place of the one that the call's arguments imply.
+    #[cold]
+    pub(crate) fn via(mut self, route: Option<Route>) -> Self {
+        self.0.route = route;
+        self
+    }
+
+    pub(crate) fn route(&self) -> Option<Route> {
+        self.0.route.clone()
+    }
+}
+
+impl From<ripstop::Error> for Error {
+    #[cold]
+    fn from(error: ripstop::Error) -> Self {
+        let class = match error.kind() {
+            ErrorKind::Argument => MPI_ERR_ARG,
+            ErrorKind::Buffer => MPI_ERR_BUFFER,
+            ErrorKind::Count => MPI_ERR_COUNT,
+            ErrorKind::Operation => MPI_ERR_OP,
+            ErrorKind::Rank => MPI_ERR_RANK,
+            ErrorKind::Root => MPI_ERR_ROOT,
+            ErrorKind::Communicator => MPI_ERR_COMM,
+            ErrorKind::Group => MPI_ERR_GROUP,
+            ErrorKind::Topology => MPI_ERR_TOPOLOGY,
+            ErrorKind::Request => MPI_ERR_REQUEST,
+            ErrorKind::Truncated => MPI_ERR_TRUNCATE,
+            ErrorKind::Mismatch => MPI_ERR_NOT_SAME,
+            ErrorKind::RankFailed => MPIX_ERR_PROC_FAILED,
+            _ => MPI_ERR_OTHER,
+        };
+        error!(class, "{error}")
+    }
+}
+
+/// An [`Error`] of the given class, with a formatted message.
+macro_rules! error {
+    ($class:expr, $($message:tt)+) => {
+        $crate::error::Error::new($class, format_args!($($message)+))
+    };
+}
+
+/// Returns such an [`Error`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $class:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::error::error!($class, $($message)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, error};

@@ -1,0 +1,265 @@
+//! Where the objects of one kind live, and how long.
+
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::ops::Deref;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::{Mutex, Once};
+
+use super::{Handle, Object};
+use crate::error::{Result, ensure};
+
+/// How many objects of one kind can be alive.
+pub(super) const CAPACITY: usize = 1 << 21;
+const GENERATIONS: u32 = 0x7f << 21;
+const CHUNK: usize = 256;
+
+/// In a slot's state: the program has given up its handle.
+const FREED: u64 = 1 << 31;
+const USERS: u64 = FREED - 1;
+
+static THREADED: AtomicBool = AtomicBool::new(true);
+
+/// Says whether several threads may be in MPI at once. If not, tables use no atomic updates.
+pub(crate) fn set_threaded(threaded: bool) {
+    THREADED.store(threaded, Relaxed);
+}
+
+#[inline(always)]
+pub(crate) fn is_threaded() -> bool {
+    THREADED.load(Relaxed)
+}
+
+#[inline(always)]
+fn is_shared<T: Object>() -> bool {
+    T::ALWAYS_SHARED || is_threaded()
+}
+
+/// Slots that never move and are never deallocated, so any handle can be checked against one.
+pub(crate) struct Table<T> {
+    predefined: [Slot<T>; 256],
+    predefine: Once,
+    chunks: [AtomicPtr<[Slot<T>; CHUNK]>; CAPACITY / CHUNK],
+    /// `None` at first, so that a new table is all zeros and takes no room in the library's file.
+    vacancies: UnsafeCell<Option<Box<Vacancies<T>>>>,
+    vacancies_lock: Mutex<()>,
+}
+
+// SAFETY: `vacancies` is locked whenever threads share the table, and slots guard themselves.
+unsafe impl<T: Send + Sync> Sync for Table<T> {}
+
+struct Slot<T> {
+    /// The handle in the upper half; then [`FREED`]; then the number of [`USERS`], which are the
+    /// handle until it is freed and each [`Ref`]. `value` is initialised while there are any.
+    state: AtomicU64,
+    value: UnsafeCell<MaybeUninit<T>>,
+}
+
+// SAFETY: `value` is written only while the slot has no users.
+unsafe impl<T: Send + Sync> Sync for Slot<T> {}
+
+struct Vacancies<T> {
+    /// The most recently used is last, and is taken first while it is still in the cache.
+    slots: Vec<*const Slot<T>>,
+    chunks: usize,
+}
+
+impl<T: Object> Table<T> {
+    pub(crate) const fn new() -> Self {
+        Self {
+            predefined: [const { Slot::new(0) }; 256],
+            predefine: Once::new(),
+            chunks: [const { AtomicPtr::new(ptr::null_mut()) }; CAPACITY / CHUNK],
+            vacancies: UnsafeCell::new(None),
+            vacancies_lock: Mutex::new(()),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn find(&'static self, handle: u32) -> Option<Ref<T>> {
+        if handle >> 28 != T::TAG {
+            let slot = self.predefined_slot(handle);
+            let defined = slot.is_defined_as(handle) || self.predefine_and_check(handle);
+            return defined.then(|| Ref { slot, counted: false });
+        }
+        let index = handle as usize % CAPACITY;
+        // Acquire: pairs with the release in `grow`.
+        // SAFETY: a chunk that has been published lives for ever.
+        let slot = &unsafe { self.chunks[index / CHUNK].load(Acquire).as_ref() }?[index % CHUNK];
+        let barrier = if T::LINGERS { 0 } else { FREED };
+        let is_usable = |state: u64| {
+            (state >> 32) as u32 == handle && state & barrier == 0 && state & USERS > 0
+        };
+        slot.update(|state| is_usable(state).then_some(state + 1))?;
+        Some(Ref { slot, counted: true })
+    }
+
+    #[inline(always)]
+    pub(super) fn insert(&self, value: T) -> Option<u32> {
+        let slot = self.with_vacancies(|it| it.slots.pop().or_else(|| self.grow(it)))?;
+        // SAFETY: slots live for ever, and this one has no users and is on no list.
+        let slot = unsafe {
+            (*(*slot).value.get()).write(value);
+            &*slot
+        };
+        let last = slot.handle();
+        let handle = last & !GENERATIONS | last.wrapping_add(CAPACITY as u32) & GENERATIONS;
+        // Release: pairs with the acquire in `Slot::update`.
+        slot.state.store(u64::from(handle) << 32 | 1, Release);
+        Some(handle)
+    }
+
+    pub(super) fn define(&self, handle: u32, value: T) {
+        let slot = self.predefined_slot(handle);
+        let claimed = slot.state.compare_exchange(0, FREED, Relaxed, Relaxed).is_ok();
+        assert!(claimed, "predefined {} {handle:#x} has no slot of its own", T::NOUN);
+        // SAFETY: the slot has never been used, and the exchange above made it this thread's.
+        unsafe { (*slot.value.get()).write(value) };
+        // Release: pairs with the acquire in `Slot::is_defined_as`.
+        slot.state.store(u64::from(handle) << 32 | 1, Release);
+    }
+
+    /// The object is left as it is, because references to predefined objects are not counted.
+    pub(super) fn retire(&self, handle: u32) {
+        self.predefined_slot(handle).state.fetch_or(FREED, Relaxed);
+    }
+
+    /// The low byte tells predefined handles apart, but for MPICH's pairs, which set the top bit.
+    #[inline(always)]
+    fn predefined_slot(&self, handle: u32) -> &Slot<T> {
+        &self.predefined[usize::from(handle as u8 | (handle >> 24) as u8 & 0x80)]
+    }
+
+    #[cold]
+    fn predefine_and_check(&self, handle: u32) -> bool {
+        self.predefine.call_once(T::predefine);
+        self.predefined_slot(handle).is_defined_as(handle)
+    }
+
+    #[inline(always)]
+    fn with_vacancies<R>(&self, action: impl FnOnce(&mut Vacancies<T>) -> R) -> R {
+        let _guard = is_shared::<T>().then(|| self.vacancies_lock.lock());
+        // SAFETY: locked, or no other thread is in MPI; and no action comes back here.
+        let vacancies = unsafe { &mut *self.vacancies.get() };
+        action(
+            vacancies.get_or_insert_with(|| Box::new(Vacancies { slots: Vec::new(), chunks: 0 })),
+        )
+    }
+
+    #[cold]
+    fn grow(&self, vacancies: &mut Vacancies<T>) -> Option<*const Slot<T>> {
+        let place = self.chunks.get(vacancies.chunks)?;
+        let first = T::TAG << 28 | (vacancies.chunks * CHUNK) as u32;
+        let chunk: Box<[_]> = (first..first + CHUNK as u32).map(Slot::new).collect();
+        let chunk: &[Slot<T>] = Box::leak(chunk);
+        // Release: pairs with the acquire in `find`.
+        place.store(chunk.as_ptr().cast_mut().cast(), Release);
+        vacancies.chunks += 1;
+        vacancies.slots.extend(chunk.iter().rev().map(ptr::from_ref));
+        vacancies.slots.pop()
+    }
+}
+
+impl<T: Object> Slot<T> {
+    const fn new(handle: u32) -> Self {
+        let state = AtomicU64::new((handle as u64) << 32);
+        Self { state, value: UnsafeCell::new(MaybeUninit::uninit()) }
+    }
+
+    #[inline(always)]
+    fn handle(&self) -> u32 {
+        (self.state.load(Relaxed) >> 32) as u32
+    }
+
+    #[inline(always)]
+    fn is_defined_as(&self, handle: u32) -> bool {
+        // Acquire: pairs with the release in `Table::define`.
+        self.state.load(Acquire) == u64::from(handle) << 32 | 1
+    }
+
+    /// Changes the state unless `change` declines, and gives what it was.
+    #[inline(always)]
+    fn update(&self, change: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+        if is_shared::<T>() {
+            // Acquires what `Table::insert` wrote, and orders each user before the one that drops.
+            return self.state.fetch_update(AcqRel, Acquire, change).ok();
+        }
+        let state = self.state.load(Relaxed);
+        self.state.store(change(state)?, Relaxed);
+        Some(state)
+    }
+
+    fn release(&self) {
+        if self.update(|state| Some(state - 1)).is_some_and(|state| state & USERS == 1) {
+            // SAFETY: that was the last user, and nothing can find a slot that has none.
+            unsafe { (*self.value.get()).assume_init_drop() };
+            T::table().with_vacancies(|vacancies| vacancies.slots.push(self));
+        }
+    }
+}
+
+/// Keeps an object alive, whether or not its handle has been freed.
+pub(crate) struct Ref<T: Object> {
+    slot: &'static Slot<T>,
+    /// Predefined objects never die, so references to them cost nothing.
+    counted: bool,
+}
+
+impl<T: Object> Ref<T> {
+    #[inline]
+    pub(crate) fn handle(&self) -> Handle<T> {
+        Handle::from_bits(self.slot.handle())
+    }
+
+    pub(crate) fn is_predefined(&self) -> bool {
+        !self.counted
+    }
+
+    /// Gives up the handle. The object goes when its last reference does.
+    #[inline]
+    pub(crate) fn free(&self) -> Result {
+        ensure!(self.counted, T::CLASS, "a predefined {} cannot be freed", T::NOUN);
+        let freed = self.slot.update(|state| (state & FREED == 0).then(|| (state | FREED) - 1));
+        ensure!(freed.is_some(), T::CLASS, "the {} has been freed already", T::NOUN);
+        Ok(())
+    }
+
+    /// The handle, made valid again if it had been freed.
+    pub(crate) fn reissue(&self) -> Handle<T> {
+        if self.counted {
+            self.slot.update(|state| (state & FREED != 0).then(|| (state & !FREED) + 1));
+        }
+        self.handle()
+    }
+}
+
+impl<T: Object> Deref for Ref<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the slot is predefined, or this reference is one of its users.
+        unsafe { (*self.slot.value.get()).assume_init_ref() }
+    }
+}
+
+impl<T: Object> Clone for Ref<T> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        if self.counted {
+            self.slot.update(|state| Some(state + 1));
+        }
+        Self { slot: self.slot, counted: self.counted }
+    }
+}
+
+impl<T: Object> Drop for Ref<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.counted {
+            self.slot.release();
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Values that programs cache on communicators and datatypes, and the keys to them.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::{mem, ptr};
+
+use super::{Comm, Type, lock};
+use crate::abi::*;
+use crate::error::{Result, ensure, error};
+use crate::handle::{Handle, Object, Ref, own_table};
+
+/// A kind of object that has attributes.
+pub(crate) trait Holder: Object {
+    fn attributes(&self) -> &Attributes;
+}
+
+impl Holder for Comm {
+    fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+}
+
+impl Holder for Type {
+    fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+}
+
+/// An object's attributes, oldest first. The lock is never held in a callback.
+#[derive(Default)]
+pub(crate) struct Attributes(Mutex<Vec<(Ref<Keyval>, Value)>>);
+
+impl Attributes {
+    pub(crate) fn get(&self, key: &Ref<Keyval>) -> Option<Value> {
+        let attributes = lock(&self.0);
+        attributes.iter().find(|(it, _)| it.handle() == key.handle()).map(|it| it.1.clone())
+    }
+
+    /// Stores `value` without calling anything.
+    pub(crate) fn store(&self, key: &Ref<Keyval>, value: Value) {
+        self.forget(key);
+        lock(&self.0).push((key.clone(), value));
+    }
+
+    /// Deletes an attribute of `owner`, if it has that one.
+    pub(crate) fn delete<T>(&self, owner: Handle<T>, key: &Ref<Keyval>) -> Result {
+        if let Some(value) = self.get(key) {
+            key.delete(owner.bits(), &value)?;
+            self.forget(key);
+        }
+        Ok(())
+    }
+
+    /// Deletes them all, newest first, before `owner` is freed.
+    pub(crate) fn clear<T>(&self, owner: Handle<T>) -> Result {
+        loop {
+            let Some(key) = lock(&self.0).last().map(|(key, _)| key.clone()) else { return Ok(()) };
+            self.delete(owner, &key)?;
+        }
+    }
+
+    /// Gives a duplicate of `owner` those attributes that their keys copy.
+    pub(crate) fn copy_to<T>(&self, owner: Handle<T>, duplicate: &Attributes) -> Result {
+        let attributes = lock(&self.0).clone();
+        for (key, value) in attributes {
+            if let Some(value) = key.copy(owner.bits(), &value)? {
+                duplicate.store(&key, value);
+            }
+        }
+        Ok(())
+    }
+
+    fn forget(&self, key: &Ref<Keyval>) {
+        lock(&self.0).retain(|(it, _)| it.handle() != key.handle());
+    }
+}
+
+/// An attribute. C stores a pointer; what Fortran stores is an integer, which C sees by address.
+#[derive(Clone)]
+pub(crate) enum Value {
+    Pointer(usize),
+    Address(Arc<isize>),
+    Integer(Arc<c_int>),
+}
+
+impl Value {
+    pub(crate) fn new(language: Language, value: isize) -> Self {
+        match language {
+            Language::C => Self::Pointer(value as usize),
+            Language::Fortran => Self::Address(Arc::new(value)),
+            Language::OldFortran => Self::Integer(Arc::new(value as c_int)),
+        }
+    }
+
+    pub(crate) fn in_c(&self) -> *mut c_void {
+        match self {
+            Self::Pointer(address) => ptr::with_exposed_provenance_mut(*address),
+            Self::Address(value) => Arc::as_ptr(value) as _,
+            Self::Integer(value) => Arc::as_ptr(value) as _,
+        }
+    }
+
+    pub(crate) fn in_fortran(&self) -> isize {
+        match self {
+            Self::Pointer(address) => *address as isize,
+            Self::Address(value) => **value,
+            Self::Integer(value) => **value as isize,
+        }
+    }
+}
+
+/// Whose conventions a value or a callback follows.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(mpich), expect(dead_code, reason = "the Fortran library uses MPICH's ABI"))]
+pub(crate) enum Language {
+    C,
+    /// With values of kind `MPI_ADDRESS_KIND`.
+    Fortran,
+    /// With default integers, as in MPI-1.
+    OldFortran,
+}
+
+/// The key to an attribute.
+pub(crate) struct Keyval {
+    /// The [`Object::NOUN`] of what it was made for.
+    pub(crate) holder: &'static str,
+    pub(crate) callbacks: Callbacks,
+    /// Set if the callbacks are not in C.
+    pub(crate) language: OnceLock<Language>,
+}
+
+/// The addresses of a key's functions, which may be predefined sentinels, and their extra state.
+pub(crate) struct Callbacks {
+    pub(crate) copy: usize,
+    pub(crate) delete: usize,
+    pub(crate) state: usize,
+}
+
+/// Fortran passes everything by address. An integer is the low half of a word on the little-endian
+/// machines that ripstop runs on, so words serve as either kind.
+type ByAddress<'a> = &'a Cell<isize>;
+type FortranCopy = unsafe extern "C" fn(
+    ByAddress,
+    ByAddress,
+    ByAddress,
+    ByAddress,
+    ByAddress,
+    ByAddress,
+    ByAddress,
+);
+type FortranDelete = unsafe extern "C" fn(ByAddress, ByAddress, ByAddress, ByAddress, ByAddress);
+
+#[cfg(not(mpich))]
+fn is_plain_copy(function: usize) -> bool {
+    function == MPI_DUP_FN
+}
+
+/// `MPIR_Dup_fn` is a real function, and is called like any other.
+#[cfg(mpich)]
+fn is_plain_copy(_: usize) -> bool {
+    false
+}
+
+impl Ref<Keyval> {
+    fn language(&self) -> Language {
+        self.language.get().copied().unwrap_or(Language::C)
+    }
+
+    fn copy(&self, owner: u32, value: &Value) -> Result<Option<Value>> {
+        let Callbacks { copy, state, .. } = self.callbacks;
+        let key = self.handle().bits() as c_int;
+        if copy == 0 || is_plain_copy(copy) {
+            return Ok((copy != 0).then(|| value.clone()));
+        }
+        let (code, wanted, copied) = if self.language() == Language::C {
+            let (copied, wanted) = (Cell::new(ptr::null_mut::<c_void>()), Cell::new(0));
+            let (owner, copied_at) = (Handle::from_bits(owner), &raw const copied);
+            // SAFETY: the program vouched for its function; all kinds of handle are passed alike.
+            let code = unsafe {
+                let copy = mem::transmute::<usize, MPI_Copy_function>(copy);
+                copy(owner, key, state as _, value.in_c(), copied_at, &wanted)
+            };
+            (code, wanted.get(), copied.get().expose_provenance() as isize)
+        } else {
+            let arguments = [owner as isize, key as isize, state as isize, value.in_fortran()];
+            let [owner, key, state, value] = &arguments.map(Cell::new);
+            let [copied, wanted, code] = &[0; 3].map(Cell::new);
+            // SAFETY: the program vouched for its subroutine.
+            unsafe {
+                let copy = mem::transmute::<usize, FortranCopy>(copy);
+                copy(owner, key, state, value, copied, wanted, code);
+            }
+            (code.get() as c_int, wanted.get() as c_int, copied.get())
+        };
+        ensure!(code == MPI_SUCCESS, code, "an attribute's copy function returned error {code}");
+        let is_same = self.language() == Language::C && copied as usize == value.in_c().addr();
+        let copied = if is_same { value.clone() } else { Value::new(self.language(), copied) };
+        Ok((wanted != 0).then_some(copied))
+    }
+
+    fn delete(&self, owner: u32, value: &Value) -> Result {
+        let Callbacks { delete, state, .. } = self.callbacks;
+        let key = self.handle().bits() as c_int;
+        let code = if delete == 0 {
+            MPI_SUCCESS
+        } else if self.language() == Language::C {
+            // SAFETY: the program vouched for its function; all kinds of handle are passed alike.
+            unsafe {
+                let delete = mem::transmute::<usize, MPI_Delete_function>(delete);
+                delete(Handle::from_bits(owner), key, value.in_c(), state as _)
+            }
+        } else {
+            let arguments = [owner as isize, key as isize, value.in_fortran(), state as isize, 0];
+            let [owner, key, value, state, code] = &arguments.map(Cell::new);
+            // SAFETY: the program vouched for its subroutine.
+            unsafe {
+                mem::transmute::<usize, FortranDelete>(delete)(owner, key, value, state, code)
+            };
+            code.get() as c_int
+        };
+        ensure!(code == MPI_SUCCESS, code, "an attribute's delete function returned error {code}");
+        Ok(())
+    }
+}
+
+impl Keyval {
+    /// The key that C calls `key`, which must have been made for objects like `T`.
+    pub(crate) fn for_holder<T: Holder>(key: c_int) -> Result<Ref<Self>> {
+        let found = Handle::<Self>::from_bits(key as u32).find().filter(|it| it.holder == T::NOUN);
+        found.ok_or_else(|| {
+            error!(MPI_ERR_KEYVAL, "{key:#x} is not a key that the program made for a {}", T::NOUN)
+        })
+    }
+}
+
+impl Object for Keyval {
+    const NOUN: &str = "attribute key";
+    const CLASS: c_int = MPI_ERR_KEYVAL;
+    const NULL: Handle<Self> = Handle::from_bits(MPI_KEYVAL_INVALID as u32);
+    const TAG: u32 = 0x1;
+    const LINGERS: bool = true;
+    own_table!(Keyval);
+}

@@ -1,0 +1,61 @@
+//! `MPI_Comm`.
+
+use std::ffi::c_int;
+
+use ripstop::raw::Communicator;
+
+use super::{Attributes, Errhandler, ErrhandlerSlot};
+use crate::abi::*;
+use crate::calls::buffering::Attached;
+use crate::error::{Error, Result, ensure, error};
+use crate::handle::{Handle, Object, Ref, own_table};
+
+pub(crate) struct Comm {
+    pub(crate) raw: Communicator,
+    pub(crate) errhandler: ErrhandlerSlot,
+    pub(crate) attributes: Attributes,
+    pub(crate) buffer: Attached,
+}
+
+impl Comm {
+    pub(crate) fn new(raw: Communicator, errhandler: Ref<Errhandler>) -> Self {
+        let errhandler = ErrhandlerSlot::new(errhandler);
+        Self { raw, errhandler, attributes: Attributes::default(), buffer: Attached::default() }
+    }
+
+    /// The handle for a communicator made from this one, whose error handler it inherits;
+    /// `MPI_COMM_NULL` if this rank got none.
+    pub(crate) fn child(&self, raw: Option<Communicator>) -> Result<Handle<Self>> {
+        raw.map_or(Ok(MPI_COMM_NULL), |raw| Handle::create(Self::new(raw, self.errhandler.get())))
+    }
+
+    /// A rank that can be sent to.
+    #[inline(always)]
+    pub(crate) fn peer(&self, rank: c_int) -> Result<usize> {
+        // A negative rank becomes a huge one.
+        let peer = rank as usize;
+        if peer < self.raw.peer_count() { Ok(peer) } else { Err(self.no_such_rank(rank)) }
+    }
+
+    #[cold]
+    fn no_such_rank(&self, rank: c_int) -> Error {
+        error!(MPI_ERR_RANK, "there is no rank {rank} among these {}", self.raw.peer_count())
+    }
+}
+
+impl Handle<Comm> {
+    /// The communicator, which must be of one group.
+    pub(crate) fn intra(self) -> Result<Ref<Comm>> {
+        let comm = self.get()?;
+        ensure!(!comm.raw.is_inter(), MPI_ERR_COMM, "it does not apply to an intercommunicator");
+        Ok(comm)
+    }
+}
+
+impl Object for Comm {
+    const NOUN: &str = "communicator";
+    const CLASS: c_int = MPI_ERR_COMM;
+    const NULL: Handle<Self> = MPI_COMM_NULL;
+    const TAG: u32 = 0x9;
+    own_table!(Comm);
+}

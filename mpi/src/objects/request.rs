@@ -1,0 +1,145 @@
+//! `MPI_Request` and `MPI_Message`.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::c_int;
+use std::sync::Mutex;
+
+use ripstop::raw::{self, Claimed, Completer};
+
+use super::{Comm, lock};
+use crate::abi::*;
+use crate::entry::Route;
+use crate::error::{Error, Result, ensure};
+use crate::handle::{self, Handle, Object, Ref, own_table};
+use crate::process;
+
+pub(crate) struct Request {
+    raw: UnsafeCell<raw::Request>,
+    /// Keeps a cancellation by one thread apart from the completion by another.
+    gate: Mutex<()>,
+    /// Whose error handler hears of a failure.
+    comm: Option<Ref<Comm>>,
+    pub(crate) generalized: Option<Box<Generalized>>,
+}
+
+// SAFETY: MPI lets one thread at a time use a request, except to cancel it or to complete a
+// generalized one. The first is kept apart by `gate`, and the second does not touch `raw`.
+unsafe impl Sync for Request {}
+
+impl Request {
+    /// Gives `raw` a handle, and stores that in a variable of the caller's.
+    #[inline(always)]
+    pub(crate) fn issue(
+        raw: raw::Request,
+        comm: Option<Ref<Comm>>,
+        variable: &Cell<Handle<Self>>,
+    ) -> Result {
+        let request = Self { raw: raw.into(), gate: Mutex::new(()), comm, generalized: None };
+        Handle::create(request).map(|handle| variable.set(handle))
+    }
+
+    pub(crate) fn generalized(raw: raw::Request, generalized: Generalized) -> Self {
+        let generalized = Some(Box::new(generalized));
+        Self { raw: raw.into(), gate: Mutex::new(()), comm: None, generalized }
+    }
+
+    #[inline(always)]
+    pub(crate) fn raw(&self) -> &raw::Request {
+        // SAFETY: only `change` writes, and the thread that calls it holds no such reference.
+        unsafe { &*self.raw.get() }
+    }
+
+    /// Runs a quick `action` that changes the request. Errors go to the request's communicator.
+    #[inline(always)]
+    pub(crate) fn change<R>(
+        &self,
+        action: impl FnOnce(&mut raw::Request) -> ripstop::Result<R>,
+    ) -> Result<R> {
+        let _gate = handle::is_threaded().then(|| lock(&self.gate));
+        // SAFETY: see `Sync` above.
+        action(unsafe { &mut *self.raw.get() }).map_err(|error| self.routed(error))
+    }
+
+    /// Waits for the operation, and leaves the request inactive.
+    #[inline(always)]
+    pub(crate) fn wait(&self) -> Result {
+        if handle::is_threaded() && !self.raw().is_complete() {
+            // Outside the gate, so that another thread can cancel. If this fails, so will the wait
+            // below, which also takes the buffers back.
+            let _ = process::engine().wait_any([Some(self.raw())].into_iter());
+        }
+        self.change(|raw| raw.wait().map(drop))
+    }
+
+    pub(crate) fn cancel(&self) -> Result {
+        let _gate = lock(&self.gate);
+        self.raw().cancel().map_err(|error| self.routed(error))
+    }
+
+    #[cold]
+    fn routed(&self, error: ripstop::Error) -> Error {
+        Error::from(error).via(self.comm.as_ref().map(Route::of_comm))
+    }
+}
+
+impl Object for Request {
+    const NOUN: &str = "request";
+    const CLASS: c_int = MPI_ERR_REQUEST;
+    const NULL: Handle<Self> = MPI_REQUEST_NULL;
+    const TAG: u32 = 0xf;
+    own_table!(Request);
+}
+
+/// The program's side of a request made by `MPI_Grequest_start`.
+pub(crate) struct Generalized {
+    pub(crate) query: Option<MPI_Grequest_query_function>,
+    pub(crate) free: Option<MPI_Grequest_free_function>,
+    pub(crate) cancel: Option<MPI_Grequest_cancel_function>,
+    pub(crate) state: usize,
+    pub(crate) completer: Completer,
+    /// Whether `MPI_Request_free` came first, and left the freeing to `MPI_Grequest_complete`.
+    pub(crate) abandoned: Mutex<bool>,
+}
+
+impl Generalized {
+    pub(crate) fn query(&self, status: Option<&Status>) -> Result {
+        let ignored = Status::default();
+        // SAFETY: the program vouched for its function.
+        let call = |query: MPI_Grequest_query_function| unsafe {
+            query(self.state as _, status.unwrap_or(&ignored))
+        };
+        Self::check("query", self.query.map(call))
+    }
+
+    pub(crate) fn free(&self) -> Result {
+        // SAFETY: the program vouched for its function.
+        Self::check("free", self.free.map(|free| unsafe { free(self.state as _) }))
+    }
+
+    pub(crate) fn cancel(&self, complete: bool) -> Result {
+        // SAFETY: the program vouched for its function.
+        let code = self.cancel.map(|cancel| unsafe { cancel(self.state as _, complete.into()) });
+        Self::check("cancel", code)
+    }
+
+    fn check(function: &str, code: Option<c_int>) -> Result {
+        let code = code.unwrap_or(MPI_SUCCESS);
+        ensure!(code == MPI_SUCCESS, code, "a request's {function} function returned error {code}");
+        Ok(())
+    }
+}
+
+/// A message that a matched probe has reserved.
+pub(crate) struct Message {
+    /// `None` once its receive has begun.
+    pub(crate) claimed: Mutex<Option<Claimed>>,
+    pub(crate) comm: Ref<Comm>,
+}
+
+impl Object for Message {
+    const NOUN: &str = "message";
+    const CLASS: c_int = MPI_ERR_REQUEST;
+    const NULL: Handle<Self> = MPI_MESSAGE_NULL;
+    const TAG: u32 = 0x7;
+    own_table!(Message);
+}

@@ -1,0 +1,127 @@
+//! Whether MPI is running in this process, by `MPI_Init` or in sessions.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
+use std::thread::{self, ThreadId};
+
+use ripstop::raw::{Engine, Threads};
+
+use crate::abi::*;
+use crate::error::{Result, ensure};
+use crate::handle;
+use crate::objects::{Comm, lock};
+
+static RUNNING: AtomicBool = AtomicBool::new(false);
+static ENGINE: OnceLock<&'static Engine> = OnceLock::new();
+static WORLD: OnceLock<World> = OnceLock::new();
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+/// The open sessions, and the world between `MPI_Init` and `MPI_Finalize`.
+static USERS: Mutex<usize> = Mutex::new(0);
+
+/// What `MPI_Init` settled.
+pub(crate) struct World {
+    pub(crate) thread_level: c_int,
+    pub(crate) main_thread: ThreadId,
+}
+
+/// Whether calls that need the engine are allowed.
+#[inline(always)]
+pub(crate) fn is_running() -> bool {
+    // Acquire: pairs with the release in `enter`.
+    RUNNING.load(Ordering::Acquire)
+}
+
+/// `None` before `MPI_Init`.
+pub(crate) fn world() -> Option<&'static World> {
+    WORLD.get()
+}
+
+pub(crate) fn is_finalized() -> bool {
+    // Acquire: pairs with the release in `finalize`.
+    FINALIZED.load(Ordering::Acquire)
+}
+
+#[inline(always)]
+pub(crate) fn engine() -> &'static Engine {
+    ENGINE.get().expect("only calls that need MPI to be running ask for the engine")
+}
+
+pub(crate) fn init(thread_level: c_int) -> Result {
+    ensure!(!is_finalized(), MPI_ERR_OTHER, "MPI cannot be initialised again after MPI_Finalize");
+    ensure!(world().is_none(), MPI_ERR_OTHER, "MPI has been initialised already");
+    let engine = enter(thread_level)?;
+    let fatal = MPI_ERRORS_ARE_FATAL.get()?;
+    MPI_COMM_WORLD.define(Comm::new(engine.world().clone(), fatal.clone()));
+    MPI_COMM_SELF.define(Comm::new(engine.alone().clone(), fatal));
+    WORLD.get_or_init(|| World { thread_level, main_thread: thread::current().id() });
+    Ok(())
+}
+
+pub(crate) fn finalize() -> Result {
+    ensure!(world().is_some() && !is_finalized(), MPI_ERR_OTHER, "MPI_Init is not in force");
+    // Libraries hang their own clean-up on these, and it may call MPI.
+    for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
+        comm.get()?.attributes.clear(comm)?;
+    }
+    engine().finish()?;
+    MPI_COMM_WORLD.retire();
+    MPI_COMM_SELF.retire();
+    // Release: pairs with the acquire in `is_finalized`.
+    FINALIZED.store(true, Ordering::Release);
+    leave();
+    Ok(())
+}
+
+/// Starts the engine if it is not running, and keeps MPI running until [`leave`] is called.
+pub(crate) fn enter(thread_level: c_int) -> Result<&'static Engine> {
+    let mut users = lock(&USERS);
+    let threaded = thread_level == MPI_THREAD_MULTIPLE;
+    let threads = if threaded { Threads::Concurrent } else { Threads::OneAtATime };
+    // SAFETY: a lower level is the program's promise that its threads take turns.
+    let engine = unsafe { Engine::start(threads) }?;
+    let is_first = ENGINE.set(engine).is_ok();
+    if is_first {
+        // SAFETY: the library is never unloaded, so the function outlives the process.
+        unsafe { on_exit(finish_sessions, std::process::id() as usize as *mut c_void) };
+    }
+    if is_first || threaded {
+        handle::set_threaded(threaded);
+    }
+    *users += 1;
+    // Release: pairs with the acquire in `is_running`.
+    RUNNING.store(true, Ordering::Release);
+    Ok(engine)
+}
+
+pub(crate) fn leave() {
+    let mut users = lock(&USERS);
+    *users -= 1;
+    RUNNING.store(*users > 0, Ordering::Release);
+}
+
+unsafe extern "C" {
+    fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+/// Any session may be followed by another, so a program of sessions alone leaves its job on exit.
+extern "C" fn finish_sessions(status: c_int, process: *mut c_void) {
+    let is_forked = process.addr() != std::process::id() as usize;
+    if status == 0
+        && !is_forked
+        && !is_running()
+        && !is_finalized()
+        && let Err(error) = engine().finish()
+    {
+        eprintln!("ripstop: while leaving the job: {error}");
+    }
+}
+
+/// Ends the job, with an exit status that is 0 only if `code` is.
+pub(crate) fn abort(code: c_int, message: &str) -> ! {
+    // SAFETY: a null stream means all of them. What the program has printed should not be lost.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    let rank = ENGINE.get().map_or(String::new(), |it| format!("rank {}: ", it.world().rank()));
+    let status = if code != 0 && code & 0xff == 0 { 1 } else { code & 0xff };
+    Engine::abort(status, &format!("ripstop: {rank}{message}"))
+}

@@ -1,0 +1,38 @@
+/* Ways to begin and end, chosen by the argument. Most end the job with a message. */
+#include "check.h"
+
+static void use_a_session(void) {
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    int count = 1;
+    OK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session));
+    FAILS(MPI_ERR_ARG, MPI_Group_from_session_pset(session, "mpi://NOWHERE", &group));
+    OK(MPI_Group_from_session_pset(session, "mpi://WORLD", &group));
+    OK(MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm));
+    OK(MPI_Comm_size(comm, &size));
+    OK(MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_INT, MPI_SUM, comm));
+    CHECK(count == size);
+    OK(MPI_Comm_free(&comm));
+    OK(MPI_Session_finalize(&session));
+}
+
+int main(int argc, char **argv) {
+    CHECK(argc == 2);
+    float x = 0, y;
+    if (strcmp(argv[1], "early") == 0) MPI_Barrier(MPI_COMM_WORLD);
+    if (strcmp(argv[1], "sessions") == 0 || strcmp(argv[1], "mixed") == 0) {
+        use_a_session();
+        use_a_session();
+        if (strcmp(argv[1], "sessions") == 0) return 0;
+    }
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (strcmp(argv[1], "twice") == 0) MPI_Init(&argc, &argv);
+    if (strcmp(argv[1], "fatal") == 0) MPI_Allreduce(&x, &y, 1, MPI_FLOAT, MPI_BXOR, MPI_COMM_WORLD);
+    if (strcmp(argv[1], "abort") == 0 && rank == 1) MPI_Abort(MPI_COMM_WORLD, 42);
+    MPI_Finalize();
+    if (strcmp(argv[1], "late") == 0) MPI_Comm_size(MPI_COMM_WORLD, &size);
+    if (strcmp(argv[1], "mixed") == 0) use_a_session();
+    return 0;
+}
