@@ -181,8 +181,8 @@ impl Info {
             domain.resource_mgmt = FI_RM_ENABLED;
             domain.av_type = FI_AV_TABLE;
             domain.cq_data_size = size_of::<u32>();
-            // Without FI_MR_LOCAL the provider registers local buffers itself, through a cache that it
-            // keeps true by watching for memory being unmapped.
+            // Leaving out FI_MR_LOCAL keeps the registration cache of efa on, and frees messages from
+            // needing descriptors.
             domain.mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
             if let Some(name) = wanted.name {
                 (*raw.fabric_attr).prov_name = libc::strdup(name.as_ptr());

@@ -28,8 +28,8 @@ use crate::Error;
 pub(crate) use control::Ticket;
 use control::{Control, Epochs};
 
-/// Some providers claim no limit, yet count bytes in 32 bits.
-const LARGEST_CHUNK_BYTES: usize = 1 << 30;
+/// Bounds the memory that a transfer locks at once. The pause between chunks is then under 1%.
+const LARGEST_CHUNK_BYTES: usize = 64 << 20;
 
 /// The bulk endpoint and the transfers on it.
 pub(super) struct Bulk {

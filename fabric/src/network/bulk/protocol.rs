@@ -5,7 +5,7 @@ use std::ptr;
 use super::control::{Control, Ticket};
 use super::{Bulk, Ended, Key, Label, Stage};
 use crate::Error;
-use crate::network::endpoint::{Direction, Endpoint, Refusal};
+use crate::network::endpoint::{Direction, Endpoint, Refusal, Signal};
 
 /// The most of an error's text that goes into a control.
 const REASON_BYTES: usize = 512;
@@ -141,13 +141,13 @@ impl Bulk {
             } else {
                 if self.offer.limits.signals_apart {
                     if transfer.stage == Stage::Ready {
-                        endpoint.write(to, chunk(len), ticket.target, label)?;
+                        endpoint.write(to, chunk(len), ticket.target, Signal::Without, label)?;
                         transfer.stage = Stage::Unsignalled;
                         transfer.live += 1;
                     }
                     len = 0;
                 }
-                endpoint.write_and_signal(to, chunk(len), ticket.target, label)?;
+                endpoint.write(to, chunk(len), ticket.target, Signal::With, label)?;
             }
         }
         transfer.stage = Stage::Posted;

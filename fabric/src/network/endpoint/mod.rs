@@ -1,12 +1,14 @@
 //! A reliable, unconnected endpoint with its own domain, address table and completion queue.
 
+mod region;
+mod writes;
+
 use std::cell::UnsafeCell;
 use std::ffi::{c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::rc::Rc;
 
-use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::domain::{Domain, ERROR_TEXT_BYTES, Object, call, failure};
@@ -14,6 +16,8 @@ use super::library::text;
 use super::offer::Offer;
 use super::sys::*;
 use crate::Error;
+use region::Region;
+pub(super) use writes::{Signal, Target};
 
 /// The most sends, and the most receives, that an endpoint has posted at once.
 const DEEPEST_QUEUE: usize = 1024;
@@ -22,7 +26,7 @@ const BATCH: usize = 32;
 /// More than any provider's addresses need.
 const NAME_BYTES: usize = 256;
 const ANY_SOURCE: fi_addr_t = !0;
-/// Without FI_MR_LOCAL, local buffers need none.
+/// Without FI_MR_LOCAL, messages need none.
 const NO_DESCRIPTOR: *mut c_void = ptr::null_mut();
 
 /// An endpoint whose operations each carry a label `L`, which comes back with their completion.
@@ -31,8 +35,8 @@ const NO_DESCRIPTOR: *mut c_void = ptr::null_mut();
 pub(super) struct Endpoint<L> {
     // Fields close in this order.
     endpoint: Object<fid_ep>,
-    /// The region that each context stands for, if it is exposed.
-    regions: Box<[Option<Object<fid_mr>>]>,
+    /// The memory that each operation writes from or is exposed for.
+    regions: Box<[Option<Region>]>,
     table: Object<fid_av>,
     queue: Object<fid_cq>,
     /// Scratch space that belongs to the provider while an operation is posted.
@@ -57,17 +61,6 @@ pub(super) enum Direction {
 /// A peer's place in one endpoint's address table.
 #[derive(Clone, Copy)]
 pub(super) struct Address(fi_addr_t);
-
-/// Where a peer may write, and the signal with which it says that it has.
-#[derive(Clone, Copy, Debug, Pod, Zeroable, Serialize, Deserialize)]
-#[repr(C)]
-pub(super) struct Target {
-    key: u64,
-    address: u64,
-    pub len: u32,
-    /// A context's index and generation.
-    signal: [u16; 2],
-}
 
 /// Why nothing was posted.
 pub(super) enum Refusal {
@@ -202,86 +195,6 @@ impl<L: Copy> Endpoint<L> {
         })
     }
 
-    /// Lets a peer write `bytes`. This counts as a receive, which the peer's signal completes.
-    /// `key` is used if the provider has none of its own, and must differ from all others in use.
-    ///
-    /// # Safety
-    /// As for [`receive`](Self::receive).
-    pub unsafe fn expose(
-        &mut self,
-        bytes: *mut [u8],
-        key: u64,
-        label: L,
-    ) -> Result<Target, Refusal> {
-        let &index = self.free[Direction::Receive as usize].last().ok_or(Refusal::Busy)?;
-        let offer = self.domain.offer();
-        let (start, len, key) = (bytes.cast::<c_void>(), bytes.len(), key & offer.limits.key_mask);
-        // SAFETY: the memory stays mapped until the region closes, by the caller's promise.
-        let region = unsafe {
-            Object::open(offer, "registering a buffer", |out| {
-                let none = ptr::null_mut();
-                call!(self.domain, mr.reg(start, len, FI_REMOTE_WRITE, 0, key, 0, out, none))
-            })
-        }
-        .map_err(Refusal::Failed)?;
-        let target = Target {
-            // SAFETY: the region is open.
-            key: unsafe { (*region.raw()).key },
-            address: if offer.limits.virtual_addresses { start.addr() as u64 } else { 0 },
-            len: len.try_into().expect("chunks are under 4 GiB"),
-            signal: [index as u16, 0],
-        };
-        self.free[Direction::Receive as usize].pop();
-        self.regions[index] = Some(region);
-        Ok(self.renew(target, label))
-    }
-
-    /// Gives a target that is still exposed a new label and signal. The old signal is ignored.
-    pub fn renew(&mut self, target: Target, label: L) -> Target {
-        let [index, _] = target.signal;
-        self.labels[usize::from(index)] = Some((Direction::Receive, label));
-        let generation = &mut self.generations[usize::from(index)];
-        *generation = generation.wrapping_add(1);
-        Target { signal: [index, *generation], ..target }
-    }
-
-    /// Writes to the start of a peer's target, without signalling.
-    ///
-    /// # Safety
-    /// As for [`send`](Self::send).
-    pub unsafe fn write(
-        &mut self,
-        to: Address,
-        bytes: *const [u8],
-        target: Target,
-        label: L,
-    ) -> Result<(), Refusal> {
-        let (start, len, Target { address, key, .. }) = (bytes.cast(), bytes.len(), target);
-        // SAFETY: the caller's promise.
-        self.post(Direction::Send, label, |endpoint, context| unsafe {
-            call!(endpoint, rma.write(start, len, NO_DESCRIPTOR, to.0, address, key, context))
-        })
-    }
-
-    /// Writes to the start of a peer's target, which gets its signal when these bytes are in.
-    ///
-    /// # Safety
-    /// As for [`send`](Self::send).
-    pub unsafe fn write_and_signal(
-        &mut self,
-        to: Address,
-        bytes: *const [u8],
-        target: Target,
-        label: L,
-    ) -> Result<(), Refusal> {
-        let (start, len, Target { address, key, .. }) = (bytes.cast(), bytes.len(), target);
-        let (data, none) = (bytemuck::cast::<_, u32>(target.signal).into(), NO_DESCRIPTOR);
-        // SAFETY: the caller's promise.
-        self.post(Direction::Send, label, |endpoint, context| unsafe {
-            call!(endpoint, rma.writedata(start, len, none, data, to.0, address, key, context))
-        })
-    }
-
     /// Drives the provider, and appends the operations that have ended, in no particular order.
     pub fn poll(&mut self, ended: &mut Vec<Completion<L>>) -> Result<(), Error> {
         let mut entries = [MaybeUninit::<fi_cq_data_entry>::uninit(); BATCH];
@@ -340,13 +253,17 @@ impl<L: Copy> Endpoint<L> {
         Ok(())
     }
 
+    fn next_free(&self, direction: Direction) -> Result<usize, Refusal> {
+        self.free[direction as usize].last().copied().ok_or(Refusal::Busy)
+    }
+
     fn post(
         &mut self,
         direction: Direction,
         label: L,
         post: impl FnOnce(&Object<fid_ep>, *mut c_void) -> isize,
     ) -> Result<(), Refusal> {
-        let &index = self.free[direction as usize].last().ok_or(Refusal::Busy)?;
+        let index = self.next_free(direction)?;
         self.verdict(post(&self.endpoint, self.contexts[index].get().cast()))?;
         self.free[direction as usize].pop();
         self.labels[index] = Some((direction, label));
@@ -356,14 +273,6 @@ impl<L: Copy> Endpoint<L> {
     /// The index of `context`, which may be null or the provider's own.
     fn holder_of(&self, context: *mut c_void) -> Option<usize> {
         Some(context.addr().checked_sub(self.contexts.as_ptr().addr())? / size_of::<fi_context2>())
-    }
-
-    /// The index of the exposed region whose latest signal is `data`.
-    fn signalled(&self, data: u64) -> Option<usize> {
-        let [index, generation]: [u16; 2] = bytemuck::cast(data as u32);
-        let index = usize::from(index);
-        self.regions.get(index)?.as_ref()?;
-        (self.generations[index] == generation).then_some(index)
     }
 
     fn release(&mut self, index: usize) -> Option<(Direction, L)> {

@@ -1,0 +1,101 @@
+//! What stands behind each handle. An object that is bound to another holds a count on it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::c_int;
+use std::rc::{Rc, Weak};
+use std::sync::{Mutex, MutexGuard};
+
+use crate::memory::Region;
+use crate::sys::*;
+use crate::wire::Name;
+use crate::{Dice, Profile, rule};
+
+pub struct Fabric(pub Profile);
+
+/// Always empty: the double has no faults of its own to report.
+pub struct Events(#[expect(dead_code, reason = "holds a count")] pub Rc<Fabric>);
+
+pub struct Domain {
+    pub fabric: Rc<Fabric>,
+    pub capabilities: u64,
+    pub ordered: bool,
+    pub needs_descriptors: bool,
+    pub regions: RefCell<HashMap<u64, Weak<Region>>>,
+    pub dice: RefCell<Dice>,
+    pub occupant: Mutex<()>,
+}
+
+impl Domain {
+    pub fn profile(&self) -> Profile {
+        self.fabric.0
+    }
+
+    /// Held throughout each call on one of the domain's objects.
+    pub fn enter(&self) -> MutexGuard<'_, ()> {
+        let entered = self.occupant.try_lock();
+        rule!(15, entered.is_ok(), "two threads are inside one domain");
+        entered.unwrap()
+    }
+
+    pub fn one_in(&self, times: usize) -> bool {
+        self.dice.borrow_mut().one_in(times)
+    }
+
+    pub fn below(&self, bound: usize) -> usize {
+        self.dice.borrow_mut().below(bound)
+    }
+
+    pub fn require(&self, capabilities: u64, what: &str) {
+        rule!(1, self.capabilities & capabilities == capabilities, "{what} was not asked for");
+    }
+
+    /// One of the codes that the provider gives for a transfer that failed.
+    pub fn any_error(&self) -> c_int {
+        let codes: &[c_int] = match self.profile() {
+            Profile::Efa => &[libc::ECONNABORTED, libc::EHOSTUNREACH, libc::ENOTCONN, FI_EINVAL],
+            Profile::Verbs => &[FI_ECANCELED, FI_EIO],
+        };
+        codes[self.below(codes.len())]
+    }
+}
+
+/// An address vector.
+pub struct Table {
+    pub domain: Rc<Domain>,
+    pub names: RefCell<Vec<Name>>,
+}
+
+/// libfabric's part `F` of an object, which begins with a `fid`, and then ours.
+#[repr(C)]
+pub struct Handle<F, S> {
+    pub public: F,
+    pub state: Rc<S>,
+}
+
+impl<F, S> Handle<F, S> {
+    /// # Safety
+    /// `out` must be writable.
+    pub unsafe fn open(out: *mut *mut F, public: F, state: Rc<S>) -> c_int {
+        // SAFETY: the caller's promise.
+        unsafe { *out = Box::into_raw(Box::new(Self { public, state })).cast() };
+        0
+    }
+
+    /// # Safety
+    /// `handle` must come from [`open`](Self::open), and stay open for `'a`.
+    pub unsafe fn state<'a, Any>(handle: *mut Any) -> &'a Rc<S> {
+        // SAFETY: the caller's promise.
+        unsafe { &(*handle.cast::<Self>()).state }
+    }
+
+    /// # Safety
+    /// `handle` must come from [`open`](Self::open), and is not used again.
+    pub unsafe extern "C" fn close(handle: *mut fid) -> c_int {
+        // SAFETY: the caller's promise.
+        let handle = unsafe { Box::from_raw(handle.cast::<Self>()) };
+        let kind = std::any::type_name::<F>().rsplit("::").next().unwrap_or_default();
+        rule!(30, Rc::strong_count(&handle.state) == 1, "a {kind} was closed while in use");
+        0
+    }
+}
