@@ -123,5 +123,5 @@ pub(crate) fn abort(code: c_int, message: &str) -> ! {
     unsafe { libc::fflush(std::ptr::null_mut()) };
     let rank = ENGINE.get().map_or(String::new(), |it| format!("rank {}: ", it.world().rank()));
     let status = if code != 0 && code & 0xff == 0 { 1 } else { code & 0xff };
-    Engine::abort(status, &format!("ripstop: {rank}{message}"))
+    Engine::abort(status, &format!("{rank}{message}"))
 }
