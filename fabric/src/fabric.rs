@@ -1,10 +1,11 @@
 //! The public face of the crate.
 
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 use ripstop_topology::Host;
 
 use crate::census::Census;
+use crate::copy::{Stores, copy};
 use crate::links::Links;
 use crate::network::Network;
 use crate::protocol::Protocol;
@@ -41,7 +42,7 @@ impl Fabric {
         let network = spans_hosts.then(connect).transpose()?;
         Ok(Fabric {
             links: Links::new(shared, network, &hosts, roster.rank()),
-            protocol: Protocol::new(roster.size()),
+            protocol: Protocol::new(roster.size(), host.caches()),
             crowded: census.is_crowded(),
             hosts,
         })
@@ -110,8 +111,7 @@ impl Fabric {
         len: usize,
     ) -> bool {
         // SAFETY: the caller vouches for `address`, and the payload is `len` bytes long.
-        let fill =
-            |to: &mut [u8]| unsafe { ptr::copy_nonoverlapping(address, to.as_mut_ptr(), len) };
+        let fill = |to: &mut [u8]| unsafe { copy(address, to.as_mut_ptr(), len, Stores::Cached) };
         self.protocol.try_send(&mut self.links, peer, envelope, len, fill)
     }
 

@@ -12,6 +12,7 @@
 mod backoff;
 mod census;
 mod config;
+mod copy;
 mod error;
 mod fabric;
 mod links;

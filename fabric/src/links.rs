@@ -73,7 +73,7 @@ impl Links {
     #[inline(always)]
     pub(crate) fn piece_bytes(&self, peer: usize, len: usize) -> usize {
         let wanted = match self.places[peer] {
-            Some(_) => (len / 8).next_multiple_of(1024).clamp(SMALLEST_PIECE, LARGEST_PIECE),
+            Some(_) => (len / 4).next_multiple_of(1024).clamp(SMALLEST_PIECE, LARGEST_PIECE),
             None => len,
         };
         wanted.min(self.packet_bytes(peer))

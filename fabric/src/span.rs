@@ -3,6 +3,8 @@
 use std::ptr;
 use std::sync::Arc;
 
+use crate::copy::{Stores, copy};
+
 /// Data that is not one run of bytes, seen as its packed stream.
 pub trait Scattered: Send + Sync {
     /// Copies bytes `offset..offset + len` of the stream to `to`. Any byte offset may be asked for.
@@ -72,7 +74,7 @@ impl Span {
     ///
     /// # Safety
     /// The span is readable, and holds `at + to.len()` bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn load(&self, at: usize, to: &mut [u8]) {
         if to.is_empty() {
             return;
@@ -81,7 +83,7 @@ impl Span {
         unsafe {
             match self {
                 Span::Contiguous { address, .. } => {
-                    ptr::copy_nonoverlapping(address.add(at), to.as_mut_ptr(), to.len());
+                    copy(address.add(at), to.as_mut_ptr(), to.len(), Stores::Cached);
                 }
                 Span::Scattered { data, offset, .. } => {
                     data.pack(offset + at, to.as_mut_ptr(), to.len());
@@ -94,8 +96,8 @@ impl Span {
     ///
     /// # Safety
     /// The span is writable, and does not overlap `bytes`.
-    #[inline]
-    pub(crate) unsafe fn store(&self, at: usize, bytes: &[u8]) {
+    #[inline(always)]
+    pub(crate) unsafe fn store(&self, at: usize, bytes: &[u8], stores: Stores) {
         let len = bytes.len().min(self.len().saturating_sub(at));
         if len == 0 {
             return;
@@ -104,7 +106,7 @@ impl Span {
         unsafe {
             match self {
                 Span::Contiguous { address, .. } => {
-                    ptr::copy_nonoverlapping(bytes.as_ptr(), address.add(at), len);
+                    copy(bytes.as_ptr(), address.add(at), len, stores);
                 }
                 Span::Scattered { data, offset, .. } => {
                     data.unpack(offset + at, bytes.as_ptr(), len);

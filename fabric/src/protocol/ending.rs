@@ -57,9 +57,12 @@ impl Protocol {
             Stage::Offered => self.peers.tell(peer, Header::Withdraw { send: transfer }),
             Stage::Streaming { receive: other_end, .. }
             | Stage::ToPush { receive: other_end, .. }
-            | Stage::Matched { send: other_end, .. }
-            | Stage::Filling { send: other_end, .. } => {
+            | Stage::Matched { send: other_end, .. } => {
                 self.peers.tell(peer, Header::Abort { transfer: other_end });
+            }
+            Stage::Filling { delivery, send, .. } => {
+                self.filling_bytes -= delivery.len.min(entry.span.len());
+                self.peers.tell(peer, Header::Abort { transfer: send });
             }
             Stage::Pushing { receive: other_end } | Stage::Exposed { send: other_end, .. } => {
                 links.network_to(peer).expect("it has a bulk transfer").abandon(transfer.0);

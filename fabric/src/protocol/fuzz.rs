@@ -73,7 +73,7 @@ fn run(host: &Host, steps: Vec<Step>) {
     let mut census = Census::take(&Alone, host, &Config::default()).unwrap();
     let links =
         &mut Links::new(SharedMemory::open(census.meeting(&[0]), 0).unwrap(), None, &[0], 0);
-    let mut protocol = Protocol::new(1);
+    let mut protocol = Protocol::new(1, host.caches());
     let context = Context::BOOTSTRAP;
     let envelope = Envelope { context, source: 0, tag: 0, stamp: 0 };
     let pattern = Pattern { context, source: None, tag: None, peer: Some(0) };

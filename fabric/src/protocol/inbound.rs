@@ -5,6 +5,7 @@ use super::peer::{Inflow, Target};
 use super::store::{Body, Message};
 use super::transfers::Stage;
 use super::{Chore, Protocol};
+use crate::copy::{Stores, copy};
 use crate::links::{Flow, Sink};
 use crate::matching::Key;
 use crate::wire::{Flaw, Frame, Header, Terms};
@@ -90,7 +91,7 @@ impl Protocol {
     #[inline(never)]
     fn store_eager(&mut self, peer: usize, envelope: &Envelope, len: usize, piece: &[u8]) {
         let mut bytes = self.store.buffer(len);
-        bytes.extend_from_slice(piece);
+        append(&mut bytes, piece);
         let id = self.store_message(peer, envelope, len, Body::Bytes(bytes));
         self.expect_rest(peer, Target::Stored(id), len, piece.len());
     }
@@ -157,7 +158,7 @@ impl Protocol {
                     && let Stage::Trailing { delivery } = entry.stage
                 {
                     // SAFETY: a span is writable until its transfer ends.
-                    unsafe { entry.span.store(arrived, piece) };
+                    unsafe { entry.span.store(arrived, piece, Stores::Cached) };
                     if is_last {
                         self.transfers.finish(receive, Outcome::Received(delivery));
                         return Ok(Flow::Pause);
@@ -166,7 +167,7 @@ impl Protocol {
             }
             Target::Stored(id) => {
                 if let Body::Bytes(bytes) = &mut self.store.messages[id].body {
-                    bytes.extend_from_slice(piece);
+                    append(bytes, piece);
                 }
             }
             Target::Nowhere => {}
@@ -230,10 +231,13 @@ impl Protocol {
         if piece.len() > wanted - *arrived {
             return Err("it brings more data than was asked for");
         }
+        let is_cacheable = self.filling_bytes <= self.cacheable_bytes;
+        let stores = if is_cacheable { Stores::Cached } else { Stores::Streaming };
         // SAFETY: a span is writable until its transfer ends.
-        unsafe { entry.span.store(*arrived, piece) };
+        unsafe { entry.span.store(*arrived, piece, stores) };
         *arrived += piece.len();
         if *arrived == wanted {
+            self.filling_bytes -= wanted;
             self.transfers.finish(receive, Outcome::Received(delivery));
         }
         Ok(())
@@ -264,6 +268,15 @@ impl Protocol {
             self.notices.push_back((peer, std::mem::take(notice)));
         }
         Ok(())
+    }
+}
+
+fn append(bytes: &mut Vec<u8>, piece: &[u8]) {
+    let room = &mut bytes.spare_capacity_mut()[..piece.len()];
+    // SAFETY: the copy fills `room`, which then counts as part of the vector.
+    unsafe {
+        copy(piece.as_ptr(), room.as_mut_ptr().cast(), piece.len(), Stores::Cached);
+        bytes.set_len(bytes.len() + piece.len());
     }
 }
 

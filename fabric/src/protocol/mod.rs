@@ -22,6 +22,7 @@ use std::collections::VecDeque;
 
 use budget::Budget;
 use peer::Peers;
+use ripstop_topology::Caches;
 use store::Store;
 use transfers::Transfers;
 
@@ -39,6 +40,10 @@ pub(crate) struct Protocol {
     store: Store,
     budget: Budget,
     chores: VecDeque<Chore>,
+    /// The lengths of all receives that wait for `Data` packets.
+    filling_bytes: usize,
+    /// More than this would leave the cache before anyone read it, so it bypasses the cache.
+    cacheable_bytes: usize,
     /// Freed contexts that still had receives posted.
     lingering: Vec<Context>,
 }
@@ -58,7 +63,7 @@ enum Chore {
 }
 
 impl Protocol {
-    pub(crate) fn new(job_size: usize) -> Self {
+    pub(crate) fn new(job_size: usize, caches: Caches) -> Self {
         let budget = Budget::new(job_size);
         Self {
             contexts: Contexts::new(),
@@ -68,6 +73,8 @@ impl Protocol {
             store: Store::default(),
             budget,
             chores: VecDeque::new(),
+            filling_bytes: 0,
+            cacheable_bytes: caches.last_level / caches.last_level_sharers.max(1) / 2,
             lingering: Vec::new(),
         }
     }

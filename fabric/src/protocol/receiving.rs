@@ -5,6 +5,7 @@ use super::budget::Budget;
 use super::peer::{Outgoing, Target};
 use super::store::{Body, Message};
 use super::transfers::{ANY_PEER, Stage};
+use crate::copy::Stores;
 use crate::links::Links;
 use crate::matching::Key;
 use crate::wire::Header;
@@ -105,7 +106,7 @@ impl Protocol {
     ) {
         let entry = self.transfers.get(receive).expect("a matched receive exists");
         // SAFETY: a span is writable until its transfer ends.
-        unsafe { entry.span.store(0, so_far) };
+        unsafe { entry.span.store(0, so_far, Stores::Cached) };
         if so_far.len() == delivery.len {
             self.transfers.finish(receive, Outcome::Received(delivery));
         } else {
@@ -140,6 +141,7 @@ impl Protocol {
         let address = entry.span.address().filter(|_| can_push && len > links.packet_bytes(peer));
         let (Some(network), Some(address)) = (links.network_to(peer), address) else {
             entry.stage = Stage::Filling { delivery, send, arrived: 0 };
+            self.filling_bytes += len;
             return self.peers.tell(peer, header);
         };
         // SAFETY: `len` is within the span, which stays writable until the network has let go.

@@ -1,0 +1,130 @@
+//! Copying between memory that another core has just used and memory of this one's.
+//!
+//! The C library copies a few kilobytes and more with `rep movsb` on x86. On lines that another
+//! core holds, that took up to eight times as long as the loop here (`docs/transport.md`).
+
+use std::ptr;
+
+/// Below this many bytes the C library uses plain vector moves too.
+const LONG: usize = 1024;
+
+/// Where copied bytes should end up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stores {
+    /// In this core's cache.
+    Cached,
+    /// In memory, without first fetching the lines that they replace.
+    Streaming,
+}
+
+/// # Safety
+/// `from` holds `len` bytes, `to` has room for them, and the two do not overlap.
+#[inline(always)]
+pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize, stores: Stores) {
+    // SAFETY: the caller's promise is the one needed, and `copy_long` gets a long copy.
+    unsafe {
+        if len < LONG {
+            ptr::copy_nonoverlapping(from, to, len)
+        } else {
+            copy_long(from, to, len, stores)
+        }
+    }
+}
+
+/// Starts fetching the line at `address` for writing. Any address is harmless.
+#[inline(always)]
+pub(crate) fn prepare_to_write(address: *const u8) {
+    // SAFETY: a prefetch changes no state and cannot fault. CPUs without this one ignore it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    // SAFETY: a prefetch changes no state and cannot fault.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize, _: Stores) {
+    // SAFETY: as for `copy`.
+    unsafe { ptr::copy_nonoverlapping(from, to, len) }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize, stores: Stores) {
+    // SAFETY: as for `copy`; the loops run only where AVX does.
+    unsafe {
+        match stores {
+            _ if !is_x86_feature_detected!("avx") => ptr::copy_nonoverlapping(from, to, len),
+            Stores::Cached => avx::copy::<false>(from, to, len),
+            Stores::Streaming => avx::copy::<true>(from, to, len),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx {
+    use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_stream_si256};
+
+    type Line = [__m256i; 2];
+    const LINE: usize = size_of::<Line>();
+    /// How far ahead of the stores their lines are asked for.
+    const AHEAD: usize = 512;
+
+    /// # Safety
+    /// As for [`super::copy`], and `len` is at least a line.
+    #[target_feature(enable = "avx")]
+    pub(super) unsafe fn copy<const STREAMING: bool>(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: every line moved starts at `len - LINE` or before, and streamed ones are aligned.
+        unsafe {
+            let load = |at| from.add(at).cast::<Line>().read_unaligned();
+            let store = |at| to.add(at).cast::<Line>().write_unaligned(load(at));
+            let mut at = to.addr().wrapping_neg() % LINE;
+            if at > 0 {
+                store(0);
+            }
+            while at + LINE <= len {
+                if STREAMING {
+                    let [low, high] = load(at);
+                    _mm256_stream_si256(to.add(at).cast(), low);
+                    _mm256_stream_si256(to.add(at + LINE / 2).cast(), high);
+                } else {
+                    super::prepare_to_write(to.add((at + AHEAD).min(len - 1)));
+                    store(at);
+                }
+                at += LINE;
+            }
+            if STREAMING {
+                // Streaming stores are not ordered before a later release store without it.
+                _mm_sfence();
+            }
+            if at < len {
+                store(len - LINE);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_alignment_and_tail_is_copied_and_nothing_else() {
+        let source: Vec<u8> = (0..2 * LONG).map(|at| 1 + (at % 251) as u8).collect();
+        for stores in [Stores::Cached, Stores::Streaming] {
+            for (start, len) in
+                (0..64).flat_map(|at| (LONG - 1..LONG + 65).map(move |len| (at, len)))
+            {
+                let (mut got, mut wanted) = (vec![0; 2 * LONG], vec![0; 2 * LONG]);
+                wanted[start..][..len].copy_from_slice(&source[3..][..len]);
+                // SAFETY: both ranges lie in their vectors.
+                unsafe { copy(source[3..].as_ptr(), got[start..].as_mut_ptr(), len, stores) };
+                assert!(got == wanted, "{len} bytes at {start}, {stores:?}");
+            }
+        }
+    }
+}
