@@ -1,11 +1,15 @@
 //! One member's end of a channel.
 
+use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::page::{CELLS, Cell, INLINE_BYTES, Page, RING_BYTES};
+use super::page::{CELLS, Cell, INLINE_BYTES, LANE_BYTES, LANES, Page, RING_BYTES};
 
 const LINE: usize = 64;
+
+/// Set in a cell's offset when the data lies in the reader's page.
+const AT_READER: usize = 1;
 
 /// This rank's view of the pages of a group of ranks on one host.
 ///
@@ -13,6 +17,7 @@ const LINE: usize = 64;
 pub struct Channel {
     pub(super) pages: Box<[NonNull<Page>]>,
     pub(super) own: NonNull<Page>,
+    rank: usize,
     reserved: u64,
     finished: u64,
     /// Every member is known to have finished the turns below this, so their room is free.
@@ -23,21 +28,49 @@ pub struct Channel {
     heads: [u64; CELLS],
     /// The turn after the last that was posted.
     posted: u64,
+    /// The size of a pair block.
+    pair_bytes: usize,
+    /// How many posts have used pair blocks.
+    pair_posts: usize,
+    /// For each lane, the turns that must be finished before its blocks are ours again.
+    lane_free_at: [u64; LANES],
+}
+
+/// The shape of a post.
+#[derive(Clone, Copy)]
+pub struct Post {
+    /// How many bytes a reader gets.
+    pub len: usize,
+    /// Whether each other member gets bytes of its own, instead of all getting the same.
+    pub personal: bool,
+    /// Whether in this turn every member makes such a post, and reads all the others'.
+    pub mutual: bool,
 }
 
 // SAFETY: the pages are shared memory that outlives the channel and belongs to no thread.
 unsafe impl Send for Channel {}
 
 impl Channel {
-    /// The longest post. Four of them fit a page, which is what a pipeline needs.
-    pub const POST_BYTES: usize = RING_BYTES / 4;
+    /// The longest post, with all readers' blocks together.
+    pub const POST_BYTES: usize = LANE_BYTES;
 
     /// # Safety
     /// The pages outlive the channel and are unused, and each member makes one channel of them.
     pub(super) unsafe fn new(pages: Box<[NonNull<Page>]>, rank: usize) -> Self {
-        let own = pages[rank];
-        let heads = [0; CELLS];
-        Self { pages, own, reserved: 0, finished: 0, horizon: 0, head: 0, heads, posted: 0 }
+        Self {
+            own: pages[rank],
+            pair_bytes: LANE_BYTES / (pages.len() - 1) / LINE * LINE,
+            pages,
+            rank,
+            reserved: 0,
+            finished: 0,
+            horizon: 0,
+            head: 0,
+            heads: [0; CELLS],
+            posted: 0,
+            pair_posts: 0,
+            lane_free_at: [0; LANES],
+        }
     }
 
     /// Sets aside the next `turns` turns for one call, and gives the first.
@@ -53,35 +86,60 @@ impl Channel {
         self.finished
     }
 
-    /// Posts `len` bytes, which `write` fills in, unless readers still need the room.
+    /// Makes a post, unless readers still need the room. `write` fills in the bytes for a reader:
+    /// it is called for each other member if the post is personal, and else once.
     #[inline(always)]
     pub fn try_post(
         &mut self,
         turn: u64,
         stamp: u64,
-        len: usize,
-        write: impl FnOnce(*mut u8),
+        post: Post,
+        mut write: impl FnMut(usize, *mut u8),
     ) -> bool {
-        debug_assert!(turn == self.posted && len <= Self::POST_BYTES.max(RING_BYTES / 2));
-        let (start, end) = self.place(len);
+        let others = self.pages.len() - 1;
+        let (blocks, stride) = if post.personal { (others, post.len) } else { (1, 0) };
+        let len = blocks * post.len;
+        debug_assert!(turn == self.posted && len <= Self::POST_BYTES);
+        let paired =
+            len > INLINE_BYTES && post.mutual && blocks == others && post.len <= self.pair_bytes;
+
+        let lane = self.pair_posts % LANES;
+        if paired && self.finished < self.lane_free_at[lane] {
+            return false;
+        }
+        let (start, end) = self.place(if paired { 0 } else { len });
         if !self.has_room(turn, end) && !(self.look_ahead() && self.has_room(turn, end)) {
             return false;
         }
+
         // SAFETY: the page outlives `self`.
         let cell = unsafe { cell(self.own, turn) };
-        let offset = if len <= INLINE_BYTES {
-            cell.inline.get().addr() - self.own.addr().get()
+        let (offset, stride) = if len <= INLINE_BYTES {
+            (cell.inline.get().addr() - self.own.addr().get(), stride)
+        } else if paired {
+            let side = self.pair_posts / LANES % 2 * AT_READER;
+            (self.pair_posts, self.lane_free_at[lane]) = (self.pair_posts + 1, turn + 1);
+            (offset_of!(Page, lanes) + lane * LANE_BYTES + side, self.pair_bytes)
         } else {
-            start as usize % RING_BYTES
+            (offset_of!(Page, ring) + start as usize % RING_BYTES, stride)
         };
-        // SAFETY: the offset is within the page, and no reader is at those bytes any more.
-        write(unsafe { self.own.cast::<u8>().add(offset) }.as_ptr());
+        for block in 0..blocks {
+            let reader = block + usize::from(block >= self.rank);
+            write(reader, self.locate(self.rank, reader, offset, stride));
+        }
         cell.stamp.store(stamp, Relaxed);
-        cell.offset.store(offset as u64, Relaxed);
-        // Release: pairs with the acquire in `stamp`, and publishes all of the above.
+        cell.offset.store(offset as u32, Relaxed);
+        cell.stride.store(stride as u32, Relaxed);
+        // Release: pairs with the acquire in `stamp`. It publishes all of the above, and hands
+        // over the pair blocks.
         cell.flag.store(turn + 1, Release);
         self.pass(turn);
         self.head = end;
+        if turn + 2 - self.horizon < CELLS as u64 {
+            // Take a cell back from its old readers now, rather than when they are waiting for it.
+            // SAFETY: the page outlives `self`.
+            prefetch_to_write(unsafe { self::cell(self.own, turn + 2) });
+        }
         true
     }
 
@@ -101,14 +159,14 @@ impl Channel {
         (cell.flag.load(Acquire) == turn + 1).then(|| cell.stamp.load(Relaxed))
     }
 
-    /// The data of a post whose [`stamp`](Self::stamp) has been seen. It stays as it is until this
-    /// rank finishes the turn.
+    /// What a post whose [`stamp`](Self::stamp) has been seen holds for this rank. It stays as it
+    /// is until this rank finishes the turn.
     #[inline(always)]
     pub fn data(&self, member: usize, turn: u64) -> *const u8 {
-        let page = self.pages[member];
         // SAFETY: the page outlives `self`.
-        let offset = unsafe { cell(page, turn) }.offset.load(Relaxed);
-        page.as_ptr().cast::<u8>().wrapping_add(offset as usize)
+        let cell = unsafe { cell(self.pages[member], turn) };
+        let (offset, stride) = (cell.offset.load(Relaxed), cell.stride.load(Relaxed));
+        self.locate(member, self.rank, offset as usize, stride as usize)
     }
 
     /// Says that this rank has read all that it needs of its oldest unfinished turn.
@@ -126,6 +184,15 @@ impl Channel {
     #[inline(always)]
     pub fn heard_from_all(&mut self, first: u64) {
         self.horizon = self.horizon.max(first);
+    }
+
+    /// Where a post's block for one reader lies. A page has no block for its own member.
+    #[inline(always)]
+    fn locate(&self, poster: usize, reader: usize, offset: usize, stride: usize) -> *mut u8 {
+        let (owner, other) =
+            if offset & AT_READER == 0 { (poster, reader) } else { (reader, poster) };
+        let block = other - usize::from(other > owner);
+        self.pages[owner].as_ptr().cast::<u8>().wrapping_add((offset & !AT_READER) + block * stride)
     }
 
     /// The stretch of the ring that a post of `len` bytes would take.
@@ -166,6 +233,17 @@ unsafe fn cell<'a>(page: NonNull<Page>, turn: u64) -> &'a Cell {
     &unsafe { page.as_ref() }.cells[turn as usize % CELLS]
 }
 
+#[inline(always)]
+fn prefetch_to_write(cell: &Cell) {
+    // SAFETY: a prefetch changes no value, and CPUs that lack this one ignore it.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) cell, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) cell, options(nostack, readonly, preserves_flags));
+    }
+}
+
 #[cfg(all(test, loom))]
 mod loom_tests {
     use std::cell::UnsafeCell;
@@ -190,24 +268,27 @@ mod loom_tests {
             let cell = |_| Cell {
                 flag: AtomicU64::new(0),
                 stamp: AtomicU64::new(0),
-                offset: AtomicU64::new(0),
+                offset: AtomicU32::new(0),
+                stride: AtomicU32::new(0),
                 inline: UnsafeCell::new([0; _]),
             };
             let page = Box::new(Page {
                 ring: UnsafeCell::new([0; _]),
+                lanes: UnsafeCell::new([0; _]),
                 cells: std::array::from_fn(cell),
                 finished: Alone(AtomicU64::new(0)),
                 departures: Alone(AtomicU32::new(0)),
             });
             let lines =
-                (0..(RING_BYTES + CELLS * 128) / LINE).map(|_| loom::cell::UnsafeCell::new(0));
+                (0..offset_of!(Page, finished) / LINE).map(|_| loom::cell::UnsafeCell::new(0));
             Self { page, lines: lines.collect() }
         }
+    }
 
-        fn lines(&self, data: *const u8, len: usize) -> &[loom::cell::UnsafeCell<u64>] {
-            let offset = data.addr() - (&raw const *self.page).addr();
-            &self.lines[offset / LINE..(offset + len).div_ceil(LINE)]
-        }
+    fn lines(pages: &[Watched], data: *const u8, len: usize) -> &[loom::cell::UnsafeCell<u64>] {
+        let offset = |it: &Watched| data.addr().wrapping_sub((&raw const *it.page).addr());
+        let owner = pages.iter().find(|it| offset(it) < size_of::<Page>()).unwrap();
+        &owner.lines[offset(owner) / LINE..(offset(owner) + len).div_ceil(LINE)]
     }
 
     /// Two members make one call of one turn for each length; `posts` says who posts.
@@ -222,12 +303,13 @@ mod loom_tests {
                 let mut channel = unsafe { Channel::new(pointers, me) };
                 for &len in lengths {
                     let turn = channel.reserve(1);
-                    let write = |to: *mut u8| {
+                    let post = Post { len, personal: false, mutual: posts == [true; 2] };
+                    let write = |_, to: *mut u8| {
                         // SAFETY: loom fails the test if this races.
                         let set = |line: *mut u64| unsafe { *line = turn + 100 };
-                        pages[me].lines(to, len).iter().for_each(|line| line.with_mut(set));
+                        lines(pages, to, len).iter().for_each(|line| line.with_mut(set));
                     };
-                    while posts[me] && !channel.try_post(turn, turn + 7, len, write) {
+                    while posts[me] && !channel.try_post(turn, turn + 7, post, write) {
                         thread::yield_now();
                     }
                     if !posts[me] {
@@ -241,7 +323,7 @@ mod loom_tests {
                         {
                             thread::yield_now();
                         }
-                        for line in pages[1 - me].lines(channel.data(1 - me, turn), len) {
+                        for line in lines(pages, channel.data(1 - me, turn), len) {
                             // SAFETY: loom fails the test if this races.
                             assert_eq!(line.with(|line| unsafe { *line }), turn + 100);
                         }
@@ -271,6 +353,11 @@ mod loom_tests {
 
     #[test]
     fn loom_members_that_hear_from_all_need_no_second_barrier() {
-        model(&[8, 128, 128], [true, true]);
+        model(&[8, 8, 8], [true, true]);
+    }
+
+    #[test]
+    fn loom_pair_blocks_change_hands_with_the_flags() {
+        model(&[128, 128, 128], [true, true]);
     }
 }

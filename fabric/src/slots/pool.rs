@@ -20,7 +20,7 @@ unsafe impl Send for Pool {}
 
 impl Pool {
     /// How many pages a rank has. Memory is only used as they are touched.
-    pub const PAGES: usize = 24;
+    pub const PAGES: usize = 20;
 
     /// What [`Config::reserved_bytes`](crate::Config::reserved_bytes) must be.
     pub const RESERVED_BYTES: usize = Self::PAGES * size_of::<Page>();

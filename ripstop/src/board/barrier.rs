@@ -1,6 +1,6 @@
 //! A barrier: empty posts, read in stages. Up to 16 ranks take one stage, up to 256 two.
 
-use super::{Posts, Protocol, Sources, Team, Tools};
+use super::{Post, Posts, Protocol, Sources, Team, Tools};
 
 pub(crate) struct Barrier(pub(super) Team);
 
@@ -17,12 +17,12 @@ impl Protocol for Barrier {
     }
 
     #[inline(always)]
-    fn offers(&self, _: usize) -> Option<usize> {
-        Some(0)
+    fn offers(&self, _: usize) -> Option<Post> {
+        Some(Post { len: 0, personal: false, mutual: false })
     }
 
     #[inline(always)]
-    unsafe fn write(&self, _: usize, _: *mut u8) {}
+    unsafe fn write(&self, _: usize, _: usize, _: *mut u8) {}
 
     #[inline(always)]
     fn sources(&self, turn: usize) -> Sources {

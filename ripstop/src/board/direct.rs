@@ -6,7 +6,7 @@
 use ripstop_ops::Stores;
 
 use super::fold::fold;
-use super::{Pieces, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
+use super::{Pieces, Post, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
 use crate::raw::copy;
 
 /// The bytes that a rank can read in the time that one more turn costs.
@@ -65,12 +65,14 @@ impl Protocol for Direct {
     }
 
     #[inline(always)]
-    fn offers(&self, turn: usize) -> Option<usize> {
-        (self.readers != Who::Only(self.team.rank)).then(|| self.part(turn).2)
+    fn offers(&self, turn: usize) -> Option<Post> {
+        let mutual = self.readers == Who::All && self.stages == 1;
+        let post = Post { len: self.part(turn).2, personal: false, mutual };
+        (self.readers != Who::Only(self.team.rank)).then_some(post)
     }
 
     #[inline(always)]
-    unsafe fn write(&self, turn: usize, to: *mut u8) {
+    unsafe fn write(&self, turn: usize, _: usize, to: *mut u8) {
         let (_, _, len, own) = self.part(turn);
         // SAFETY: the piece lies within the vector, and `to` has room for it.
         unsafe { copy(to, own, len) };

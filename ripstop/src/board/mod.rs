@@ -15,7 +15,7 @@ mod spread;
 use std::ops::RangeInclusive;
 
 use ripstop_coll::{Blocks, Collective as Shape, Root};
-use ripstop_fabric::slots::Channel;
+use ripstop_fabric::slots::{Channel, Post};
 use ripstop_ops::{Kernel, Kernels};
 
 use barrier::Barrier;
@@ -54,12 +54,12 @@ trait Protocol {
     /// How many turns must have been read before this one can be posted.
     fn needs(&self, turn: usize) -> usize;
 
-    /// How many bytes this rank posts; `None` if nobody reads its post.
-    fn offers(&self, turn: usize) -> Option<usize>;
+    /// What this rank posts; `None` if nobody reads its post.
+    fn offers(&self, turn: usize) -> Option<Post>;
 
     /// # Safety
     /// The call's buffers are valid, and `to` has room for what [`offers`](Self::offers) said.
-    unsafe fn write(&self, turn: usize, to: *mut u8);
+    unsafe fn write(&self, turn: usize, reader: usize, to: *mut u8);
 
     /// Whose posts this rank reads. It may be among them, but does not wait for itself.
     fn sources(&self, turn: usize) -> Sources;
@@ -189,12 +189,6 @@ impl Exchange {
 }
 
 impl Team {
-    /// Where the block for `reader` lies among those that `poster` posts, which skip its own.
-    #[inline(always)]
-    fn slot(poster: usize, reader: usize) -> usize {
-        reader - usize::from(reader > poster)
-    }
-
     #[inline(always)]
     fn others(self) -> impl Iterator<Item = usize> {
         (0..self.size).filter(move |&rank| rank != self.rank)

@@ -153,9 +153,9 @@ impl Cursor {
     fn try_post(&mut self, protocol: &impl Protocol, channel: &mut Channel) -> bool {
         let (turn, number) = (self.posted, self.first + self.posted as u64);
         // SAFETY: the buffers are lent to the run, and the channel gives the room asked for.
-        let write = |to| unsafe { protocol.write(turn, to) };
+        let write = |reader, to| unsafe { protocol.write(turn, reader, to) };
         match protocol.offers(turn) {
-            Some(len) if !channel.try_post(number, self.stamp.word, len, write) => return false,
+            Some(post) if !channel.try_post(number, self.stamp.word, post, write) => return false,
             Some(_) => {}
             None => channel.pass(number),
         }

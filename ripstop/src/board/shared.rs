@@ -9,7 +9,7 @@
 use ripstop_ops::Stores;
 
 use super::fold::fold;
-use super::{LINE, Pieces, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
+use super::{LINE, Pieces, Post, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
 use crate::raw::copy;
 
 pub(crate) struct Shared {
@@ -100,25 +100,27 @@ impl Protocol for Shared {
     }
 
     #[inline(always)]
-    fn offers(&self, turn: usize) -> Option<usize> {
+    fn offers(&self, turn: usize) -> Option<Post> {
         match self.turn(turn) {
-            Turn::Contributions(_) => Some((self.team.size - 1) * self.share),
+            Turn::Contributions(_) => Some(Post { len: self.share, personal: true, mutual: true }),
             Turn::Results(_) if self.readers == Some(Who::Only(self.team.rank)) => None,
-            Turn::Results(piece) => Some(self.share(piece, self.team.rank).1),
+            Turn::Results(piece) => Some(Post {
+                len: self.share(piece, self.team.rank).1,
+                personal: false,
+                mutual: false,
+            }),
         }
     }
 
     #[inline(always)]
-    unsafe fn write(&self, turn: usize, to: *mut u8) {
+    unsafe fn write(&self, turn: usize, reader: usize, to: *mut u8) {
         let (me, Vectors { input, output, .. }) = (self.team.rank, self.vectors);
-        // SAFETY: shares lie within the vectors, and `to` has room for one for each other rank.
+        // SAFETY: shares lie within the vectors, and `to` has room for one.
         unsafe {
             match self.turn(turn) {
                 Turn::Contributions(piece) => {
-                    for rank in self.team.others() {
-                        let (offset, len) = self.share(piece, rank);
-                        copy(to.add(Team::slot(me, rank) * self.share), input.add(offset), len);
-                    }
+                    let (offset, len) = self.share(piece, reader);
+                    copy(to, input.add(offset), len);
                 }
                 Turn::Results(piece) => {
                     let (offset, len) = self.share(piece, me);
@@ -147,7 +149,7 @@ impl Protocol for Shared {
                 let (into, (offset, len)) = (self.result(piece), self.share(piece, me));
                 let operand = |rank| match rank == me {
                     true => input.wrapping_add(offset),
-                    false => posts.of(rank).wrapping_add(Team::slot(rank, me) * self.share),
+                    false => posts.of(rank),
                 };
                 // A result that is yet to be posted is read again at once.
                 let stores = if self.readers.is_some() { Stores::Cached } else { stores };

@@ -2,7 +2,7 @@
 
 use ripstop_ops::Stores;
 
-use super::{Pieces, Posts, Protocol, Sources, Team, Tools, Who};
+use super::{Pieces, Post, Posts, Protocol, Sources, Team, Tools, Who};
 use crate::collective::Call;
 use crate::raw::Stream;
 
@@ -75,32 +75,26 @@ impl Protocol for Spread {
     }
 
     #[inline(always)]
-    fn offers(&self, turn: usize) -> Option<usize> {
-        let (Team { rank, size }, (_, len)) = (self.team, self.pieces.get(turn));
-        match self.flow {
-            Flow::Bcast(root) => (root == rank).then_some(len),
-            Flow::Gather(readers) => (readers != Who::Only(rank)).then_some(len),
-            Flow::Scatter(posters) => posters.includes(rank).then_some((size - 1) * len),
-        }
+    fn offers(&self, turn: usize) -> Option<Post> {
+        let me = self.team.rank;
+        let (posts, personal, mutual) = match self.flow {
+            Flow::Bcast(root) => (root == me, false, false),
+            Flow::Gather(readers) => (readers != Who::Only(me), false, readers == Who::All),
+            Flow::Scatter(posters) => (posters.includes(me), true, posters == Who::All),
+        };
+        posts.then_some(Post { len: self.pieces.get(turn).1, personal, mutual })
     }
 
     #[inline(always)]
-    unsafe fn write(&self, turn: usize, to: *mut u8) {
-        let (me, block, (offset, len)) = (self.team.rank, self.pieces.total, self.pieces.get(turn));
-        // SAFETY: these are pieces of the source's blocks, and `to` has room for them.
-        unsafe {
-            match self.flow {
-                Flow::Gather(_) if self.in_place => self.source.pack(me * block + offset, to, len),
-                Flow::Bcast(_) | Flow::Gather(_) => self.source.pack(offset, to, len),
-                Flow::Scatter(_) => self.team.others().for_each(|rank| {
-                    self.source.pack(
-                        rank * block + offset,
-                        to.add(Team::slot(me, rank) * len),
-                        len,
-                    );
-                }),
-            }
-        }
+    unsafe fn write(&self, turn: usize, reader: usize, to: *mut u8) {
+        let (offset, len) = self.pieces.get(turn);
+        let block = match self.flow {
+            Flow::Gather(_) if self.in_place => self.team.rank,
+            Flow::Bcast(_) | Flow::Gather(_) => 0,
+            Flow::Scatter(_) => reader,
+        };
+        // SAFETY: this is a piece of one of the source's blocks, and `to` has room for it.
+        unsafe { self.source.pack(block * self.pieces.total + offset, to, len) };
     }
 
     #[inline(always)]
@@ -122,8 +116,7 @@ impl Protocol for Spread {
             // SAFETY: the output has a block for each source, and each post has our piece of it.
             unsafe {
                 if poster != me {
-                    let skip = if personal { Team::slot(poster, me) * len } else { 0 };
-                    self.store(at, posts.of(poster).add(skip), len, stores, &tools);
+                    self.store(at, posts.of(poster), len, stores, &tools);
                 } else if !self.in_place && !matches!(self.flow, Flow::Bcast(_)) {
                     let from = if personal { me * block + offset } else { offset };
                     match self.source.run(from, len) {

@@ -10,7 +10,7 @@ use crate::communicator::{Communicator, NO_PAGE};
 use crate::engine::TaskId;
 
 /// Pages that persistent calls leave in the pool, for communicators yet to be made.
-const SPARED_PAGES: usize = 8;
+const SPARED_PAGES: usize = 6;
 
 pub(crate) struct Persistent {
     communicator: Communicator,
