@@ -3,7 +3,7 @@
 #![allow(clippy::too_many_arguments, reason = "the standard fixes them")]
 
 use ripstop::group::Similarity;
-use ripstop::raw::{Collective, Communicator, Locality};
+use ripstop::raw::{Communicator, Locality};
 
 use super::messages::bad_tag;
 use super::prelude::*;
@@ -280,8 +280,7 @@ pub(crate) fn free(variable: &Variable) -> Result {
 pub(crate) fn disconnect(variable: &Variable) -> Result {
     let comm = variable.get().get()?;
     if !comm.is_predefined() {
-        // SAFETY: there are no buffers.
-        unsafe { comm.raw.run(Collective::Barrier) }?;
+        super::collectives::barrier(comm.handle(), Blocking)?;
     }
     free(variable)
 }

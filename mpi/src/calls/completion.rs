@@ -69,6 +69,7 @@ impl Requests<'_> {
     }
 }
 
+#[inline(always)]
 pub(crate) fn wait(variable: &Variable, status: Option<&Status>) -> Result {
     let Some(request) = variable.get().get_optional()?.filter(|it| it.raw().is_active()) else {
         statuses::empty(status);

@@ -54,6 +54,7 @@ impl Ending<'_> {
     }
 }
 
+#[inline(always)]
 pub(crate) unsafe fn send(
     buffer: *const u8,
     count: i64,
@@ -80,6 +81,7 @@ pub(crate) unsafe fn send(
     Request::issue(request?, Some(comm), variable)
 }
 
+#[inline(always)]
 pub(crate) unsafe fn receive(
     buffer: *mut u8,
     count: i64,

@@ -28,6 +28,7 @@ pub(crate) fn commutative(op: Handle<Op>, flag: &Cell<c_int>) -> Result {
     Ok(())
 }
 
+#[inline(always)]
 pub(crate) unsafe fn reduce_local(
     input: *const u8,
     inout: *mut u8,

@@ -60,6 +60,7 @@ impl Operands {
     }
 }
 
+#[inline(always)]
 pub(crate) unsafe fn allreduce(
     send: *const u8,
     receive: *mut u8,

@@ -1,15 +1,16 @@
 //! Where the objects of one kind live, and how long.
 
 use std::cell::UnsafeCell;
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::{Mutex, Once};
+use std::sync::Mutex;
 
 use super::{Handle, Object};
 use crate::error::{Result, ensure};
+use crate::objects::lock;
 
 /// How many objects of one kind can be alive.
 pub(super) const CAPACITY: usize = 1 << 21;
@@ -40,7 +41,7 @@ fn is_shared<T: Object>() -> bool {
 /// Slots that never move and are never deallocated, so any handle can be checked against one.
 pub(crate) struct Table<T> {
     predefined: [Slot<T>; 256],
-    predefine: Once,
+    is_predefined: Mutex<bool>,
     chunks: [AtomicPtr<[Slot<T>; CHUNK]>; CAPACITY / CHUNK],
     /// `None` at first, so that a new table is all zeros and takes no room in the library's file.
     vacancies: UnsafeCell<Option<Box<Vacancies<T>>>>,
@@ -70,7 +71,7 @@ impl<T: Object> Table<T> {
     pub(crate) const fn new() -> Self {
         Self {
             predefined: [const { Slot::new(0) }; 256],
-            predefine: Once::new(),
+            is_predefined: Mutex::new(false),
             chunks: [const { AtomicPtr::new(ptr::null_mut()) }; CAPACITY / CHUNK],
             vacancies: UnsafeCell::new(None),
             vacancies_lock: Mutex::new(()),
@@ -134,13 +135,16 @@ impl<T: Object> Table<T> {
 
     #[cold]
     fn predefine_and_check(&self, handle: u32) -> bool {
-        self.predefine.call_once(T::predefine);
+        let mut is_predefined = lock(&self.is_predefined);
+        if !mem::replace(&mut *is_predefined, true) {
+            T::predefine();
+        }
         self.predefined_slot(handle).is_defined_as(handle)
     }
 
     #[inline(always)]
     fn with_vacancies<R>(&self, action: impl FnOnce(&mut Vacancies<T>) -> R) -> R {
-        let _guard = is_shared::<T>().then(|| self.vacancies_lock.lock());
+        let _guard = is_shared::<T>().then(|| lock(&self.vacancies_lock));
         // SAFETY: locked, or no other thread is in MPI; and no action comes back here.
         let vacancies = unsafe { &mut *self.vacancies.get() };
         action(

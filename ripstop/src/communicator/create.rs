@@ -149,23 +149,25 @@ impl Communicator {
         ensure!(!self.is_inter(), Communicator, "it must not be an intercommunicator already");
         self.peer(leader)?;
         let engine = self.engine();
-        let mut remote = Vec::new();
+        let (mut meeting, mut remote) = (0, Vec::new());
         if self.rank() == leader {
             let Some((bridge, other)) = bridge else {
                 let message = "the leader needs a communicator that reaches the other leader";
                 return Err(Error::new(ErrorKind::Communicator, message));
             };
-            remote = self.swap_groups(bridge.peer(other)?, (bridge.identity(), tag))?;
+            (meeting, remote) = self.swap_groups(bridge.peer(other)?, (bridge.identity(), tag))?;
         }
-        let mut size = [remote.len()];
-        self.bcast_plain(&mut size, leader)?;
-        remote.resize(size[0], 0);
+        let mut news = [meeting, remote.len() as u64];
+        self.bcast_plain(&mut news, leader)?;
+        let [meeting, size] = news;
+        remote.resize(size as usize, 0);
         self.bcast_plain(&mut remote, leader)?;
 
         let remote = Group::from_job_ranks(remote);
         check_disjoint(self.group(), &remote)?;
         let members = Members::new(engine, self.group().clone(), Some(remote));
-        Self::by_key(Reservation::new(engine, Some(self)), members, tag)
+        // Not by tag, which other threads may be using on other bridges between the same groups.
+        Self::by_key(Reservation::new(engine, Some(self)), members, meeting)
     }
 
     /// Both groups of an intercommunicator as one: first the group that is not `high`.
@@ -205,8 +207,9 @@ impl Communicator {
         child
     }
 
-    /// Tells the leader with job rank `other` this group's job ranks, and learns its group's.
-    fn swap_groups(&self, other: usize, key: (u64, u32)) -> Result<Vec<usize>> {
+    /// Tells the leader with job rank `other` this group's job ranks, and learns its group's,
+    /// with a number that belongs to this meeting alone.
+    fn swap_groups(&self, other: usize, key: (u64, u32)) -> Result<(u64, Vec<usize>)> {
         let engine = self.engine();
         let me = engine.job_rank();
         ensure!(other != me, Rank, "the two leaders are the same rank");
@@ -221,7 +224,7 @@ impl Communicator {
             group.resize(sizes[leader], 0);
             pair.bcast_plain(group, leader)?;
         }
-        Ok(std::mem::take(&mut groups[1 - pair.rank()]))
+        Ok((pair.identity(), std::mem::take(&mut groups[1 - pair.rank()])))
     }
 
     fn bcast_plain<T: Pod>(&self, values: &mut [T], root: usize) -> Result<()> {
