@@ -84,6 +84,16 @@ pub(crate) fn count(count: i64) -> Result<usize> {
     usize::try_from(count).map_err(|_| negative(count, "the count"))
 }
 
+/// Any other number that must not be negative.
+pub(crate) fn natural(number: impl Width, name: &str) -> Result<usize> {
+    usize::try_from(number.widen()).map_err(|_| negative(number.widen(), name))
+}
+
+/// Stores as many of `values` as fit.
+pub(crate) fn write_array<T>(to: &[Cell<T>], values: impl IntoIterator<Item = T>) {
+    to.iter().zip(values).for_each(|(cell, value)| cell.set(value));
+}
+
 /// Stores as much of `text` as fits before a terminator, and gives the length stored.
 pub(crate) fn write_string(to: &[Cell<u8>], text: &str) -> c_int {
     let Some(room) = to.len().checked_sub(1) else { return 0 };

@@ -114,6 +114,7 @@ fn call(function: &Function, form: Form, implementation: &str) -> String {
         match function.parameters.iter().find(|it| it.name == name) {
             Some(parameter) => text += &argument(parameter, form),
             None if name == ".." => text += &rest.join(", "),
+            None if name == "FORM" => text += &format!("Form::{form:?}"),
             None => text += &name,
         }
         text += &word[name.len()..];

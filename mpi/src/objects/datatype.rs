@@ -57,6 +57,14 @@ impl Type {
         let name = Mutex::new(layout.name().to_owned());
         Self { operators, committed: AtomicBool::new(true), name, ..Self::derived(layout) }
     }
+
+    /// All predefined types.
+    pub(crate) fn named() -> impl Iterator<Item = Ref<Self>> {
+        let handles = PREDEFINED.iter().map(|row| row.0);
+        #[cfg(mpich)]
+        let handles = handles.chain([MPI_LB, MPI_UB]);
+        handles.filter_map(Handle::find)
+    }
 }
 
 impl Handle<Type> {
@@ -88,6 +96,13 @@ impl Object for Type {
                 _ => Datatype::basic(element, name),
             };
             handle.define(Type::predefined(layout, operators));
+        }
+        #[cfg(mpich)]
+        for (handle, layout) in [
+            (MPI_LB, Datatype::lower_bound_marker("MPI_LB")),
+            (MPI_UB, Datatype::upper_bound_marker("MPI_UB")),
+        ] {
+            handle.define(Type::predefined(layout, Operators::NONE));
         }
         #[cfg(mpich)]
         {

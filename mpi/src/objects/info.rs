@@ -1,5 +1,6 @@
 //! `MPI_Info`.
 
+use std::env;
 use std::ffi::c_int;
 use std::sync::Mutex;
 
@@ -7,6 +8,7 @@ use super::lock;
 use crate::abi::*;
 use crate::error::Result;
 use crate::handle::{Handle, Object, own_table};
+use crate::process;
 
 /// Keys and their values, in the order in which they were first set.
 #[derive(Default)]
@@ -15,6 +17,33 @@ pub(crate) struct Info(pub(crate) Mutex<Vec<(String, String)>>);
 impl Info {
     pub(crate) fn of(pairs: &[(&str, &str)]) -> Self {
         Self(Mutex::new(pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()))
+    }
+
+    /// How this process was started, under the keys that the standard reserves for that.
+    pub(crate) fn environment() -> Self {
+        let mut words = env::args_os().map(|word| word.to_string_lossy().into_owned());
+        let facts = [
+            ("command", words.next()),
+            ("argv", words.reduce(|line, word| line + " " + &word)),
+            (
+                "maxprocs",
+                process::is_running().then(|| process::engine().world().size().to_string()),
+            ),
+            ("arch", Some(env::consts::ARCH.into())),
+            ("wdir", env::current_dir().ok().map(|path| path.display().to_string())),
+        ];
+        let known = facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        Self(Mutex::new(
+            known.filter(|(_, value)| value.len() < MPI_MAX_INFO_VAL as usize).collect(),
+        ))
+    }
+
+    pub(crate) fn set(&self, key: &str, value: &str) {
+        let mut pairs = lock(&self.0);
+        match pairs.iter_mut().find(|(it, _)| it == key) {
+            Some((_, old)) => *old = value.into(),
+            None => pairs.push((key.into(), value.into())),
+        }
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<String> {
@@ -38,6 +67,6 @@ impl Object for Info {
     own_table!(Info);
 
     fn predefine() {
-        MPI_INFO_ENV.define(Info::default());
+        MPI_INFO_ENV.define(Info::environment());
     }
 }

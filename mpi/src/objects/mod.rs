@@ -12,9 +12,9 @@ mod session;
 use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use attributes::{Attributes, Callbacks, Holder, Keyval, Value};
 #[cfg(mpich)]
 pub(crate) use attributes::Language;
+pub(crate) use attributes::{Attributes, Callbacks, Holder, Keyval, Value};
 pub(crate) use comm::Comm;
 pub(crate) use datatype::{Operators, Type};
 pub(crate) use errhandler::{Action, Errhandler, ErrhandlerSlot};

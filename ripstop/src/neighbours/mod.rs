@@ -1,6 +1,7 @@
 //! Virtual topologies: which ranks of a communicator are each other's neighbours.
 
 mod balance;
+mod communicators;
 mod graph;
 mod grid;
 
