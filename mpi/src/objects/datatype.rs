@@ -98,13 +98,6 @@ impl Object for Type {
             handle.define(Type::predefined(layout, operators));
         }
         #[cfg(mpich)]
-        for (handle, layout) in [
-            (MPI_LB, Datatype::lower_bound_marker("MPI_LB")),
-            (MPI_UB, Datatype::upper_bound_marker("MPI_UB")),
-        ] {
-            handle.define(Type::predefined(layout, Operators::NONE));
-        }
-        #[cfg(mpich)]
         {
             MPI_LB
                 .define(Type::predefined(Datatype::lower_bound_marker("MPI_LB"), Operators::NONE));
