@@ -1,4 +1,36 @@
 //! Fast, reproducible collectives for clusters.
+//!
+//! A job is a number of processes, its **ranks**, started by `ripstop run -n 4 PROGRAM` or by a
+//! site's launcher. They talk through shared memory inside a host and libfabric between hosts.
+//!
+//! ```
+//! use ripstop::Sum;
+//!
+//! fn main() -> ripstop::Result<()> {
+//!     let world = ripstop::init()?;
+//!     let mut gradients = vec![1.0_f32; 1024];
+//!     world.allreduce_in_place(&mut gradients, Sum)?;
+//!     assert_eq!(gradients[0], world.size() as f32);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Join the job | [`init`] |
+//! | Make the everyday calls, or a new set of ranks | [`Communicator`] |
+//! | Make any collective or message | [`Call`] |
+//! | Compute while it runs | [`scope`] |
+//! | Repeat it | [`Persistent`] |
+//! | Choose a reduction, or write one | [`Operation`], [`UserOperation`] |
+//! | Send a struct, or a column of a matrix | [`Data`], [`Layout`] |
+//! | Get the same bits on any number of ranks | [`Communicator::sum_exact`] |
+//! | Bind another language | [`raw`] |
+//!
+//! Slices carry their type and length, so a wrong type or operation does not compile and a wrong
+//! length is an [`Error`]. No safe program lets a call touch memory that it was not lent.
+//!
+//! ripstop runs on Linux. It offers no one-sided access, file I/O or GPU buffers.
 
 mod board;
 mod collective;
@@ -11,9 +43,18 @@ pub mod neighbours;
 pub mod raw;
 mod settings;
 mod survey;
+mod typed;
 
 pub use datatype::Datatype;
 pub use error::{Error, ErrorKind, Result};
 pub use group::Group;
-pub use neighbours::Topology;
+pub use half::{bf16, f16};
+pub use neighbours::{Axis, Topology};
+pub use num_complex::Complex;
+pub use raw::Locality;
 pub use survey::Survey;
+pub use typed::*;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

@@ -8,3 +8,4 @@ mod messages;
 mod reproducible;
 mod resources;
 mod slices;
+mod typed;
