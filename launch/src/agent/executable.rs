@@ -1,12 +1,13 @@
 //! Finding a program on this host, and making sure that it will use ripstop.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, os::unix::process::CommandExt};
 
 use elf::{ElfStream, abi::DT_NEEDED, endian::AnyEndian};
 use rustix::fs::{Access, access};
@@ -40,7 +41,8 @@ pub(super) struct Executable {
     arguments: Vec<OsString>,
     directory: Option<OsString>,
     environment: BTreeMap<OsString, OsString>,
-    pub(super) needs_mpich_interface: bool,
+    /// Whether it asks for MPICH's interface, and nothing makes sure that it gets ripstop.
+    pub(super) may_use_another_mpi: bool,
 }
 
 impl Executable {
@@ -77,9 +79,9 @@ impl Executable {
                 reason: rebuild_advice(&name.to_string_lossy()),
             });
         }
-        let needs_mpich_interface =
-            needed.iter().any(|library| MPICH_LIBRARIES.contains(&library.as_str()));
-        Ok(Self { path, name, arguments, directory, environment, needs_mpich_interface })
+        let may_use_another_mpi = preload.is_none()
+            && needed.iter().any(|library| MPICH_LIBRARIES.contains(&library.as_str()));
+        Ok(Self { path, name, arguments, directory, environment, may_use_another_mpi })
     }
 
     pub(super) fn command(&self) -> Command {

@@ -35,6 +35,8 @@ pub const AGENT_FLAG: &str = "--ripstop-agent";
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Serves a launcher on another host, over standard input and output, until its job is over.
+///
+/// This takes over the process, which must have no other thread and no child.
 pub fn serve_as_agent() -> Result<(), Error> {
     let connect = || {
         let mut output = io::stdout();

@@ -13,10 +13,13 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
 use super::Uplink;
+use crate::linux;
 use crate::wire::{Channel, End, FromAgent, FromRank, Stream};
 
 /// How long a wrapper gets to pass on the status of the program that has died inside it.
 const WRAPPER_GRACE: Duration = Duration::from_millis(150);
+/// Without a wrapper the status is on its way, unless the rank has become another program.
+const STATUS_GRACE: Duration = Duration::from_secs(5);
 /// The most output that is read at once, which is what a pipe holds by default.
 const READ_BYTES: usize = 1 << 16;
 /// Enough reads to empty the largest pipe, and an end to them if a rank keeps writing.
@@ -130,7 +133,9 @@ impl Process {
         match forward() {
             Ok(()) => self.connection = Some(connection),
             Err(_) if self.is_member && !self.has_ended => {
-                self.vanishes_at = Some(Instant::now() + WRAPPER_GRACE)
+                let is_wrapped = linux::peer_process(connection.reader()) != self.pid;
+                self.vanishes_at =
+                    Some(Instant::now() + if is_wrapped { WRAPPER_GRACE } else { STATUS_GRACE });
             }
             Err(_) => {}
         }

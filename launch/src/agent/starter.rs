@@ -58,7 +58,11 @@ impl Starter {
         let binding = Binding { cores_per_rank: binding.cores_per_rank.or(threads), ..binding };
         let cpus = match binding.to {
             Some(BindTo::None) => vec![Vec::new(); ranks.len()],
-            _ => choose_cpus(&usable_cores()?, ranks.len(), binding),
+            _ => {
+                // The ranks' environments are fixed by now, so this reaches the agent alone.
+                linux::skip_hwloc_plugins();
+                choose_cpus(&usable_cores()?, ranks.len(), binding)
+            }
         };
         Ok(Self {
             executables,
@@ -109,7 +113,7 @@ impl Starter {
     /// What to tell the user if the job has run without any rank joining it.
     pub(super) fn advice_if_nobody_joined(&self) -> Option<String> {
         let suspect = self.job_size > 1
-            && self.executables.values().any(|program| program.needs_mpich_interface);
+            && self.executables.values().any(|program| program.may_use_another_mpi);
         suspect.then(|| {
             "no rank joined the job; if the program found another MPI library, and each process ran as a job of \
              its own, use --preload"

@@ -13,7 +13,8 @@ pub(crate) use process::{
 };
 pub(crate) use signals::{Signals, spawn_deaf};
 pub(crate) use sockets::{
-    connect_to_name, inherited_socket, is_same_user, listen_on_name, withhold_from_forks,
+    connect_to_name, inherited_socket, is_same_user, listen_on_name, peer_process,
+    withhold_from_forks,
 };
 
 /// Whether this process has loaded the shared library called `name`.
@@ -21,6 +22,14 @@ pub(crate) fn has_loaded(name: &str) -> bool {
     // SAFETY: nothing is loaded, so no initialiser runs.
     unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }
         .is_ok()
+}
+
+/// Spares an agent the loading of hwloc's plugins for GPUs and displays, which would take longer
+/// than all the rest of starting a small job.
+pub(crate) fn skip_hwloc_plugins() {
+    // SAFETY: an agent has one thread. `env::set_var` would wait for a lock that another of the
+    // launcher's threads may have held when it forked.
+    unsafe { libc::setenv(c"HWLOC_PLUGINS_PATH".as_ptr(), c"/dev/null".as_ptr(), 0) };
 }
 
 pub(crate) fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {

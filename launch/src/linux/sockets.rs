@@ -2,13 +2,13 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::Once;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use rustix::process;
+use rustix::process::{self, Pid};
 
 use super::checked;
 
@@ -73,18 +73,27 @@ pub(crate) fn connect_to_name(name: &str) -> io::Result<UnixStream> {
 }
 
 pub(crate) fn is_same_user(stream: &UnixStream) -> bool {
-    // Not through rustix, which takes for granted that the peer is in this PID namespace.
+    peer(stream.as_fd()).is_some_and(|peer| peer.uid == process::geteuid().as_raw())
+}
+
+/// The process that made the other end of `socket`, if it is in this PID namespace.
+pub(crate) fn peer_process(socket: BorrowedFd<'_>) -> Option<Pid> {
+    Pid::from_raw(peer(socket)?.pid)
+}
+
+/// Not through rustix, which takes for granted that the peer is in this PID namespace.
+fn peer(socket: BorrowedFd<'_>) -> Option<libc::ucred> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut len = size_of_val(&peer) as libc::socklen_t;
     // SAFETY: the buffer is the structure that this option fills, and `len` is its size.
     let result = unsafe {
         libc::getsockopt(
-            stream.as_raw_fd(),
+            socket.as_raw_fd(),
             libc::SOL_SOCKET,
             libc::SO_PEERCRED,
             (&raw mut peer).cast(),
             &mut len,
         )
     };
-    result == 0 && peer.uid == process::geteuid().as_raw()
+    (result == 0).then_some(peer)
 }

@@ -8,16 +8,13 @@ use std::collections::VecDeque;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fmt};
 
 use serde::{Deserialize, Serialize};
 
 use crate::wire::variable;
 use crate::{Error, linux};
-
-/// How long a barrier sleeps between calls of its `idle`.
-const IDLE_PERIOD: Duration = Duration::from_micros(200);
 
 /// This process's membership of a job.
 pub struct Job {
@@ -186,6 +183,12 @@ impl Events {
         self.pending.store(queue.len() > 1, Ordering::Relaxed);
         queue.pop_front()
     }
+}
+
+/// How long a barrier that began at `start` sleeps before it next calls its `idle`. The longer it
+/// has waited, the less of the CPU it takes from the ranks that it waits for.
+fn idle_period(start: Instant) -> Duration {
+    (start.elapsed() / 2).clamp(Duration::from_micros(200), Duration::from_millis(4))
 }
 
 /// Locks even after a panic elsewhere: a job must still be able to abort.

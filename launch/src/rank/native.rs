@@ -7,12 +7,13 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 use std::{env, slice};
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Signal, getpid, kill_process};
 
-use super::{Events, IDLE_PERIOD, Joined, Launcher, Seat, lock, parse_variable, print_here};
+use super::{Events, Joined, Launcher, Seat, idle_period, lock, parse_variable, print_here};
 use crate::agent::{OPEN_MPI_LIBRARY, rebuild_advice};
 use crate::error::{Attempt, Error};
 use crate::linux;
@@ -112,9 +113,10 @@ impl Launcher for Native {
     fn barrier(&self, idle: &mut dyn FnMut()) -> Result<(), Error> {
         self.send(&FromRank::Barrier)?;
         let replies = lock(&self.replies);
+        let start = Instant::now();
         loop {
             idle();
-            match replies.recv_timeout(IDLE_PERIOD) {
+            match replies.recv_timeout(idle_period(start)) {
                 Ok(ToRank::Released) => return Ok(()),
                 Err(RecvTimeoutError::Timeout) => {}
                 _ => return Err(trouble("it gave the wrong answer to a barrier")),

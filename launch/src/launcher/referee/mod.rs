@@ -328,7 +328,7 @@ fn describe(end: End, state: State) -> (u8, String) {
             )
         }
         End::Exited(status) => (status.max(FAILURE), format!("exited with status {status}{early}")),
-        End::Vanished => (FAILURE, format!("ended{early}, inside a wrapper that has not said how")),
+        End::Vanished => (FAILURE, format!("ended{early}, though the process around it runs on")),
     }
 }
 

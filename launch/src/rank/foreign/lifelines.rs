@@ -24,7 +24,7 @@ use crate::wire::{Frame, Inbox};
 /// The step of the waits below, which give someone better placed the chance to act first.
 const TURN: Duration = Duration::from_millis(200);
 /// How long a rank waits for the root to end the job. The root may be stopped, or cut off.
-const ROOT_PATIENCE: Duration = Duration::from_secs(2);
+const ROOT_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Serialize, Deserialize)]
 enum Message {

@@ -13,7 +13,7 @@ use std::time::Instant;
 use rustix::net::{SendFlags, send};
 
 use super::{Store, seat};
-use crate::rank::{IDLE_PERIOD, Seat, lock, parse_variable};
+use crate::rank::{Seat, idle_period, lock, parse_variable};
 use crate::waits::Waits;
 use crate::wire::Inbox;
 use crate::{Error, linux};
@@ -158,6 +158,7 @@ impl Server {
 
     fn expect(&self, answer: &str, idle: &mut dyn FnMut()) -> Result<Reply, Error> {
         let mut inbox = lock(&self.inbox);
+        let start = Instant::now();
         loop {
             if let Some(line) = inbox.take_line().map_err(trouble)? {
                 return Reply(line).checked(answer);
@@ -165,7 +166,7 @@ impl Server {
             idle();
             let mut waits = Waits::new();
             waits.readable(self.socket.as_fd(), ());
-            waits.until(Some(Instant::now() + IDLE_PERIOD));
+            waits.until(Some(Instant::now() + idle_period(start)));
             if !waits.wait()?.is_empty() {
                 inbox.fill(&self.socket).map_err(trouble)?;
             }

@@ -5,12 +5,13 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Instant;
 use std::{ptr, slice};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
 use super::{Store, seat};
-use crate::rank::{IDLE_PERIOD, Seat};
+use crate::rank::{Seat, idle_period};
 use crate::{Error, linux};
 
 const NAME: &str = "PMIx";
@@ -223,9 +224,10 @@ impl Store for Pmix {
                 error => complete(error, pending.cast()),
             }
         }
+        let start = Instant::now();
         loop {
             idle();
-            match completion.recv_timeout(IDLE_PERIOD) {
+            match completion.recv_timeout(idle_period(start)) {
                 Err(RecvTimeoutError::Timeout) => {}
                 result => return self.api.check("PMIx_Fence", result.map_err(trouble)?),
             }

@@ -1,0 +1,107 @@
+//! The program that the tests run as a rank: this test binary, following a script.
+//!
+//! A script is a list of steps such as `join 1:kill=11 barrier leave`. A step that starts with a
+//! number is for that rank alone.
+
+use std::process::{self, Command};
+use std::time::Duration;
+use std::{env, thread};
+
+use ripstop_launch::Job;
+
+/// The arguments that make this binary a puppet. The script is in the variable.
+pub const ARGUMENTS: &str = "--ignored --exact --nocapture --quiet puppet::perform";
+pub const SCRIPT: &str = "RIPSTOP_TEST_SCRIPT";
+/// What the test harness prints first.
+pub const PREAMBLE: [&str; 2] = ["", "running 1 test"];
+
+#[test]
+#[ignore = "the other tests run it as a rank"]
+fn perform() {
+    let mut job = None;
+    for step in env::var(SCRIPT).expect("a script").split_whitespace() {
+        let rank = job
+            .as_ref()
+            .map(|job: &Job| job.rank().to_string())
+            .or(env::var("RIPSTOP_JOB_RANK").ok());
+        let step = match step.split_once(':') {
+            Some((only, step)) if Some(only) == rank.as_deref() => step,
+            Some(_) => continue,
+            None => step,
+        };
+        match (step.split_once('=').unwrap_or((step, "")), &job) {
+            (("join", _), _) => job = Some(Job::join().unwrap_or_else(|error| fail(error))),
+            (("exit", status), _) => process::exit(status.parse().unwrap()),
+            (("kill", signal), _) => die_of(signal.parse().unwrap()),
+            (("sleep", ms), _) => thread::sleep(Duration::from_millis(ms.parse().unwrap())),
+            (("hang", _), _) => thread::sleep(Duration::from_secs(600)),
+            (("say", word), _) => println!("{word}"),
+            (("pid", _), _) => println!("pid {}", process::id()),
+            (("fork", _), _) => fork_a_sleeper(),
+            (("run-child", _), _) => run_child(),
+            ((verb, argument), Some(job)) => take_part(job, verb, argument),
+            (_, None) => panic!("{step} needs a job"),
+        }
+    }
+    process::exit(0);
+}
+
+fn take_part(job: &Job, verb: &str, argument: &str) {
+    match verb {
+        "who" => println!("{job:?} app {}", job.app_number()),
+        "allgather" => {
+            // Rank 0 gives nothing, and the others more than fits any one message of a launcher.
+            let part = |rank: usize| {
+                (0..rank * 1500).map(|index| (index * 7 + rank) as u8).collect::<Vec<_>>()
+            };
+            let all = job.allgather(&part(job.rank())).unwrap_or_else(|error| fail(error));
+            assert!(all == (0..job.size()).map(part).collect::<Vec<_>>(), "wrong allgather");
+        }
+        "barrier" => job.barrier(&mut || ()).unwrap_or_else(|error| fail(error)),
+        "leave" => job.leave(),
+        "abort" => job.abort(argument.parse().unwrap(), "giving up"),
+        "report" => job.report(argument, &format!("notice of {argument}")),
+        "event" => loop {
+            match job.next_event() {
+                Some(event) => break println!("{event:?}"),
+                None => thread::sleep(Duration::from_millis(2)),
+            }
+        },
+        _ => panic!("unknown step {verb}"),
+    }
+}
+
+fn fail(error: ripstop_launch::Error) -> ! {
+    eprintln!("{error}");
+    process::exit(99)
+}
+
+fn die_of(signal: i32) {
+    // SAFETY: restoring the default action and raising a signal touch no memory.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}
+
+fn fork_a_sleeper() {
+    // SAFETY: the child only sleeps and exits.
+    unsafe {
+        if libc::fork() == 0 {
+            libc::sleep(600);
+            libc::_exit(0);
+        }
+    }
+}
+
+fn run_child() {
+    let mut child = Command::new(env::current_exe().unwrap());
+    assert!(
+        child
+            .args(ARGUMENTS.split(' '))
+            .env(SCRIPT, "join who allgather leave")
+            .status()
+            .unwrap()
+            .success()
+    );
+}
