@@ -89,8 +89,9 @@ impl Protocol for Direct {
     #[inline(always)]
     unsafe fn read(&mut self, turn: usize, posts: Posts<'_>, tools: Tools<'_>) {
         let (sources, (_, offset, len, own)) = (self.sources(turn), self.part(turn));
-        let operand = |index| match sources.rank(index) {
-            rank if rank == self.team.rank => own,
+        let me = self.team.rank;
+        let operand = move |index| match sources.rank(index) {
+            rank if rank == me => own,
             rank => posts.of(rank),
         };
         let Vectors { kernel, output, bytes, .. } = self.vectors;

@@ -39,32 +39,48 @@ pub(super) unsafe fn fold(
     operand: impl Fn(usize) -> *const u8,
     temporaries: &mut Temporaries,
 ) {
-    // Elements are a power of two long.
-    let elements = |bytes: usize| bytes >> kernel.element_bytes().trailing_zeros();
-    // SAFETY: as the caller says; only the last step writes to `into`, and partial results that
-    // are alive together are at different levels.
+    // SAFETY: as the caller says.
     unsafe {
         match count {
-            1 => copy(into, operand(0), len),
-            2 => kernel.apply_with(stores, into, operand(0), operand(1), elements(len)),
-            _ => {
-                for at in (0..len).step_by(CHUNK_BYTES) {
-                    let elements = elements(CHUNK_BYTES.min(len - at));
-                    let (left, right) = halves(
-                        0..count,
-                        0,
-                        &|index| operand(index).add(at),
-                        &mut |level, left, right| {
-                            let partial = temporaries.0[level].0.as_mut_ptr();
-                            kernel.apply(partial, left, right, elements);
-                            partial
-                        },
-                    );
-                    kernel.apply_with(stores, into.add(at), left, right, elements);
-                }
-            }
+            2 => kernel.apply_with(stores, into, operand(0), operand(1), elements(kernel, len)),
+            _ => fold_many(kernel, stores, into, len, count, operand, temporaries),
         }
     }
+}
+
+#[inline(never)]
+unsafe fn fold_many(
+    kernel: Kernel,
+    stores: Stores,
+    into: *mut u8,
+    len: usize,
+    count: usize,
+    operand: impl Fn(usize) -> *const u8,
+    temporaries: &mut Temporaries,
+) {
+    // SAFETY: as for `fold`. Only the last step writes to `into`, and partial results that are
+    // alive together are at different levels.
+    unsafe {
+        if count == 1 {
+            return copy(into, operand(0), len);
+        }
+        for at in (0..len).step_by(CHUNK_BYTES) {
+            let elements = elements(kernel, CHUNK_BYTES.min(len - at));
+            let mut combine = |level: usize, left, right| {
+                let partial = temporaries.0[level].0.as_mut_ptr();
+                kernel.apply(partial, left, right, elements);
+                partial.cast_const()
+            };
+            let (left, right) = halves(0..count, 0, &|index| operand(index).add(at), &mut combine);
+            kernel.apply_with(stores, into.add(at), left, right, elements);
+        }
+    }
+}
+
+#[inline(always)]
+fn elements(kernel: Kernel, bytes: usize) -> usize {
+    // Their size is a power of two, which spares a division.
+    bytes >> kernel.element_bytes().trailing_zeros()
 }
 
 /// The values of the two subtrees under `leaves`. `combine` keeps its result at the level given.

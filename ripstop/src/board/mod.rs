@@ -23,11 +23,11 @@ use direct::Direct;
 pub(crate) use fold::Temporaries;
 pub(crate) use run::Run;
 use shared::Shared;
-use spread::Spread;
+use spread::{Flow, Spread};
 
 use crate::collective::Call;
 use crate::communicator::Communicator;
-use crate::raw::{Reducer, Stream};
+use crate::raw::Reducer;
 
 /// The sizes of communicator that use slots. The largest still posts a line for each rank.
 pub(crate) const RANKS: RangeInclusive<usize> = 2..=Channel::POST_BYTES / LINE;
@@ -130,52 +130,50 @@ impl Exchange {
         let engine = communicator.engine();
         let team = Team { rank: communicator.rank(), size: communicator.size() };
         let piece = engine.piece_bytes().max(team.size * SHARE_BYTES).min(Channel::POST_BYTES);
-        let source = if call.in_place { &call.output } else { &call.input };
-        let vectors = |bytes| match (&call.reducer, source, &call.output) {
-            (
-                &Some(Reducer::Kernel(kernel)),
-                &Stream::Contiguous(input),
-                &Stream::Contiguous(output),
-            ) => Some(Vectors { kernel, input, output, bytes }),
-            _ => None,
+        let (input, output) = (call.input.contiguous(), call.output.contiguous());
+        let vectors = |bytes| {
+            let Some(Reducer::Kernel(kernel)) = call.reducer else { return None };
+            let input = if call.in_place { output } else { input };
+            Some(Vectors { kernel, input: input?, output: output?, bytes })
         };
-        let reduction = |vectors: Vectors, readers| {
-            if Direct::suits(team, vectors.bytes, readers) {
-                Self::Direct(Direct::new(team, vectors, readers, piece))
-            } else {
-                Self::Shared(Shared::whole(team, vectors, readers, piece))
-            }
-        };
-        let spread = |flow, bytes| Self::Spread(Spread::new(team, call, flow, bytes, piece));
-
-        Some(match call.shape {
-            Shape::Barrier => Self::Barrier(Barrier(team)),
+        let (flow, bytes) = match call.shape {
+            Shape::Barrier => return Some(Self::Barrier(Barrier(team))),
             Shape::Allreduce { vector } if engine.tuning().allreduce.is_none() => {
-                reduction(vectors(vector.count * vector.element_bytes)?, Who::All)
+                let vectors = vectors(vector.count * vector.element_bytes)?;
+                return Some(Self::reduction(team, vectors, Who::All, piece));
             }
             Shape::Reduce { vector, root: Root::Rank(root) } => {
-                reduction(vectors(vector.count * vector.element_bytes)?, Who::Only(root))
+                let vectors = vectors(vector.count * vector.element_bytes)?;
+                return Some(Self::reduction(team, vectors, Who::Only(root), piece));
             }
             Shape::ReduceScatter { blocks: Blocks::Uniform(bytes), .. } => {
-                Self::Shared(Shared::scattered(team, vectors(bytes)?, piece))
+                return Some(Self::Shared(Shared::scattered(team, vectors(bytes)?, piece)));
             }
-            Shape::Bcast { bytes, root: Root::Rank(root) } => {
-                spread(spread::Flow::Bcast(root), bytes)
-            }
+            Shape::Bcast { bytes, root: Root::Rank(root) } => (Flow::Bcast(root), bytes),
             Shape::Gather { blocks: Blocks::Uniform(bytes), root: Root::Rank(root), .. } => {
-                spread(spread::Flow::Gather(Who::Only(root)), bytes)
+                (Flow::Gather(Who::Only(root)), bytes)
             }
             Shape::Allgather { blocks: Blocks::Uniform(bytes), .. } => {
-                spread(spread::Flow::Gather(Who::All), bytes)
+                (Flow::Gather(Who::All), bytes)
             }
             Shape::Scatter { blocks: Blocks::Uniform(bytes), root: Root::Rank(root), .. } => {
-                spread(spread::Flow::Scatter(Who::Only(root)), bytes)
+                (Flow::Scatter(Who::Only(root)), bytes)
             }
             Shape::Alltoall { send: Blocks::Uniform(_), receive: Blocks::Uniform(bytes) } => {
-                spread(spread::Flow::Scatter(Who::All), bytes)
+                (Flow::Scatter(Who::All), bytes)
             }
             _ => return None,
-        })
+        };
+        Some(Self::Spread(Spread::new(team, call, flow, bytes, piece)))
+    }
+
+    #[inline(always)]
+    fn reduction(team: Team, vectors: Vectors, readers: Who, piece: usize) -> Self {
+        if Direct::suits(team, vectors.bytes, readers) {
+            Self::Direct(Direct::new(team, vectors, readers, piece))
+        } else {
+            Self::Shared(Shared::whole(team, vectors, readers, piece))
+        }
     }
 
     pub(crate) fn name(&self) -> &'static str {

@@ -48,28 +48,30 @@ impl Exchange {
     /// The call's buffers are lent until the task is collected.
     #[inline(always)]
     pub(crate) unsafe fn begin(
-        mut self,
+        self,
         communicator: &Communicator,
         state: &mut State,
         index: usize,
         stamp: Stamp,
         mode: Mode,
-    ) -> Result<Option<TaskId>> {
-        let engine = communicator.engine();
-        let channel = &mut state.channels[index];
-        let turns = with_protocol!(&self, protocol => protocol.turns());
-        let mut cursor = Cursor { first: channel.reserve(turns as u64), posted: 0, read: 0, stamp };
-
-        if turns == 1 && channel.finished() == cursor.first {
-            let looks = if mode == Mode::Blocking && !engine.crowded() { QUICK_LOOKS } else { 1 };
-            let tools = Tools { kernels: engine.kernels(), temporaries: &mut state.temporaries };
-            // A mismatch is left for the task to find again, so that there is one way to fail.
-            if with_protocol!(&mut self, it => cursor.only_turn(it, channel, tools, looks)) {
-                return Ok(None);
-            }
+    ) -> Option<TaskId> {
+        macro_rules! begin {
+            ($protocol:ident, $variant:path) => {{
+                let mut protocol = $protocol;
+                let cursor =
+                    Cursor::begin(&mut protocol, communicator.engine(), state, index, stamp, mode)?;
+                Some(
+                    Run { exchange: $variant(protocol), channel: index, cursor }
+                        .into_task(communicator, state),
+                )
+            }};
         }
-        let run = Run { exchange: self, channel: index, cursor };
-        Ok(Some(run.into_task(communicator, state)))
+        match self {
+            Self::Barrier(protocol) => begin!(protocol, Self::Barrier),
+            Self::Direct(protocol) => begin!(protocol, Self::Direct),
+            Self::Shared(protocol) => begin!(protocol, Self::Shared),
+            Self::Spread(protocol) => begin!(protocol, Self::Spread),
+        }
     }
 }
 
@@ -103,21 +105,33 @@ fn lookahead(engine: &Engine) -> usize {
 }
 
 impl Cursor {
-    /// A protocol of one turn, from start to end. False if it would have to wait.
+    /// Takes a protocol's turns from the channel. One of a single turn is tried from start to end,
+    /// and gives `None` if that worked.
     #[inline(always)]
-    fn only_turn(
-        &mut self,
+    fn begin(
         protocol: &mut impl Protocol,
-        channel: &mut Channel,
-        tools: Tools<'_>,
-        looks: usize,
-    ) -> bool {
-        let arrived = self.try_post(protocol, channel)
-            && (0..looks).any(|_| matches!(self.arrived(protocol, channel), Ok(true)));
-        if arrived {
-            self.read(protocol, channel, tools);
+        engine: &Engine,
+        state: &mut State,
+        channel: usize,
+        stamp: Stamp,
+        mode: Mode,
+    ) -> Option<Self> {
+        let (channel, turns) = (&mut state.channels[channel], protocol.turns());
+        let mut cursor = Self { first: channel.reserve(turns as u64), posted: 0, read: 0, stamp };
+        if turns > 1 || channel.finished() != cursor.first || !cursor.try_post(protocol, channel) {
+            return Some(cursor);
         }
-        arrived
+        let mut looks = if mode == Mode::Blocking && !engine.crowded() { QUICK_LOOKS } else { 1 };
+        // A mismatch is left for the task to find again, so that there is one way to fail.
+        while !matches!(cursor.arrived(protocol, channel), Ok(true)) {
+            looks -= 1;
+            if looks == 0 {
+                return Some(cursor);
+            }
+        }
+        let tools = Tools { kernels: engine.kernels(), temporaries: &mut state.temporaries };
+        cursor.read(protocol, channel, tools);
+        None
     }
 
     fn advance(

@@ -147,7 +147,7 @@ impl Protocol for Shared {
         match self.turn(turn) {
             Turn::Contributions(piece) => {
                 let (into, (offset, len)) = (self.result(piece), self.share(piece, me));
-                let operand = |rank| match rank == me {
+                let operand = move |rank| match rank == me {
                     true => input.wrapping_add(offset),
                     false => posts.of(rank),
                 };

@@ -35,7 +35,7 @@ impl Spread {
             Flow::Gather(_) => (call.in_place, 1),
             Flow::Scatter(posters) => (call.in_place && posters == Who::All, team.size - 1),
         };
-        let source = if from_output { &call.output } else { &call.input }.clone();
+        let source = if from_output { call.output.clone() } else { call.input.clone() };
         let pieces = Pieces::across(blocks, bytes, piece);
         Self { team, flow, in_place: call.in_place, source, output: call.output.clone(), pieces }
     }

@@ -12,6 +12,7 @@ use crate::raw::{Blocks, Buffer, Collective, Operation, Reducer, Reduction, Stre
 use crate::{Error, ErrorKind, Result};
 
 /// A collective call that owns all it needs but the memory of its buffers.
+#[derive(Clone)]
 pub(crate) struct Call {
     pub(crate) signature: Signature,
     pub(crate) shape: Shape,
@@ -22,6 +23,16 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    /// [`new`](Self::new), as one piece of code for callers that do not know the kind.
+    #[inline(never)]
+    pub(crate) fn of_any_kind(
+        on: &Communicator,
+        collective: Collective<'_>,
+        mode: Mode,
+    ) -> Result<Self> {
+        Self::new(on, collective, mode)
+    }
+
     #[inline(always)]
     pub(crate) fn new(on: &Communicator, collective: Collective<'_>, mode: Mode) -> Result<Self> {
         let lower = Lowering { on, mode };

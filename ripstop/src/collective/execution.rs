@@ -84,7 +84,7 @@ impl Execution {
     /// # Safety
     /// The call's buffers are lent until [`release`](Self::release).
     pub(super) unsafe fn new(
-        call: &Call,
+        call: Call,
         plan: Arc<Plan>,
         route: Route,
         workspaces: &mut Workspaces,
@@ -100,8 +100,7 @@ impl Execution {
             | ripstop_coll::Collective::Exscan { vector } => vector.element_bytes,
             _ => 1,
         };
-        let (input, output, reducer) =
-            (call.input.clone(), call.output.clone(), call.reducer.clone());
+        let Call { input, output, reducer, .. } = call;
         Self { plan, route, data: Data { input, output, reducer, element_bytes }, workspace }
     }
 

@@ -28,7 +28,7 @@ impl Call {
     /// # Safety
     /// Its buffers are lent until the task is collected.
     #[inline(always)]
-    pub(crate) unsafe fn begin(&self, communicator: &Communicator) -> Result<Option<TaskId>> {
+    pub(crate) unsafe fn begin(self, communicator: &Communicator) -> Result<Option<TaskId>> {
         let mut state = communicator.engine().lock();
         let seat = &mut state.seats[communicator.seat()];
         let (ticket, channel) = (seat.admit(&self.signature)?, seat.channel);
@@ -36,9 +36,33 @@ impl Call {
         unsafe { self.launch(communicator, &mut state, ticket, channel) }
     }
 
+    /// [`begin`](Self::begin), as one piece of code for callers that do not know the kind.
+    #[inline(never)]
+    pub(crate) unsafe fn begin_any_kind(
+        self,
+        communicator: &Communicator,
+    ) -> Result<Option<TaskId>> {
+        // SAFETY: the caller lends the buffers.
+        unsafe { self.begin(communicator) }
+    }
+
+    /// Starts the call under a ticket that it has been given before.
+    #[inline(never)]
+    unsafe fn resume(
+        self,
+        communicator: &Communicator,
+        ticket: Ticket,
+        channel: Option<usize>,
+    ) -> Result<Option<TaskId>> {
+        let mut state = communicator.engine().lock();
+        state.seats[communicator.seat()].check()?;
+        // SAFETY: the caller lends the buffers.
+        unsafe { self.launch(communicator, &mut state, ticket, channel) }
+    }
+
     #[inline(always)]
     unsafe fn launch(
-        &self,
+        self,
         communicator: &Communicator,
         state: &mut Guard<'_, State>,
         ticket: Ticket,
@@ -50,15 +74,10 @@ impl Call {
         // SAFETY: the caller lends the buffers.
         unsafe {
             if let Some(channel) = channel
-                && let Some(exchange) = Exchange::of(self, communicator)
+                && let Some(exchange) = Exchange::of(&self, communicator)
             {
-                return exchange.begin(
-                    communicator,
-                    state,
-                    channel,
-                    ticket.stamp,
-                    self.signature.mode,
-                );
+                let mode = self.signature.mode;
+                return Ok(exchange.begin(communicator, state, channel, ticket.stamp, mode));
             }
             self.launch_plan(communicator, state, ticket).map(Some)
         }
@@ -66,7 +85,7 @@ impl Call {
 
     #[inline(never)]
     unsafe fn launch_plan(
-        &self,
+        self,
         communicator: &Communicator,
         state: &mut Guard<'_, State>,
         ticket: Ticket,

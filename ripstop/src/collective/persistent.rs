@@ -38,10 +38,8 @@ impl Persistent {
     /// # Safety
     /// The call's buffers are lent until the task is collected.
     pub(crate) unsafe fn start(&self) -> Result<Option<TaskId>> {
-        let mut state = self.communicator.engine().lock();
-        state.seats[self.communicator.seat()].check()?;
         // SAFETY: the caller lends the buffers.
-        unsafe { self.call.launch(&self.communicator, &mut state, self.ticket, self.channel) }
+        unsafe { self.call.clone().resume(&self.communicator, self.ticket, self.channel) }
     }
 }
 

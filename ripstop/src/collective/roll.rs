@@ -24,17 +24,16 @@ impl<T: Pod + Send> Roll<T> {
     pub(crate) fn call(on: &Communicator, kind: Kind, mode: Mode, mine: T) -> Result<Self> {
         let (call, answers) = allgather(on.members(), kind, mode, mine);
         // SAFETY: `answers` is kept, untouched, until the request has completed.
-        let task = unsafe { call.begin(on) }?;
+        let task = unsafe { call.begin_any_kind(on) }?;
         Ok(Self { request: Request::new(on.engine(), Pending::of_task(task)), answers })
     }
 
     /// A roll that stands for another call, under that call's ticket.
     pub(super) fn under(on: &Communicator, ticket: super::Ticket, mine: T) -> Result<Self> {
         let (call, answers) = allgather(on.members(), Kind::Found, Mode::Blocking, mine);
-        let mut state = on.engine().lock();
-        let channel = state.seats[on.seat()].channel;
+        let channel = on.engine().lock().seats[on.seat()].channel;
         // SAFETY: `answers` is kept, untouched, until the request has completed.
-        let task = unsafe { call.launch(on, &mut state, ticket, channel) }?;
+        let task = unsafe { call.resume(on, ticket, channel) }?;
         Ok(Self { request: Request::new(on.engine(), Pending::of_task(task)), answers })
     }
 
@@ -68,7 +67,7 @@ pub(crate) fn allgather_by_key<T: Pod>(
     };
     let mut state = engine.lock();
     // SAFETY: `answers` is kept, untouched, until the task has been collected.
-    let execution = unsafe { Execution::new(&call, Arc::new(plan), route, &mut state.workspaces) };
+    let execution = unsafe { Execution::new(call, Arc::new(plan), route, &mut state.workspaces) };
     let task = state.tasks.add(None, Work::Plan(Some(execution)));
     drop(state);
     engine.wait_for_task(task).map(|()| answers)

@@ -122,6 +122,11 @@ impl Stream {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn contiguous(&self) -> Option<*mut u8> {
+        if let Self::Contiguous(address) = *self { Some(address) } else { None }
+    }
+
     /// The address of bytes `offset..offset + len`, if they are one run in memory.
     #[inline]
     pub(crate) fn run(&self, offset: usize, len: usize) -> Option<*mut u8> {
