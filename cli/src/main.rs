@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod bench;
 mod info;
 mod reference;
 mod run;
@@ -23,6 +24,8 @@ type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
 enum Command {
     /// Start a job (also called as mpiexec or mpirun)
     Run(Box<run::Args>),
+    /// Measure collectives and messages, or compare saved runs
+    Bench(Box<bench::Args>),
     /// Show this host's hardware, the libfabric providers found and every setting
     Info,
     /// Print a shell's completion script
@@ -54,6 +57,7 @@ fn dispatch(words: Vec<OsString>) -> Outcome {
     match Command::parse_from(words) {
         Command::Run(args) => run::start(*args, Vec::new()),
         Command::Info => info::show(),
+        Command::Bench(args) => args.run(),
         Command::Completions(args) => args.print(Command::command()),
         Command::Manpages(args) => args.write(Command::command()),
     }

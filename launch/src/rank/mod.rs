@@ -50,6 +50,11 @@ impl Job {
         Ok(Self { seat, launcher, events, left: Mutex::new(false) })
     }
 
+    /// Whether some launcher started this process. It joins nothing.
+    pub fn has_launcher() -> bool {
+        env::var_os(variable::CONTACT).is_some() || foreign::has_launcher()
+    }
+
     /// This process's rank, from 0.
     pub fn rank(&self) -> usize {
         self.seat.rank

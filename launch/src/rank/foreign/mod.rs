@@ -31,9 +31,7 @@ trait Store: Send + Sync {
 
 /// Joins the job that this process's environment tells of, if it tells of one.
 pub(super) fn join() -> Result<Option<Joined>, Error> {
-    let is_set = |name| env::var_os(name).is_some();
-    let has_pmi = is_set("PMI_FD") || is_set("PMI_PORT");
-    if !has_pmi && !is_set("PMIX_RANK") {
+    if !has_pmi() && !has_pmix() {
         return refuse_bare_srun().map(|()| None);
     }
     // A program that a rank has run inherits the rank's environment, but is not the rank.
@@ -43,13 +41,26 @@ pub(super) fn join() -> Result<Option<Joined>, Error> {
     }
     linux::bear_mark(&mark).to("mark this process as a rank")?;
 
-    let (seat, store) = if has_pmi { pmi::connect()? } else { pmix::connect()? };
+    let (seat, store) = if has_pmi() { pmi::connect()? } else { pmix::connect()? };
     let lifelines =
         Lifelines::start(seat.rank, wiring::connect(seat, &*store)?, Arc::clone(&store))?;
     Ok(Some((
         seat,
         Box::new(Foreign { store, size: seat.size, rounds: AtomicUsize::new(0), lifelines }),
     )))
+}
+
+/// Whether the environment tells of a job, even of one that cannot be joined.
+pub(super) fn has_launcher() -> bool {
+    has_pmi() || has_pmix() || refuse_bare_srun().is_err()
+}
+
+fn has_pmi() -> bool {
+    env::var_os("PMI_FD").or_else(|| env::var_os("PMI_PORT")).is_some()
+}
+
+fn has_pmix() -> bool {
+    env::var_os("PMIX_RANK").is_some()
 }
 
 fn mark_of_this_rank() -> String {
