@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# What the suites for providers share. Source it from the root of the repository.
+
+# Sets UNIT_TESTS, FABRIC_JOBS and ENGINE_JOBS to test programs, unless they are set already.
+find_tests() {
+    [ -z "${ENGINE_JOBS:-}" ] || return 0
+    # The whole workspace, as in `make test`, so that nothing is built a second time.
+    local built
+    built=$(cargo test --workspace --locked --no-run --message-format json-render-diagnostics)
+    program() { sed -n "s|.*\"src_path\":\"[^\"]*/$1\".*\"executable\":\"\([^\"]*\)\".*|\1|p" <<<"$built"; }
+    UNIT_TESTS=$(program fabric/src/lib.rs)
+    FABRIC_JOBS=$(program fabric/tests/jobs/main.rs)
+    ENGINE_JOBS=$(program ripstop/tests/jobs/main.rs)
+    export UNIT_TESTS FABRIC_JOBS ENGINE_JOBS
+}
+
+# Sets LIBFABRIC_1 and LIBFABRIC_2 to Debian's libfabric 1.17 and conda-forge's 2.x.
+find_libfabrics() {
+    local home=${XDG_CACHE_HOME:-$HOME/.cache}/ripstop/libfabric-2
+    ci/need libfabric1
+    [ -e "$home/lib/libfabric.so.1" ] || micromamba create -qy -p "$home" -c conda-forge 'libfabric=2' >&2
+    export LIBFABRIC_1=libfabric.so.1 LIBFABRIC_2=$home/lib/libfabric.so.1
+}
+
+# Sets EXCHANGE to exchange.c, built against $STAGE.
+build_exchange() {
+    export EXCHANGE=$PWD/target/exchange
+    "$STAGE/bin/mpicc" -Wall -Wextra -Werror -O ci/network/exchange.c -o "$EXCHANGE"
+}
+
+# aim PROVIDER LIBFABRIC: sends all traffic of the jobs and tests that follow that way.
+aim() {
+    echo "-- $1 on $2, at $SECONDS s"
+    export FI_PROVIDER=$1 RIPSTOP_LIBFABRIC=$2 RIPSTOP_TEST_LIBFABRIC=$2 RIPSTOP_TEST_TRANSPORT=network
+}
+
+# passes PROGRAM [FILTER...]: runs Rust tests, of which there must be some.
+passes() {
+    local said
+    if said=$("$@" 2>&1) && grep '^test result: ok. [1-9]' <<<"$said"; then return; fi
+    printf '%s\nfailed: %s\n' "$said" "$*" >&2
+    return 1
+}
+
+# ends good|badly PATTERN COMMAND...: COMMAND must end so, and print just one line that matches.
+ends() {
+    local wanted=$1 pattern=$2 said ended=good
+    shift 2
+    said=$(timeout -k 5 150 "$@" 2>&1 </dev/null) || ended=badly
+    if [ $ended = "$wanted" ] && [ "$(grep -cE -- "$pattern" <<<"$said")" = 1 ]; then
+        echo "ok: $pattern"
+    else
+        printf '%s\nfailed: %s ended %s; expected %s, and once: %s\n' "$said" "$*" $ended "$wanted" "$pattern" >&2
+        return 1
+    fi
+}
