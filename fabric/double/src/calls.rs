@@ -94,7 +94,7 @@ unsafe extern "C" fn open_domain(
     let domain = Domain {
         fabric: Rc::clone(FabricHandle::state(fabric)),
         capabilities: (*info).caps,
-        ordered: (*(*info).tx_attr).msg_order & FI_ORDER_SAS != 0,
+        order: (*(*info).tx_attr).msg_order,
         needs_descriptors: (*(*info).domain_attr).mr_mode & FI_MR_LOCAL != 0,
         regions: RefCell::default(),
         dice: Dice::new().into(),

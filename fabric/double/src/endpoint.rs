@@ -97,6 +97,8 @@ impl Endpoint {
         let len = buffer.bytes.len();
         rule!(2, len <= MESSAGE_BYTES, "a transfer of {len} bytes is too large");
         rule!(2, header.data <= u32::MAX.into(), "a signal has more than four bytes");
+        let lost = self.domain.profile() == Profile::Verbs && header.kind() == Kind::SignalledWrite;
+        rule!(17, !lost, "verbs with shared receives loses the data of fi_writedata");
         let unregistered = access == FI_WRITE && buffer.descriptor.is_null() && len > 0;
         if unregistered && !can_register(&self.domain, buffer.bytes.addr()) {
             return Err(FI_EAGAIN);
@@ -246,12 +248,11 @@ impl Endpoint {
         }
         while !peer.unsent.is_empty() && !domain.one_in(8) {
             let mut at = domain.below(peer.unsent.len());
-            if domain.ordered && peer.unsent[at].0.kind() == Kind::Message {
-                at = peer
-                    .unsent
-                    .iter()
-                    .position(|(first, _)| first.kind() == Kind::Message)
-                    .unwrap();
+            // A message gives way to the first of the operations that it may not overtake.
+            if peer.unsent[at].0.kind() == Kind::Message {
+                let order = |kind| if kind == Kind::Message { FI_ORDER_SAS } else { FI_ORDER_SAW };
+                let mut earlier = peer.unsent.iter().take(at);
+                at = earlier.position(|(it, _)| domain.order & order(it.kind()) != 0).unwrap_or(at);
             }
             let (mut header, injected) = (peer.unsent[at].0, &peer.unsent[at].1);
             let (id, payload) =

@@ -52,7 +52,7 @@ pub unsafe extern "C" fn fi_getinfo(
             let names_it = |wanted: &str| wanted == name || name.split(';').next() == Some(wanted);
             let wanted =
                 filter.as_deref().is_none_or(names_it) && asked.as_deref().is_none_or(names_it);
-            if wanted && suits(&*hints) {
+            if wanted && suits(&*hints, profile) {
                 for device in devices {
                     *last = answer(&*hints, profile, provider, device);
                     last = &raw mut (**last).next;
@@ -65,10 +65,13 @@ pub unsafe extern "C" fn fi_getinfo(
 
 /// # Safety
 /// `hints` must have all its attributes.
-unsafe fn suits(hints: &fi_info) -> bool {
+unsafe fn suits(hints: &fi_info, profile: Profile) -> bool {
     // SAFETY: the caller's promise.
-    let (domain, endpoint) = unsafe { (&*hints.domain_attr, &*hints.ep_attr) };
+    let (domain, endpoint, send) =
+        unsafe { (&*hints.domain_attr, &*hints.ep_attr, &*hints.tx_attr) };
+    let orders = if profile == Profile::Efa { FI_ORDER_SAS } else { FI_ORDER_SAS | FI_ORDER_SAW };
     hints.caps & !CAPABILITIES == 0
+        && send.msg_order & !orders == 0
         && endpoint.type_ == FI_EP_RDM
         && domain.data_progress != FI_PROGRESS_AUTO
         && domain.cq_data_size <= size_of::<u32>()
@@ -88,7 +91,7 @@ unsafe fn answer(
     // SAFETY: the caller's promise; and a blank has all its attributes.
     unsafe {
         let info = &mut *fi_dupinfo(ptr::null());
-        let order = (*hints.tx_attr).msg_order & (*hints.rx_attr).msg_order & FI_ORDER_SAS;
+        let order = (*hints.tx_attr).msg_order & (*hints.rx_attr).msg_order;
         let (format, protocol) = match profile {
             Profile::Efa => (FI_ADDR_EFA, FI_PROTO_EFA),
             Profile::Verbs => (FI_SOCKADDR_IN, FI_PROTO_RXM),

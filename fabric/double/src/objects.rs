@@ -19,7 +19,7 @@ pub struct Events(#[expect(dead_code, reason = "holds a count")] pub Rc<Fabric>)
 pub struct Domain {
     pub fabric: Rc<Fabric>,
     pub capabilities: u64,
-    pub ordered: bool,
+    pub order: u64,
     pub needs_descriptors: bool,
     pub regions: RefCell<HashMap<u64, Weak<Region>>>,
     pub dice: RefCell<Dice>,

@@ -30,8 +30,8 @@ pub(super) struct Limits {
     pub key_mask: u64,
     /// Whether a peer names a place in a region by its address, rather than by its offset.
     pub virtual_addresses: bool,
-    /// Whether a write's signal must follow as a write of its own. rxm over sockets crashes if a
-    /// connection ends in the middle of a write that has one, and does keep writes in order.
+    /// Whether a write's signal follows it as a message, rather than being part of it. rxm mistakes
+    /// such a write for a message on verbs, and crashes if a socket closes in the middle of one.
     pub signals_apart: bool,
     /// Whether a device reads and writes the process's memory, which must then be locked.
     pub pins_memory: bool,
@@ -42,15 +42,23 @@ pub(super) struct Limits {
 pub(super) struct Wanted {
     name: Option<&'static CStr>,
     extra_capabilities: u64,
+    /// Which operations must keep their order.
+    order: u64,
 }
 
 impl Wanted {
-    /// Asking for remote peers alone turns off efa's own shared memory. It would hide loopback
-    /// from tcp, so no other provider is asked that.
-    pub const EFA: Self = Self { name: Some(c"efa"), extra_capabilities: FI_REMOTE_COMM };
-    pub const VERBS: Self = Self { name: Some(c"verbs;ofi_rxm"), extra_capabilities: 0 };
-    pub const TCP: Self = Self { name: Some(c"tcp"), extra_capabilities: 0 };
-    pub const ANY: Self = Self { name: None, extra_capabilities: 0 };
+    /// Asking for remote peers alone turns off efa's own shared memory; it would hide loopback from
+    /// tcp. Asking for ordered messages rules out efa-direct, whose messages are single datagrams.
+    pub const EFA: Self =
+        Self { name: Some(c"efa"), extra_capabilities: FI_REMOTE_COMM, ..Self::ANY };
+    pub const VERBS: Self = Self::over_connections(c"verbs;ofi_rxm");
+    pub const TCP: Self = Self::over_connections(c"tcp");
+    pub const ANY: Self = Self { name: None, extra_capabilities: 0, order: FI_ORDER_SAS };
+
+    /// These may need [`Limits::signals_apart`], where a message must not overtake a write.
+    const fn over_connections(name: &'static CStr) -> Self {
+        Self { name: Some(name), extra_capabilities: 0, order: FI_ORDER_SAS | FI_ORDER_SAW }
+    }
 }
 
 impl Offer {
@@ -87,7 +95,6 @@ impl Offer {
                 FI_PROTO_XNET => usize::MAX,
                 _ => 16 << 10,
             };
-            let pins_memory = domain.mr_mode & FI_MR_ALLOCATED != 0;
             let key_bits = 8 * domain.mr_key_size.clamp(1, 8) as u32;
             Self {
                 provider: text((*raw.fabric_attr).prov_name),
@@ -106,8 +113,8 @@ impl Offer {
                     // All ones means "no key".
                     key_mask: u64::MAX >> (u64::BITS - key_bits + 1),
                     virtual_addresses: domain.mr_mode & FI_MR_VIRT_ADDR != 0,
-                    signals_apart: endpoint.protocol == FI_PROTO_RXM && !pins_memory,
-                    pins_memory,
+                    signals_apart: endpoint.protocol == FI_PROTO_RXM,
+                    pins_memory: domain.mr_mode & FI_MR_ALLOCATED != 0,
                 },
                 info,
             }
@@ -172,9 +179,8 @@ impl Info {
             raw.caps |= wanted.extra_capabilities;
             raw.mode = FI_CONTEXT | FI_CONTEXT2;
             (*raw.ep_attr).type_ = FI_EP_RDM;
-            // Asking for order also rules out efa-direct, whose messages are a single datagram.
-            (*raw.tx_attr).msg_order = FI_ORDER_SAS;
-            (*raw.rx_attr).msg_order = FI_ORDER_SAS;
+            (*raw.tx_attr).msg_order = wanted.order;
+            (*raw.rx_attr).msg_order = wanted.order;
             let domain = &mut *raw.domain_attr;
             domain.threading = FI_THREAD_DOMAIN;
             domain.data_progress = FI_PROGRESS_MANUAL;

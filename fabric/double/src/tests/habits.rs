@@ -31,6 +31,8 @@ fn completions_are_shuffled_and_so_are_messages_unless_order_is_asked_for() {
 fn what_it_does_not_have_is_not_offered() {
     const TAGGED: u64 = 1 << 3;
     assert_eq!(query(EFA, |hints| hints.caps |= TAGGED).err(), Some(-FI_ENODATA));
+    let ordered = query(EFA, |hints| unsafe { (*hints.tx_attr).msg_order |= FI_ORDER_SAW });
+    assert_eq!(ordered.err(), Some(-FI_ENODATA));
     let offsets = query(VERBS, |hints| unsafe { (*hints.domain_attr).mr_mode = 0 });
     assert_eq!(offsets.err(), Some(-FI_ENODATA));
 }

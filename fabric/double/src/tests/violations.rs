@@ -109,6 +109,7 @@ mistakes! {
         let read = move || call!(queue as *mut fid_cq, ops.read(null_mut(), 0));
         std::thread::spawn(read).join().ok()
     };
+    a_signalled_write_on_verbs breaks 17: pair(VERBS, |_| {}).0.try_write(bytes(1, 0), 0, 0, 0);
     more_operations_than_completions breaks 21: {
         let (a, _) = efa_pair();
         (0..33).for_each(|_| _ = a.receive(bytes(1, 0)))

@@ -5,7 +5,7 @@ use std::ptr;
 use super::control::{Control, Ticket};
 use super::{Bulk, Ended, Key, Label, Stage};
 use crate::Error;
-use crate::network::endpoint::{Direction, Endpoint, Refusal, Signal};
+use crate::network::endpoint::{Direction, Endpoint, Refusal};
 
 /// The most of an error's text that goes into a control.
 const REASON_BYTES: usize = 512;
@@ -128,30 +128,27 @@ impl Bulk {
         let offset = ticket.offset as usize;
         let start = transfer.buffer.cast::<u8>().wrapping_add(offset);
         let chunk = |len| ptr::slice_from_raw_parts_mut(start, len);
-        let mut len = ticket.target.len as usize;
-        // SAFETY: the chunk is within the buffer, which `end` gives back only when its operations
-        // have completed or the endpoint is closed.
-        unsafe {
-            if key.side == Direction::Receive {
-                len = (transfer.buffer.len() - offset).min(self.chunk_bytes);
-                self.last_serial += 1;
-                let region_key = self.key_salt.wrapping_add(self.last_serial);
-                ticket.target = endpoint.expose(chunk(len), region_key, label)?;
-                (ticket.serial, ticket.epochs) = (self.last_serial, label.epochs);
-            } else {
-                if self.offer.limits.signals_apart {
-                    if transfer.stage == Stage::Ready {
-                        endpoint.write(to, chunk(len), ticket.target, Signal::Without, label)?;
-                        transfer.stage = Stage::Unsignalled;
-                        transfer.live += 1;
-                    }
-                    len = 0;
+        if transfer.stage == Stage::Ready {
+            // SAFETY: the chunk is within the buffer, which `end` gives back only when its
+            // operations have completed or the endpoint is closed.
+            unsafe {
+                if key.side == Direction::Send {
+                    endpoint.write(to, chunk(ticket.target.len as usize), ticket.target, label)?;
+                } else {
+                    let len = (transfer.buffer.len() - offset).min(self.chunk_bytes);
+                    self.last_serial += 1;
+                    let region_key = self.key_salt.wrapping_add(self.last_serial);
+                    ticket.target = endpoint.expose(chunk(len), region_key, label)?;
+                    (ticket.serial, ticket.epochs) = (self.last_serial, label.epochs);
                 }
-                endpoint.write(to, chunk(len), ticket.target, Signal::With, label)?;
             }
+            transfer.live += 1;
+        }
+        if key.side == Direction::Send {
+            transfer.stage = Stage::Unsignalled;
+            endpoint.signal(to, ticket.target)?;
         }
         transfer.stage = Stage::Posted;
-        transfer.live += 1;
         Ok(())
     }
 

@@ -17,7 +17,8 @@ use super::offer::Offer;
 use super::sys::*;
 use crate::Error;
 use region::Region;
-pub(super) use writes::{Signal, Target};
+use writes::Signals;
+pub(super) use writes::Target;
 
 /// The most sends, and the most receives, that an endpoint has posted at once.
 const DEEPEST_QUEUE: usize = 1024;
@@ -41,15 +42,24 @@ pub(super) struct Endpoint<L> {
     queue: Object<fid_cq>,
     /// Scratch space that belongs to the provider while an operation is posted.
     contexts: Box<[UnsafeCell<fi_context2>]>,
-    /// The label of the operation that holds each context.
-    labels: Box<[Option<(Direction, L)>]>,
+    /// What each context is being used for.
+    uses: Box<[Use<L>]>,
     /// Free contexts, which are as many as the provider's queues have room for.
     free: [Vec<usize>; 2],
-    /// Counts the signals that each context has had, so that an old one is not taken for the latest.
-    generations: Box<[u16]>,
+    signals: Signals,
     /// Not shared: the tcp provider leaves half-made connections in the domain of a closed endpoint,
     /// and crashes on them later.
     domain: Domain,
+}
+
+#[derive(Clone, Copy)]
+enum Use<L> {
+    Free,
+    Posted(Direction, L),
+    /// Stands for a target that a peer's signal will complete.
+    Exposed(L),
+    /// A receive for any target's signal.
+    Mailbox,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -112,9 +122,9 @@ impl<L: Copy> Endpoint<L> {
             table,
             queue,
             contexts: (0..total).map(|_| UnsafeCell::default()).collect(),
-            labels: vec![None; total].into(),
+            uses: vec![Use::Free; total].into(),
             regions: (0..total).map(|_| None).collect(),
-            generations: vec![0; total].into(),
+            signals: Signals::new(total),
             free: [(0..sends).rev().collect(), (sends..total).rev().collect()],
             domain,
         })
@@ -179,9 +189,13 @@ impl<L: Copy> Endpoint<L> {
         label: L,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
-        self.post(Direction::Send, label, |endpoint, context| unsafe {
-            call!(endpoint, msg.send(bytes.cast(), bytes.len(), NO_DESCRIPTOR, to.0, context))
-        })
+        self.post(
+            Direction::Send,
+            Use::Posted(Direction::Send, label),
+            |endpoint, context| unsafe {
+                call!(endpoint, msg.send(bytes.cast(), bytes.len(), NO_DESCRIPTOR, to.0, context))
+            },
+        )
     }
 
     /// Posts a receive for a message from anyone.
@@ -190,13 +204,24 @@ impl<L: Copy> Endpoint<L> {
     /// `bytes` must stay writable and unused until the completion, or until `self` is dropped.
     pub unsafe fn receive(&mut self, bytes: *mut [u8], label: L) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
-        self.post(Direction::Receive, label, |endpoint, context| unsafe {
-            call!(endpoint, msg.recv(bytes.cast(), bytes.len(), NO_DESCRIPTOR, ANY_SOURCE, context))
-        })
+        self.post(
+            Direction::Receive,
+            Use::Posted(Direction::Receive, label),
+            |endpoint, context| unsafe {
+                call!(
+                    endpoint,
+                    msg.recv(bytes.cast(), bytes.len(), NO_DESCRIPTOR, ANY_SOURCE, context)
+                )
+            },
+        )
     }
 
     /// Drives the provider, and appends the operations that have ended, in no particular order.
     pub fn poll(&mut self, ended: &mut Vec<Completion<L>>) -> Result<(), Error> {
+        // A signal that came too late has used up a mailbox that some target still needs.
+        if let Err(Refusal::Failed(error)) = self.post_mailboxes(0) {
+            return Err(error);
+        }
         let mut entries = [MaybeUninit::<fi_cq_data_entry>::uninit(); BATCH];
         // SAFETY: the queue has this format, and the buffer comes with its length.
         let read = unsafe { call!(self.queue, ops.read(entries.as_mut_ptr().cast(), BATCH)) };
@@ -210,12 +235,16 @@ impl<L: Copy> Endpoint<L> {
         for entry in &entries[..read as usize] {
             // SAFETY: the provider filled in as many as it said.
             let entry = unsafe { entry.assume_init_ref() };
-            let index = match entry.flags & FI_REMOTE_WRITE {
-                0 => self.holder_of(entry.op_context),
-                _ => self.signalled(entry.data),
+            let label = if entry.flags & FI_REMOTE_WRITE != 0 {
+                self.signalled(entry.data as u32)
+            } else {
+                match self.release(entry.op_context) {
+                    Some((_, Use::Posted(_, label))) => Some(label),
+                    Some((index, Use::Mailbox)) => self.open_mailbox(index),
+                    _ => None,
+                }
             };
-            let operation = index.and_then(|index| self.release(index));
-            ended.extend(operation.map(|(_, label)| (label, Ok(entry.len))));
+            ended.extend(label.map(|label| (label, Ok(entry.len))));
         }
         Ok(())
     }
@@ -240,15 +269,17 @@ impl<L: Copy> Endpoint<L> {
                 code => text(call!(self.queue, ops.strerror(code, entry.err_data, to, room))),
             }
         };
-        let operation = self.holder_of(entry.op_context).and_then(|index| self.release(index));
+        let operation = self.release(entry.op_context).map(|(_, purpose)| purpose);
         let error = |what| failure(self.domain.offer(), what, entry.err, &detail);
         match operation {
-            Some((Direction::Send, label)) => ended.push((label, Err(error("a send")))),
-            Some((Direction::Receive, label)) => ended.push((label, Err(error("a receive")))),
+            Some(Use::Posted(Direction::Send, label)) => ended.push((label, Err(error("a send")))),
+            Some(Use::Posted(Direction::Receive, label)) => {
+                ended.push((label, Err(error("a receive"))))
+            }
             // rxm reports this way that it could not lock buffers of its own.
             None if entry.err.abs() == FI_ENOMEM => return Err(error("a transfer")),
-            // An injected send names no peer. The launcher tells of dead ones.
-            None => {}
+            // Injected sends and signals name no peer. The launcher tells of dead ones.
+            _ => {}
         }
         Ok(())
     }
@@ -260,26 +291,35 @@ impl<L: Copy> Endpoint<L> {
     fn post(
         &mut self,
         direction: Direction,
-        label: L,
+        purpose: Use<L>,
         post: impl FnOnce(&Object<fid_ep>, *mut c_void) -> isize,
     ) -> Result<(), Refusal> {
         let index = self.next_free(direction)?;
         self.verdict(post(&self.endpoint, self.contexts[index].get().cast()))?;
         self.free[direction as usize].pop();
-        self.labels[index] = Some((direction, label));
+        self.uses[index] = purpose;
         Ok(())
     }
 
-    /// The index of `context`, which may be null or the provider's own.
-    fn holder_of(&self, context: *mut c_void) -> Option<usize> {
-        Some(context.addr().checked_sub(self.contexts.as_ptr().addr())? / size_of::<fi_context2>())
+    /// Frees `context`, unless it is null or the provider's own, and says what it was for.
+    fn release(&mut self, context: *mut c_void) -> Option<(usize, Use<L>)> {
+        let offset = context.addr().checked_sub(self.contexts.as_ptr().addr())?;
+        let index = offset / size_of::<fi_context2>();
+        let purpose = *self.uses.get(index)?;
+        match purpose {
+            Use::Free | Use::Exposed(_) => return None,
+            Use::Posted(direction, _) => self.vacate(direction, index),
+            Use::Mailbox => {
+                self.signals.mailboxes -= 1;
+                self.vacate(Direction::Receive, index);
+            }
+        }
+        Some((index, purpose))
     }
 
-    fn release(&mut self, index: usize) -> Option<(Direction, L)> {
-        let (direction, label) = self.labels.get_mut(index)?.take()?;
-        self.regions[index] = None;
+    fn vacate(&mut self, direction: Direction, index: usize) {
+        (self.uses[index], self.regions[index]) = (Use::Free, None);
         self.free[direction as usize].push(index);
-        Some((direction, label))
     }
 
     fn verdict(&self, code: isize) -> Result<(), Refusal> {
