@@ -31,6 +31,8 @@ pub(crate) struct Record {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Hardware {
     pub(crate) architecture: String,
+    /// Arm kernels do not name theirs.
+    pub(crate) processor: Option<String>,
     pub(crate) instruction_set: String,
     pub(crate) description: Vec<String>,
 }

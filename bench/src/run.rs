@@ -90,6 +90,7 @@ impl Options {
             hosts,
             hardware: Hardware {
                 architecture: std::env::consts::ARCH.into(),
+                processor: processor(),
                 instruction_set: survey.instruction_set(),
                 description: survey.hardware().lines().map(|line| line.trim().into()).collect(),
             },
@@ -97,6 +98,12 @@ impl Options {
             rows: Vec::new(),
         })
     }
+}
+
+fn processor() -> Option<String> {
+    let cpus = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+    let (_, model) = cpus.lines().find(|line| line.starts_with("model name"))?.split_once(':')?;
+    Some(model.trim().into())
 }
 
 /// It shows only on a terminal, and is drawn between sizes so as not to disturb the timing.

@@ -215,9 +215,10 @@ fn parse_or_auto<T>(field: &mut Option<T>, value: &str) -> Result<String, String
 where
     T: FromStr<Err: Display> + Display,
 {
-    *field = match value.to_ascii_lowercase().as_str() {
-        "auto" => None,
-        value => Some(value.parse().map_err(|error| format!("{error}"))?),
+    *field = match value.eq_ignore_ascii_case("auto") {
+        true => None,
+        // As typed, since GB/s and Gb/s differ.
+        false => Some(value.parse().map_err(|error| format!("{error}"))?),
     };
     Ok(field.as_ref().map_or("auto".into(), T::to_string))
 }

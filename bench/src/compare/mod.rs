@@ -52,10 +52,10 @@ impl Compare {
             let title = if same {
                 runs[0].title.clone()
             } else {
-                format!("Compared with {}: {}", runs[0].label, runs[0].title)
+                format!("{}: {}", runs[0].label, runs[0].title)
             };
             let lines = runs.iter().map(|run| (run.label.clone(), run.points.clone())).collect();
-            plot.write(&Plot { title, quantity: runs[0].quantity, lines }.to_svg())?;
+            plot.write(&Plot { title, heading: runs[0].quantity.heading(), lines }.to_svg())?;
         }
         Ok(match self.format {
             Format::Table => write_table(&runs, out),

@@ -207,3 +207,19 @@ impl Shape {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_check_notices_a_missing_contribution() {
+        let alone = ripstop::init().unwrap();
+        let passes = |ranks| {
+            let shape = Shape::new(Allreduce, Form::Even, (0, ranks), 1, 4);
+            let case = Case::<f32> { on: &alone, shape, layout: Layout::blocks([]) };
+            case.check(&mut [0.0; 4], &mut [0.0; 4], 1).unwrap()
+        };
+        assert!(passes(1) && !passes(2));
+    }
+}

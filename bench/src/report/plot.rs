@@ -18,10 +18,13 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(0, 0, 0),
 ];
 const FONT: &str = "sans-serif";
+/// Where a size of 0 is drawn: one doubling below 1.
+const EMPTY: f64 = 0.5;
 
 pub(crate) struct Plot {
     pub(crate) title: String,
-    pub(crate) quantity: Quantity,
+    /// What the figures are, and their unit.
+    pub(crate) heading: &'static str,
     pub(crate) lines: Vec<(String, Points)>,
 }
 
@@ -31,8 +34,12 @@ impl Plot {
             let points = record.rows.iter().filter_map(|row| Some((row.bytes, figure(row)?)));
             (name.to_owned(), points.collect::<Points>())
         };
+        let counts_messages = record.rows.iter().any(|row| row.messages_per_second.is_some());
+        let heading = if counts_messages { "Messages/s" } else { record.quantity().heading() };
         let mut lines = match record.quantity() {
-            Quantity::Bandwidth => vec![line("average", |row| row.megabytes_per_second)],
+            Quantity::Bandwidth => {
+                vec![line("average", |row| row.messages_per_second.or(row.megabytes_per_second))]
+            }
             Quantity::Latency => vec![
                 line("average", |row| Some(row.average_us)),
                 line("median", |row| Some(row.p50_us)),
@@ -42,7 +49,7 @@ impl Plot {
         };
         lines.retain(|(_, points)| !points.is_empty());
         let label = record.label.as_ref().map_or(String::new(), |label| format!("{label}: "));
-        Self { title: label + &record.title(), quantity: record.quantity(), lines }
+        Self { title: label + &record.title(), heading, lines }
     }
 
     pub(crate) fn to_svg(&self) -> String {
@@ -52,9 +59,9 @@ impl Plot {
     }
 
     fn draw(&self, svg: &mut String) -> Result<(), Box<dyn Error>> {
-        // A size of 0 is drawn one doubling below 1, and a figure of 0 not at all.
+        // A logarithmic axis has no place for a figure of 0.
         let place =
-            |(&bytes, &y): (&usize, &f64)| (y > 0.0).then_some(((bytes as f64).max(0.5), y));
+            |(&bytes, &y): (&usize, &f64)| (y > 0.0).then_some(((bytes as f64).max(EMPTY), y));
         let all = || self.lines.iter().flat_map(|(_, points)| points).filter_map(place);
         let (left, right) = bounds(all().map(|(x, _)| x));
         let (low, high) = bounds(all().map(|(_, y)| y));
@@ -66,19 +73,20 @@ impl Plot {
         let mut chart = ChartBuilder::on(&canvas)
             .caption(printable(&self.title), (FONT, 22))
             .margin(20)
+            .margin_right(36)
             .x_label_area_size(48)
-            .y_label_area_size(76)
+            .y_label_area_size(96)
             .build_cartesian_2d(
                 (left / 1.3..right * 1.3).log_scale().base(2.0),
-                (low..high).log_scale(),
+                (low * 0.9..high).log_scale(),
             )?;
         chart
             .configure_mesh()
             .x_desc("Size")
-            .y_desc(self.quantity.heading())
+            .y_desc(self.heading)
             .x_labels(12)
             .x_max_light_lines(0)
-            .x_label_formatter(&|&bytes| size(bytes as usize))
+            .x_label_formatter(&|&x| size_label(x))
             .y_label_formatter(&|y| ((y * 1e6).round() / 1e6).to_string())
             .label_style((FONT, 16))
             .bold_line_style(BLACK.mix(0.15))
@@ -100,6 +108,12 @@ impl Plot {
             .draw()?;
         Ok(canvas.present()?)
     }
+}
+
+/// Nothing, for a tick that falls between whole numbers of bytes.
+fn size_label(x: f64) -> String {
+    let bytes = if (x - EMPTY).abs() < 1e-3 { 0.0 } else { x };
+    if (bytes - bytes.round()).abs() < 1e-3 { size(bytes.round() as usize) } else { String::new() }
 }
 
 fn bounds(values: impl Iterator<Item = f64>) -> (f64, f64) {

@@ -20,7 +20,7 @@ use crate::{Group, Result, Topology};
 ///     world.barrier()?;
 ///     helping.join().unwrap()
 /// })?;
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Communicator(pub(super) raw::Communicator);
@@ -71,7 +71,7 @@ impl Communicator {
     /// # let world = ripstop::init()?;
     /// world.set_reproducible(true);
     /// assert!(world.duplicate()?.is_reproducible());
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn set_reproducible(&self, reproducible: bool) {
         self.0.set_reproducible(reproducible);
@@ -102,7 +102,7 @@ impl Communicator {
     /// # let world = ripstop::init()?;
     /// let pair = world.split((world.rank() / 2) as u32, 0)?;
     /// assert_eq!(pair.rank(), world.rank() % 2);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn split(&self, colour: u32, key: i64) -> Result<Self> {
         Self::joined(self.0.split(Some(colour), key)?)
@@ -114,7 +114,7 @@ impl Communicator {
     /// # let world = ripstop::init()?;
     /// let host = world.split_by(ripstop::Locality::Host)?;
     /// let gpu = host.rank() % 4;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn split_by(&self, locality: Locality) -> Result<Self> {
         Self::joined(self.0.split_by(Some(locality), 0)?)
@@ -126,7 +126,7 @@ impl Communicator {
     /// # let world = ripstop::init()?;
     /// let workers = world.create(&world.group().exclude([0])?)?;
     /// assert_eq!(workers.is_some(), world.rank() != 0);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {
         Ok(self.0.create(group)?.map(Self))
@@ -150,13 +150,26 @@ impl Communicator {
     /// let torus = world.cartesian(&[0, 1].map(|at| Axis { side: sides[at], periodic: true }))?;
     /// let coordinates = torus.grid().unwrap().coordinates(torus.rank());
     /// assert_eq!(coordinates[1], torus.rank() % sides[1]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn cartesian(&self, axes: &[Axis]) -> Result<Self> {
         let grid = Grid::new(axes.to_vec())?;
         let (places, size) = (grid.size(), self.size());
         ensure!(places == size, Topology, "the grid has {places} places for {size} ranks");
         self.with_topology(Topology::Cartesian(grid))
+    }
+
+    /// The ranks of this grid that differ from this one only along the axes to `keep`.
+    ///
+    /// ```
+    /// # let world = ripstop::init()?;
+    /// let axes = [world.size(), 1].map(|side| ripstop::Axis { side, periodic: false });
+    /// let row = world.cartesian(&axes)?.slice_grid(&[false, true])?;
+    /// assert_eq!(row.size(), 1);
+    /// # Ok::<(), ripstop::Error>(())
+    /// ```
+    pub fn slice_grid(&self, keep: &[bool]) -> Result<Self> {
+        self.0.slice_grid(keep).map(Self)
     }
 
     /// The same ranks in a directed graph. Each names the ranks that it receives from and those
@@ -169,7 +182,7 @@ impl Communicator {
     /// let mut previous = [0];
     /// ring.run(ripstop::Call::neighbour_allgather(&[rank], &mut previous))?;
     /// assert_eq!((previous[0] + 1) % size, rank);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Self> {
         let edge = |&rank: &usize| self.0.peer(rank).map(|_| Edge { rank: Some(rank), weight: 1 });
@@ -196,7 +209,7 @@ impl Communicator {
     ///     assert_eq!(theirs[0], coupled.remote_group().unwrap().size());
     ///     assert_eq!(coupled.merge(side as u32)?.size(), world.size());
     /// }
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn connect(&self, bridge: &Self, remote_leader: usize, tag: u32) -> Result<Self> {
         self.0.connect(0, Some((&bridge.0, remote_leader)), tag).map(Self)
@@ -209,8 +222,7 @@ impl Communicator {
     }
 
     fn with_topology(&self, topology: Topology) -> Result<Self> {
-        ensure!(!self.0.is_inter(), Communicator, "an intercommunicator cannot have neighbours");
-        Self::joined(self.0.split_with_topology(Some(0), 0, Some(topology))?)
+        Self::joined(self.0.with_topology(topology)?)
     }
 
     fn joined(part: Option<raw::Communicator>) -> Result<Self> {

@@ -28,7 +28,7 @@ use crate::{Datatype, Result};
 ///
 /// # let world = ripstop::init()?;
 /// world.bcast(&mut [Particle { position: [0.0; 3], id: 7 }], 0)?;
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 ///
 /// What points into one process's memory cannot be sent:
@@ -36,7 +36,7 @@ use crate::{Datatype, Result};
 /// ```compile_fail,E0277
 /// # let world = ripstop::init()?;
 /// world.bcast(&mut [String::new()], 0)?;
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 pub trait Data: NoUninit + CheckedBitPattern + Zeroable + Send + Sync {}
 
@@ -51,7 +51,7 @@ impl<T: NoUninit + CheckedBitPattern + Zeroable + Send + Sync> Data for T {}
 /// # let world = ripstop::init()?;
 /// let worst = world.allreduce_value(Located::new(0.25_f64, world.rank() as i32), MaxLoc)?;
 /// assert_eq!((worst.value, worst.index), (0.25, 0));
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 #[repr(C)]

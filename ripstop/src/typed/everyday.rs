@@ -12,7 +12,7 @@ impl Communicator {
     /// ```
     /// # let world = ripstop::init()?;
     /// world.barrier()?;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn barrier(&self) -> Result<()> {
@@ -26,7 +26,7 @@ impl Communicator {
     /// let mut step = [if world.rank() == 0 { 0.01 } else { 0.0 }];
     /// world.bcast(&mut step, 0)?;
     /// assert_eq!(step, [0.01]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn bcast<T: Data>(&self, data: &mut [T], root: impl Into<Root>) -> Result<()> {
@@ -41,7 +41,7 @@ impl Communicator {
     /// let mut least = [f64::NAN];
     /// world.reduce(&[world.rank() as f64], &mut least, Min, 0)?;
     /// assert!(world.rank() != 0 || least == [0.0]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn reduce<'a, T: Data>(
@@ -62,7 +62,7 @@ impl Communicator {
     /// let mut seen = [0];
     /// world.allreduce(&[0b100_u8], &mut seen, BitOr)?;
     /// assert_eq!(seen, [0b100]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn allreduce<'a, T: Data>(
@@ -82,7 +82,7 @@ impl Communicator {
     /// let mut gradients = vec![0.5_f32; 1000];
     /// world.allreduce_in_place(&mut gradients, Sum)?;
     /// assert_eq!(gradients[0], 0.5 * world.size() as f32);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn allreduce_in_place<'a, T: Data>(
@@ -101,7 +101,7 @@ impl Communicator {
     /// # let residual = 0.0;
     /// let converged = world.allreduce_value(residual < 1e-9, And)?;
     /// # assert!(converged);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn allreduce_value<'a, T: Data>(
@@ -119,7 +119,7 @@ impl Communicator {
     /// let mut loads = vec![0.0; world.size()];
     /// world.gather(&[0.75], &mut loads, 0)?;
     /// assert!(world.rank() != 0 || loads == vec![0.75; world.size()]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn gather<T: Data>(
@@ -138,7 +138,7 @@ impl Communicator {
     /// let mut rows = [0; 2];
     /// world.scatter(&Vec::from_iter(0..2 * world.size()), &mut rows, 0)?;
     /// assert_eq!(rows, [2 * world.rank(), 2 * world.rank() + 1]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn scatter<T: Data>(
@@ -157,7 +157,7 @@ impl Communicator {
     /// let mut ids = vec![0; world.size()];
     /// world.allgather(&[std::process::id()], &mut ids)?;
     /// assert_eq!(ids[world.rank()], std::process::id());
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn allgather<T: Data>(&self, input: &[T], output: &mut [T]) -> Result<()> {
@@ -171,7 +171,7 @@ impl Communicator {
     /// let mut mine = vec![0; world.size()];
     /// world.alltoall(&Vec::from_iter(0..world.size()), &mut mine)?;
     /// assert_eq!(mine, vec![world.rank(); world.size()]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn alltoall<T: Data>(&self, input: &[T], output: &mut [T]) -> Result<()> {

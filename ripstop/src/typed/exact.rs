@@ -38,7 +38,7 @@ impl Communicator {
     /// ```
     /// # let world = ripstop::init()?;
     /// assert_eq!(world.sum_exact(&[1e300, 1.0, -1e300])?, world.size() as f64);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn sum_exact<T: Exact>(&self, values: &[T]) -> Result<T> {
         self.total(|sum| T::ADD(sum, values))
@@ -50,7 +50,7 @@ impl Communicator {
     /// # let world = ripstop::init()?;
     /// let dot = world.dot_exact(&[1e200, 3.0, 1e200], &[1e200, 2.0, -1e200])?;
     /// assert_eq!(dot, 6.0 * world.size() as f64);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn dot_exact<T: Exact>(&self, x: &[T], y: &[T]) -> Result<T> {
         ensure!(x.len() == y.len(), Count, "x has {} items, but y has {}", x.len(), y.len());

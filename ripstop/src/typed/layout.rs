@@ -35,7 +35,7 @@ impl<T: Data> Layout<T> {
     /// let mut all = vec![0; 3 * world.size()];
     /// world.run(Call::allgather(&[10, 11, 12, 13, 14], &mut all).send_layout(&ends))?;
     /// assert_eq!(all[..3], [14, 10, 11]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn ranges(ranges: impl IntoIterator<Item = Range<usize>>) -> Result<Self> {
         let runs: Vec<_> = ranges.into_iter().filter(|run| !run.is_empty()).collect();
@@ -58,7 +58,7 @@ impl<T: Data> Layout<T> {
     /// world.send(&[1, 2, 3], world.rank(), 0)?;
     /// world.run(Call::receive(&mut matrix, world.rank(), 0).receive_layout(&middle_column))?;
     /// assert_eq!(matrix, [0, 1, 0, 0, 2, 0, 0, 3, 0]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn strided(first: Range<usize>, stride: usize, count: usize) -> Result<Self> {
         let last = stride.checked_mul(count.saturating_sub(1));
@@ -79,7 +79,7 @@ impl<T: Data> Layout<T> {
     /// let mut matrix = vec![0; 2 * ranks];
     /// world.run(Call::allgather(&[1, 2], &mut matrix).receive_layout(&columns))?;
     /// assert_eq!(matrix[ranks..], vec![2; ranks]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn blocks(layouts: impl IntoIterator<Item = Self>) -> Self {
         let (mut blocks, mut runs) = (Vec::new(), Vec::new());

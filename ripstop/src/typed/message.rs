@@ -12,7 +12,7 @@ use crate::raw::{self, Source};
 /// # world.send(&[1.5], world.rank(), 7)?;
 /// let status = world.receive(&mut [0.0], Any, Any)?;
 /// assert_eq!(status.tag, 7);
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Any;
@@ -88,7 +88,7 @@ impl Communicator {
     /// let mut numbers = [0; 8];
     /// let status = world.receive(&mut numbers, from, 0)?;
     /// assert_eq!(numbers[..status.len], [1, 2, 3]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result<()> {
@@ -113,7 +113,7 @@ impl Communicator {
     /// world.send(b"hello", world.rank(), 0)?;
     /// let (text, _) = world.receive_vec::<u8>(ripstop::Any, 0)?;
     /// assert_eq!(text, b"hello");
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn receive_vec<T: Data>(
         &self,
@@ -144,7 +144,7 @@ impl Communicator {
     /// let mut token = [0];
     /// world.send_receive(&[rank], next, &mut token, previous, 0)?;
     /// assert_eq!(token, [previous]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn send_receive<T: Data>(
         &self,
@@ -169,7 +169,7 @@ impl Communicator {
     /// world.send(&[0.5_f32; 3], world.rank(), 0)?;
     /// assert_eq!(world.probe::<f32>(ripstop::Any, 0)?.len, 3);
     /// # world.receive(&mut [0.0_f32; 3], ripstop::Any, 0)?;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn probe<T: Data>(
         &self,

@@ -18,7 +18,7 @@ use crate::raw::{self, Operator, UserFunction};
 /// ```compile_fail,E0277
 /// # let world = ripstop::init()?;
 /// world.allreduce_in_place(&mut [1.5_f32], ripstop::BitXor)?;
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 ///
 /// Nor do buffers of different types:
@@ -26,7 +26,7 @@ use crate::raw::{self, Operator, UserFunction};
 /// ```compile_fail,E0308
 /// # let world = ripstop::init()?;
 /// world.allreduce(&[1.5_f32], &mut [0.0_f64], ripstop::Sum)?;
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot reduce items of type `{T}`",
@@ -131,7 +131,7 @@ impl<T: Pod> UserOperation<T> {
     /// });
     /// let here = world.rank() as f64;
     /// assert_eq!(world.allreduce_value([here, here + 1.0], &hull)?, [0.0, world.size() as f64]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn commutative(combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
         Self::new(raw::Operation::User { function: Closure::shared(combine), commutative: true })
@@ -143,7 +143,7 @@ impl<T: Pod> UserOperation<T> {
     /// # let world = ripstop::init()?;
     /// let first = ripstop::UserOperation::ordered(|lower: usize, _higher| lower);
     /// assert_eq!(world.allreduce_value(world.rank() + 10, &first)?, 10);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn ordered(combine: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
         Self::new(raw::Operation::User { function: Closure::shared(combine), commutative: false })

@@ -31,7 +31,7 @@ impl Communicator {
     ///     highest.wait()?;
     ///     assert_eq!(highest.output(), [step]);
     /// }
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     ///
     /// The call can borrow no other buffer:
@@ -41,7 +41,7 @@ impl Communicator {
     /// # let world = ripstop::init()?;
     /// let other = [0_u8];
     /// let send = world.prepare(vec![], vec![], |_, _| Call::send(&other, 0, 0))?;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn prepare<'a, T: Data>(
         &self,
@@ -72,7 +72,7 @@ impl Communicator {
     /// total.output_mut().fill(1);
     /// total.run()?;
     /// assert_eq!(total.output(), [world.size(); 8]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn prepare_in_place<'a, T: Data>(
         &self,

@@ -27,7 +27,7 @@ use crate::Result;
 ///     Ok(())
 /// })?;
 /// assert_eq!(layers[2][0], world.size() as f32);
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 ///
 /// A buffer must outlive the scope:
@@ -40,7 +40,7 @@ use crate::Result;
 ///     std::mem::forget(world.start(scope, Call::allreduce_in_place(&mut data, Sum))?);
 ///     Ok(())
 /// })?;
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 ///
 /// And it cannot be touched meanwhile:
@@ -54,7 +54,7 @@ use crate::Result;
 ///     data[0] = 2.0;
 ///     Ok(())
 /// })?;
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 pub fn scope<'env, R>(
     work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
@@ -113,7 +113,7 @@ impl<'scope, T: Data> Request<'scope, T> {
     ///     assert_eq!(request.wait()?.output, [1e-3]);
     ///     Ok(())
     /// })?;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn wait(self) -> Result<Done<'scope, T>> {
@@ -138,7 +138,7 @@ impl<'scope, T: Data> Request<'scope, T> {
     ///     assert!(listening.cancel()?.is_none());
     ///     Ok(())
     /// })?;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn cancel(self) -> Result<Option<Done<'scope, T>>> {
         self.flights.borrow_mut()[self.key].request.cancel()?;
@@ -163,7 +163,7 @@ impl<'scope, T: Data> Request<'scope, T> {
     ///     }
     ///     Ok(())
     /// })?;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn wait_any(requests: &[Self]) -> Result<Option<usize>> {
         let flights: Vec<_> = requests.iter().map(|request| request.flights.borrow()).collect();

@@ -16,7 +16,7 @@ use crate::raw::{Engine, Threads};
 /// let world = ripstop::init()?;
 /// println!("rank {} of {}", world.rank(), world.size());
 /// assert!(ripstop::init().is_err());
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 pub fn init() -> Result<World> {
     static CALLED: AtomicBool = AtomicBool::new(false);
@@ -57,7 +57,7 @@ impl World {
     /// let world = ripstop::init()?;
     /// world.barrier()?;
     /// world.finish()?;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn finish(self) -> Result<()> {
         ManuallyDrop::new(self).as_raw().engine().finish()

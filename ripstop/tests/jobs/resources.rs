@@ -38,6 +38,24 @@ fn status(field: &str) -> usize {
 }
 
 #[test]
+fn the_typed_layer_allocates_nothing_either() {
+    for job in jobs(&[2], SHM) {
+        job.run(|_| {
+            // The harness leaves the job.
+            let world = std::mem::ManuallyDrop::new(ripstop::init().unwrap());
+            let allocations = |_| {
+                let before = ALLOCATIONS.get();
+                for _ in 0..200 {
+                    world.allreduce_in_place(&mut [1.0_f32; 16], ripstop::Sum).unwrap();
+                }
+                ALLOCATIONS.get() - before
+            };
+            assert_eq!((0..5).map(allocations).min(), Some(0));
+        });
+    }
+}
+
+#[test]
 fn a_small_allreduce_allocates_nothing() {
     for job in jobs(&[2, 5], BOTH) {
         job.run(|world| {

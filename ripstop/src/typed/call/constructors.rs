@@ -15,7 +15,7 @@ impl Call<'_, '_, u8> {
     /// # use ripstop::Call;
     /// # let world = ripstop::init()?;
     /// world.run(Call::barrier())?;
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn barrier() -> Self {
@@ -32,7 +32,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut seed = [if world.rank() == 0 { 42 } else { 0 }];
     /// world.run(Call::bcast(&mut seed, 0))?;
     /// assert_eq!(seed, [42]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn bcast(data: &'data mut [T], root: impl Into<Root>) -> Self {
@@ -47,7 +47,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut highest = [0];
     /// world.run(Call::reduce(&[world.rank()], &mut highest, Max, 0))?;
     /// assert!(world.rank() != 0 || highest == [world.size() - 1]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn reduce(
@@ -77,7 +77,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut totals = [0; 2];
     /// world.run(Call::allreduce(&[1, 2], &mut totals, Sum))?;
     /// assert_eq!(totals, [world.size(), 2 * world.size()]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn allreduce(
@@ -102,7 +102,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut end = [0];
     /// world.run(Call::scan(&[10], &mut end, Sum))?;
     /// assert_eq!(end, [10 * (world.rank() + 1)]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn scan(
@@ -127,7 +127,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut start = [0];
     /// world.run(Call::exscan(&[10], &mut start, Sum))?;
     /// assert_eq!(start, [10 * world.rank()]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn exscan(
@@ -152,7 +152,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut shard = [0; 4];
     /// world.run(Call::reduce_scatter(&vec![1; 4 * world.size()], &mut shard, Sum))?;
     /// assert_eq!(shard, [world.size(); 4]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn reduce_scatter(
@@ -178,7 +178,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut ranks = vec![0; if world.rank() == 0 { world.size() } else { 0 }];
     /// world.run(Call::gather(&[world.rank()], &mut ranks, 0))?;
     /// assert!(ranks.iter().copied().eq(0..ranks.len()));
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn gather(input: &'data [T], output: &'data mut [T], root: impl Into<Root>) -> Self {
@@ -200,7 +200,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut job = [0];
     /// world.run(Call::scatter(&Vec::from_iter(0..world.size()), &mut job, 0))?;
     /// assert_eq!(job, [world.rank()]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn scatter(input: &'data [T], output: &'data mut [T], root: impl Into<Root>) -> Self {
@@ -222,7 +222,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut ranks = vec![0; world.size()];
     /// world.run(Call::allgather(&[world.rank()], &mut ranks))?;
     /// assert_eq!(ranks, Vec::from_iter(0..world.size()));
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn allgather(input: &'data [T], output: &'data mut [T]) -> Self {
@@ -243,7 +243,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut greetings = vec![0; world.size()];
     /// world.run(Call::alltoall(&vec![world.rank(); world.size()], &mut greetings))?;
     /// assert_eq!(greetings, Vec::from_iter(0..world.size()));
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn alltoall(input: &'data [T], output: &'data mut [T]) -> Self {
@@ -268,7 +268,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut beside = [0; 2];
     /// ring.run(Call::neighbour_allgather(&[ring.rank()], &mut beside))?;
     /// assert_eq!(beside[1], (ring.rank() + 1) % ring.size());
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn neighbour_allgather(input: &'data [T], output: &'data mut [T]) -> Self {
@@ -285,7 +285,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut heard = ['?'; 2];
     /// ring.run(Call::neighbour_alltoall(&['v', '^'], &mut heard))?;
     /// assert_eq!(heard, ['^', 'v']);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn neighbour_alltoall(input: &'data [T], output: &'data mut [T]) -> Self {
@@ -305,7 +305,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     /// let mut line = [0, 1, 2, 3, 0];
     /// ring.run(Call::neighbour_alltoall_in_place(&mut line, &edges, &ghosts))?;
     /// assert_eq!(line, [3, 1, 2, 3, 1]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn neighbour_alltoall_in_place(
@@ -330,7 +330,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     ///     Ok(())
     /// })?;
     /// assert_eq!(copy, [1, 2, 3]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn send(data: &'data [T], to: usize, tag: u32) -> Self {

@@ -32,7 +32,7 @@ use crate::raw::{self, SendMode, Source};
 /// let world = ripstop::init()?;
 /// let mut ends = [world.rank() + 1];
 /// world.run(Call::scan_in_place(&mut ends, Sum))?;
-/// # ripstop::Result::Ok(())
+/// # Ok::<(), ripstop::Error>(())
 /// ```
 #[must_use = "a call does nothing until a communicator runs, starts or prepares it"]
 pub struct Call<'data, 'a, T> {
@@ -124,7 +124,7 @@ impl<'a, T: Data> Call<'_, 'a, T> {
     /// let mut mine = vec![0.0; counts[world.rank()]];
     /// world.run(Call::scatter(&all, &mut mine, 0).send_counts(&counts))?;
     /// assert_eq!(mine, vec![0.5; world.rank() + 1]);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn send_counts(mut self, counts: &'a [usize]) -> Self {
@@ -143,7 +143,7 @@ impl<'a, T: Data> Call<'_, 'a, T> {
     /// let mut names = vec![0; counts.iter().sum()];
     /// world.run(Call::allgather(name.as_bytes(), &mut names).receive_counts(&counts))?;
     /// assert!(names.starts_with(b"rank 0;"));
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     #[inline]
     pub fn receive_counts(mut self, counts: &'a [usize]) -> Self {
@@ -210,7 +210,7 @@ impl Communicator {
     /// # use ripstop::{Call, Sum};
     /// # let world = ripstop::init()?;
     /// println!("{}", world.algorithm(Call::allreduce_in_place(&mut [0.0; 1024], Sum))?);
-    /// # ripstop::Result::Ok(())
+    /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn algorithm<T: Data>(&self, call: Call<'_, '_, T>) -> Result<&'static str> {
         match call.kind {
