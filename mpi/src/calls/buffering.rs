@@ -18,17 +18,17 @@ static TOTAL_BYTES: Mutex<u128> = Mutex::new(0);
 /// What a buffer is attached to.
 #[derive(Clone, Copy)]
 pub(crate) enum Scope {
-    OfProcess,
-    OfComm(Handle<Comm>),
-    OfSession(Handle<Session>),
+    Process,
+    Comm(Handle<Comm>),
+    Session(Handle<Session>),
 }
 
 impl Scope {
     fn with<R>(self, action: impl FnOnce(&Attached) -> Result<R>) -> Result<R> {
         match self {
-            Self::OfProcess => action(&OF_PROCESS),
-            Self::OfComm(comm) => action(&comm.get()?.buffer),
-            Self::OfSession(session) => action(&session.get()?.buffer),
+            Self::Process => action(&OF_PROCESS),
+            Self::Comm(comm) => action(&comm.get()?.buffer),
+            Self::Session(session) => action(&session.get()?.buffer),
         }
     }
 }

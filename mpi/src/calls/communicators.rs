@@ -81,7 +81,8 @@ pub(crate) fn set_name(comm: Handle<Comm>, name: &str) -> Result {
 }
 
 pub(crate) fn name(comm: Handle<Comm>, name: &[Cell<u8>], len: &Cell<c_int>) -> Result {
-    len.set(write_string(name, &comm.get()?.raw.name()));
+    let text = comm.get_optional()?.map_or("MPI_COMM_NULL".into(), |comm| comm.raw.name());
+    len.set(write_string(name, &text));
     Ok(())
 }
 

@@ -62,7 +62,6 @@ pub(crate) fn true_bounds<N: Width>(
 }
 
 /// The queries of MPI-1, which later versions removed.
-#[cfg(mpich)]
 pub(crate) mod removed {
     use super::*;
 

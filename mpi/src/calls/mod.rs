@@ -34,7 +34,7 @@ pub(crate) mod prelude {
 
     pub(crate) use ripstop::raw::SendMode::{Buffered, Standard, Synchronous};
 
-    pub(crate) use super::buffering::Scope::{OfComm, OfProcess, OfSession};
+    pub(crate) use super::buffering::Scope;
     pub(crate) use super::completion::Requests::{Finishing, Peeking};
     pub(crate) use super::data::{Data, Pieces};
     pub(crate) use super::messages::Ending::{Awaited, Pending};

@@ -4,9 +4,9 @@ use std::cell::UnsafeCell;
 use std::mem::{self, MaybeUninit};
 use std::ops::Deref;
 use std::ptr;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::Mutex;
 
 use super::{Handle, Object};
 use crate::error::{Result, ensure};

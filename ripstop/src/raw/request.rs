@@ -234,7 +234,10 @@ impl Request {
     pub fn cancel(&self) -> Result<()> {
         match &self.pending {
             Pending::Send(transfer) | Pending::Receive { transfer, .. } => {
-                self.engine.lock().fabric.cancel(*transfer);
+                let fabric = &mut self.engine.lock().fabric;
+                fabric.cancel(*transfer);
+                // Programs expect the answer at once when the message is to this rank itself.
+                while !fabric.is_done(*transfer) && fabric.progress()? {}
             }
             Pending::Both(both) => both.iter().try_for_each(Self::cancel)?,
             Pending::Task(_) | Pending::Then(_) => {
