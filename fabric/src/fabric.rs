@@ -11,7 +11,7 @@ use crate::network::Network;
 use crate::protocol::Protocol;
 use crate::shm::SharedMemory;
 use crate::{
-    Claimed, Config, Context, Delivery, DirectReader, Envelope, Error, Mode, Outcome, Pattern,
+    Awaited, Claimed, Config, Context, Delivery, DirectReader, Envelope, Error, Mode, Outcome, Pattern,
     Roster, Span, Traffic, Transfer,
 };
 
@@ -56,6 +56,11 @@ impl Fabric {
     /// The libfabric provider, if the job spans hosts.
     pub fn provider(&self) -> Option<&str> {
         self.links.network.as_ref().map(Network::provider)
+    }
+
+    /// How many ranks the job has.
+    pub fn job_size(&self) -> usize {
+        self.hosts.len()
     }
 
     /// The host of `peer`, numbered from 0. Without shared memory each rank is a host.
@@ -142,7 +147,7 @@ impl Fabric {
     }
 
     /// The message that a receive would match now. This makes no progress.
-    pub fn probe(&mut self, pattern: &Pattern) -> Option<Delivery> {
+    pub fn probe(&self, pattern: &Pattern) -> Option<Delivery> {
         self.protocol.probe(pattern)
     }
 
@@ -166,6 +171,12 @@ impl Fabric {
     /// If it is longer than [`NOTICE_LIMIT`](crate::NOTICE_LIMIT).
     pub fn notify(&mut self, peer: usize, bytes: &[u8]) {
         self.protocol.notify(&mut self.links, peer, bytes);
+    }
+
+    /// Whether a notice has arrived.
+    #[inline]
+    pub fn has_notice(&self) -> bool {
+        !self.protocol.notices.is_empty()
     }
 
     /// The oldest notice that has arrived, and its sender.
@@ -215,6 +226,21 @@ impl Fabric {
     /// If it has matched, the other end either gets all its data or fails.
     pub fn abandon(&mut self, transfer: Transfer) {
         self.protocol.abandon(&mut self.links, transfer);
+    }
+
+    /// Like [`abandon`](Self::abandon), but the id stays, with [`Outcome::Failed`] to take.
+    pub fn give_up(&mut self, transfer: Transfer) {
+        self.protocol.abort(&mut self.links, transfer);
+    }
+
+    /// What `transfer` is waiting for. `None` if it is done, or will go on with no further call.
+    pub fn awaited(&self, transfer: Transfer) -> Option<Awaited> {
+        self.protocol.transfers.awaited(transfer)
+    }
+
+    /// All transfers that [await](Self::awaited) something.
+    pub fn unmatched(&self) -> Vec<(Transfer, Awaited)> {
+        self.protocol.transfers.unmatched()
     }
 
     /// Makes all transfers with `peer`, now and later, end as [`Outcome::Failed`].

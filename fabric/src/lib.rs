@@ -30,7 +30,7 @@ pub use config::{Config, Roster};
 pub use error::Error;
 pub use fabric::Fabric;
 pub use message::{
-    Claimed, Context, Delivery, Envelope, Mode, Outcome, Pattern, Traffic, Transfer,
+    Awaited, Claimed, Context, Delivery, Envelope, Mode, Outcome, Pattern, Traffic, Transfer,
 };
 pub use network::{Providers, providers};
 pub use shm::DirectReader;

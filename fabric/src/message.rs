@@ -45,6 +45,20 @@ pub struct Pattern {
     pub peer: Option<usize>,
 }
 
+/// What a transfer that has not matched is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaited {
+    /// A receive waits for such a message.
+    Message(Pattern),
+    /// A send waits for a receive.
+    Receive {
+        /// The job rank that it was sent to.
+        peer: usize,
+        /// What it will be matched by.
+        envelope: Envelope,
+    },
+}
+
 /// A message as its receiver sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Delivery {

@@ -32,6 +32,7 @@ mod wire;
 pub use agent::{AGENT_FLAG, serve_as_agent};
 pub use error::Error;
 pub use launcher::run;
+pub use linux::spawn_deaf;
 pub use rank::{Event, Job};
 pub use request::{BindTo, Hosts, Launch, MapBy, Program};
 

@@ -62,6 +62,7 @@ impl From<ripstop::Error> for Error {
             ErrorKind::Request => MPI_ERR_REQUEST,
             ErrorKind::Truncated => MPI_ERR_TRUNCATE,
             ErrorKind::Mismatch => MPI_ERR_NOT_SAME,
+            ErrorKind::Deadlock => MPI_ERR_OTHER,
             ErrorKind::RankFailed => MPIX_ERR_PROC_FAILED,
             _ => MPI_ERR_OTHER,
         };

@@ -45,6 +45,8 @@ pub enum ErrorKind {
     Truncated,
     /// The ranks disagree about a collective call.
     Mismatch,
+    /// The call waits for ranks that can never make the calls that it needs.
+    Deadlock,
     /// A rank that the call depends on has died.
     RankFailed,
     /// A `RIPSTOP_*` variable has a bad value, or differs between ranks.
@@ -68,9 +70,15 @@ impl Error {
 }
 
 impl fmt::Debug for Error {
-    /// The sentence, since that is what `main` prints when it returns an error.
+    /// The sentence, since that is what `main` prints when it returns an error. A mismatch or
+    /// deadlock has been printed once for the whole job, so this gives only its first line.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({:?})", self.0.message, self.0.kind)
+        let Details { kind, message } = &*self.0;
+        let headline = match kind {
+            ErrorKind::Mismatch | ErrorKind::Deadlock => message.split(":\n").next(),
+            _ => None,
+        };
+        write!(f, "{} ({kind:?})", headline.unwrap_or(message))
     }
 }
 

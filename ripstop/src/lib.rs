@@ -44,6 +44,7 @@ pub mod raw;
 mod settings;
 mod survey;
 mod typed;
+mod watch;
 
 pub use datatype::Datatype;
 pub use error::{Error, ErrorKind, Result};

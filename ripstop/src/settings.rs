@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use ripstop_coll::{AllreduceAlgorithm, Link};
 use ripstop_fabric::slots::Pool;
@@ -72,6 +73,14 @@ pub(crate) const TABLE: &[Setting] = &[
         apply: |settings, value| parse_or_auto(&mut settings.link, value),
     },
     Setting {
+        name: "RIPSTOP_PATIENCE",
+        default: "60",
+        meaning: "The seconds after which a notice says who is waiting for whom, or `off`. The job \
+                  goes on",
+        scope: Scope::Job,
+        apply: |settings, value| seconds_or_off(&mut settings.patience, value),
+    },
+    Setting {
         name: "RIPSTOP_PROGRESS",
         default: "caller",
         meaning: "`thread` moves nonblocking calls while the program computes; with `caller` they \
@@ -121,6 +130,7 @@ pub(crate) struct Settings {
     pub(crate) isa: Isa,
     pub(crate) libfabric: Option<PathBuf>,
     pub(crate) link: Option<Link>,
+    pub(crate) patience: Option<Duration>,
     pub(crate) progress_thread: bool,
     pub(crate) reproducible: bool,
     pub(crate) shared_memory: bool,
@@ -143,6 +153,7 @@ impl Settings {
             isa: Isa::best(),
             libfabric: None,
             link: None,
+            patience: Some(Duration::from_secs(60)),
             progress_thread: false,
             reproducible: false,
             shared_memory: true,
@@ -209,6 +220,15 @@ fn switch(field: &mut bool, value: &str) -> Result<String, String> {
         _ => value,
     };
     choose(field, value, &[("on", true), ("off", false)])
+}
+
+fn seconds_or_off(field: &mut Option<Duration>, value: &str) -> Result<String, String> {
+    *field = match value.strip_suffix('s').unwrap_or(value).trim_end().parse::<u32>() {
+        Ok(seconds @ 1..) => Some(Duration::from_secs(seconds.into())),
+        _ if value.eq_ignore_ascii_case("off") => None,
+        _ => return Err("use a whole number of seconds from 1, or off".into()),
+    };
+    Ok(field.map_or("off".into(), |time| time.as_secs().to_string()))
 }
 
 fn parse_or_auto<T>(field: &mut Option<T>, value: &str) -> Result<String, String>

@@ -60,6 +60,10 @@ impl Contexts {
         }
     }
 
+    pub(crate) fn peek(&self, context: Context) -> Option<&Space> {
+        self.spaces.get(index(context)).filter(|space| space.id == context && space.live)
+    }
+
     #[inline(always)]
     pub(crate) fn get(&mut self, context: Context) -> Option<&mut Space> {
         self.spaces.get_mut(index(context)).filter(|space| space.id == context && space.live)

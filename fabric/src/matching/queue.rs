@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::{Context, Pattern};
+
 /// The length of the scanned list: a receive from each rank of a large host fits.
 const SCANNED: usize = 256;
 
@@ -43,6 +45,15 @@ impl Key {
 pub(crate) struct Spot {
     key: Key,
     arrival: u64,
+}
+
+impl Spot {
+    /// The pattern of the receive that is posted here.
+    pub(crate) fn pattern(self, context: Context, peer: Option<usize>) -> Pattern {
+        let Key { any_source, any_tag, source, tag } = self.key;
+        let (source, tag) = ((!any_source).then_some(source), (!any_tag).then_some(tag));
+        Pattern { context, source, tag, peer }
+    }
 }
 
 struct Queue<T> {

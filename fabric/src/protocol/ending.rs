@@ -17,7 +17,7 @@ impl Protocol {
                 self.stop(links, transfer, Outcome::Cancelled);
             }
             // Only the receiver knows whether it is too late.
-            Stage::Offered => self.peers.tell(entry.peer, Header::Withdraw { send: transfer }),
+            Stage::Offered { .. } => self.peers.tell(entry.peer, Header::Withdraw { send: transfer }),
             _ => {}
         }
         self.flush(links);
@@ -30,7 +30,7 @@ impl Protocol {
     }
 
     /// Ends a transfer whose other end has gone.
-    pub(super) fn abort(&mut self, links: &mut Links, transfer: Transfer) {
+    pub(crate) fn abort(&mut self, links: &mut Links, transfer: Transfer) {
         if let Some(peer) = self.transfers.get(transfer).map(|entry| entry.peer) {
             self.stop(links, transfer, Outcome::Failed(Error::Abandoned { peer }));
         }
@@ -54,7 +54,7 @@ impl Protocol {
             Stage::Eager { .. } => {
                 self.peers.backlog(peer).outbox.push_front(Outgoing::Control(Header::Broken));
             }
-            Stage::Offered => self.peers.tell(peer, Header::Withdraw { send: transfer }),
+            Stage::Offered { .. } => self.peers.tell(peer, Header::Withdraw { send: transfer }),
             Stage::Streaming { receive: other_end, .. }
             | Stage::ToPush { receive: other_end, .. }
             | Stage::Matched { send: other_end, .. } => {

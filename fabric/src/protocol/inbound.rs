@@ -203,7 +203,7 @@ impl Protocol {
         ticket: &[u8],
     ) -> Result<(), Flaw> {
         let entry = self.transfers.get_for(peer, send);
-        let Some(entry) = entry.filter(|entry| matches!(entry.stage, Stage::Offered)) else {
+        let Some(entry) = entry.filter(|entry| matches!(entry.stage, Stage::Offered { .. })) else {
             self.peers.tell(peer, Header::Abort { transfer: receive });
             return Ok(());
         };
@@ -245,7 +245,7 @@ impl Protocol {
 
     fn end_offer(&mut self, peer: usize, send: Transfer, outcome: Outcome) {
         let entry = self.transfers.get_for(peer, send);
-        if entry.is_some_and(|entry| matches!(entry.stage, Stage::Offered)) {
+        if entry.is_some_and(|entry| matches!(entry.stage, Stage::Offered { .. })) {
             self.transfers.finish(send, outcome);
         }
     }

@@ -182,7 +182,7 @@ impl Port<'_> {
                 let terms = Terms { send: send.0, len: span.len() as u64, can_push };
                 let is_out = self.put(Header::Offer { envelope }, bytemuck::bytes_of(&terms));
                 if is_out {
-                    *stage = Stage::Offered;
+                    *stage = Stage::Offered { envelope };
                 }
                 return is_out;
             }

@@ -38,7 +38,7 @@ impl Protocol {
         self.transfers.insert(peer, span, Stage::Posted { context, spot })
     }
 
-    pub(crate) fn probe(&mut self, pattern: &Pattern) -> Option<Delivery> {
+    pub(crate) fn probe(&self, pattern: &Pattern) -> Option<Delivery> {
         self.find(pattern).map(|id| self.store.messages[id].delivery)
     }
 
@@ -48,8 +48,8 @@ impl Protocol {
         Some((Claimed(id), self.store.messages[id].delivery))
     }
 
-    fn find(&mut self, pattern: &Pattern) -> Option<usize> {
-        self.contexts.get(pattern.context)?.unexpected.find(Key::new(pattern.source, pattern.tag))
+    fn find(&self, pattern: &Pattern) -> Option<usize> {
+        self.contexts.peek(pattern.context)?.unexpected.find(Key::new(pattern.source, pattern.tag))
     }
 
     /// # Safety

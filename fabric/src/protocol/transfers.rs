@@ -1,7 +1,7 @@
 //! The table of sends and receives.
 
 use crate::matching::Spot;
-use crate::{Context, Delivery, Envelope, Outcome, Span, Transfer};
+use crate::{Awaited, Context, Delivery, Envelope, Outcome, Span, Transfer};
 
 /// Transfers by id. An id is an index and a generation, so a stale one finds nothing.
 #[derive(Default)]
@@ -38,7 +38,9 @@ pub(super) enum Stage {
         envelope: Envelope,
     },
     /// A send that waits for a receive to match it.
-    Offered,
+    Offered {
+        envelope: Envelope,
+    },
     /// A send that goes as `Data` packets.
     Streaming {
         receive: Transfer,
@@ -129,6 +131,24 @@ impl Transfers {
     /// The transfer that `peer` names, if it still exists and is with that peer.
     pub(super) fn get_for(&mut self, peer: usize, transfer: Transfer) -> Option<&mut Entry> {
         self.get(transfer).filter(|entry| entry.peer == peer)
+    }
+
+    /// What `transfer` waits for, if only a call on some rank can take it further.
+    pub(crate) fn awaited(&self, transfer: Transfer) -> Option<Awaited> {
+        let entry = self.entries.get(index(transfer)).filter(|entry| entry.is(transfer))?;
+        match entry.stage {
+            Stage::Offered { envelope } => Some(Awaited::Receive { peer: entry.peer, envelope }),
+            Stage::Posted { context, spot } => {
+                let peer = (entry.peer != ANY_PEER).then_some(entry.peer);
+                Some(Awaited::Message(spot.pattern(context, peer)))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn unmatched(&self) -> Vec<(Transfer, Awaited)> {
+        let ids = (0..).zip(&self.entries).map(|(index, entry)| id(index, entry.generation));
+        ids.filter_map(|transfer| Some((transfer, self.awaited(transfer)?))).collect()
     }
 
     /// All unfinished transfers with `peer`.

@@ -11,7 +11,8 @@ pub(crate) use family::{an_ancestor_bears, bear_mark, family_of, library_of_an_a
 pub(crate) use process::{
     ChildSetup, become_guardian, exit_now, flush_before_exit, fork, raise_open_file_limit,
 };
-pub(crate) use signals::{Signals, spawn_deaf};
+pub(crate) use signals::Signals;
+pub use signals::spawn_deaf;
 pub(crate) use sockets::{
     connect_to_name, inherited_socket, is_same_user, listen_on_name, peer_process,
     withhold_from_forks,

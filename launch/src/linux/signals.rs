@@ -46,7 +46,7 @@ impl AsFd for Signals {
 }
 
 /// Starts a thread that takes none of the program's signals.
-pub(crate) fn spawn_deaf<T: Send + 'static>(
+pub fn spawn_deaf<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<thread::JoinHandle<T>> {

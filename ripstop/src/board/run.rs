@@ -8,6 +8,7 @@ use crate::Result;
 use crate::collective::{Mode, Stamp};
 use crate::communicator::Communicator;
 use crate::engine::{Advance, Engine, State, TaskId, Work};
+use crate::watch::Partners;
 
 /// How often a blocking call looks for its posts before it becomes a task: a few microseconds,
 /// which covers ranks that arrive together.
@@ -95,6 +96,30 @@ impl Run {
     ) -> Result<Advance> {
         let channel = &mut channels[self.channel];
         with_protocol!(&mut self.exchange, it => self.cursor.advance(it, channel, engine, temporaries))
+    }
+
+    #[inline]
+    pub(crate) fn stamp(&self) -> u64 {
+        self.cursor.stamp.word
+    }
+
+    pub(crate) fn position(&self) -> usize {
+        self.cursor.posted + self.cursor.read
+    }
+
+    /// It needs the posts that are missing from its turn, and any member may make room for its own.
+    pub(crate) fn partners(&self, channels: &Slab<Channel>, on: &Communicator) -> Partners {
+        let Cursor { first, posted, read, .. } = self.cursor;
+        let sources = with_protocol!(&self.exchange, it => it.sources(read));
+        let is_missing = |&source: &usize| {
+            read < posted && channels[self.channel].stamp(source, first + read as u64).is_none()
+        };
+        let other = |rank| (rank != on.rank()).then(|| on.group().job_rank(rank));
+        let missing = (0..sources.count).map(|index| sources.rank(index)).filter(is_missing);
+        Partners {
+            each: missing.filter_map(other).collect(),
+            any: (0..on.size()).filter_map(other).collect(),
+        }
     }
 }
 
@@ -185,7 +210,7 @@ impl Cursor {
         for source in (0..sources.count).map(|index| sources.rank(index)) {
             if source != protocol.team().rank {
                 match channel.stamp(source, self.first + self.read as u64) {
-                    Some(theirs) => self.stamp.check(theirs, source)?,
+                    Some(theirs) => self.stamp.check(theirs)?,
                     None => all = false,
                 }
             }

@@ -9,12 +9,14 @@ use super::signature::{Combine, Kind, Mode, Signature, Size};
 use crate::communicator::Communicator;
 use crate::error::ensure;
 use crate::raw::{Blocks, Buffer, Collective, Operation, Reducer, Reduction, Stream};
+use crate::watch::Label;
 use crate::{Error, ErrorKind, Result};
 
 /// A collective call that owns all it needs but the memory of its buffers.
 #[derive(Clone)]
 pub(crate) struct Call {
     pub(crate) signature: Signature,
+    pub(crate) label: Label,
     pub(crate) shape: Shape,
     pub(crate) in_place: bool,
     pub(crate) input: Stream,
@@ -75,13 +77,13 @@ impl Call {
         };
         let misplaced = call.in_place && on.is_inter();
         ensure!(!misplaced, Buffer, "no call works in place on an intercommunicator");
-        Ok(call)
+        Ok(Self { label: Label::new(collective, &call.signature), ..call })
     }
 
     #[inline(always)]
     pub(super) fn empty(signature: Signature, shape: Shape) -> Self {
         let (input, output) = (Stream::NONE, Stream::NONE);
-        Self { signature, shape, in_place: false, input, output, reducer: None }
+        Self { signature, label: Label::bare(&signature), shape, in_place: false, input, output, reducer: None }
     }
 
     #[inline(always)]
@@ -170,6 +172,7 @@ impl Lowering<'_> {
         let plain = Signature::new(kind, self.mode, size);
         Ok(Call {
             signature: Signature { combine, sends: elements, expects: elements, ..plain },
+            label: Label::bare(&plain),
             shape: shape(vector),
             in_place: send.is_none(),
             input: send.map_or(Stream::NONE, |send| reducer.stream(send, total)),

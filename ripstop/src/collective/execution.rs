@@ -7,13 +7,14 @@ use std::mem;
 use std::sync::Arc;
 
 use ripstop_coll::{Plan, Region, Space, Step};
-use ripstop_fabric::{Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
+use ripstop_fabric::{Awaited, Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
 
 use super::{Call, Ticket};
 use crate::communicator::Directory;
 use crate::engine::Advance;
 use crate::error::ensure;
 use crate::raw::{Reducer, Stream};
+use crate::watch::Partners;
 use crate::{Group, Result};
 
 /// A plan part-way through.
@@ -133,6 +134,23 @@ impl Execution {
         })
     }
 
+    #[inline]
+    pub(crate) fn stamp(&self) -> u64 {
+        self.route.ticket.stamp.word
+    }
+
+    /// The other ends of its transfers; `None` unless all of those are unmatched.
+    pub(crate) fn partners(&self, fabric: &Fabric) -> Option<Partners> {
+        let peer = |&(transfer, _): &(Transfer, usize)| match fabric.awaited(transfer)? {
+            Awaited::Message(pattern) => pattern.peer,
+            Awaited::Receive { peer, .. } => Some(peer),
+        };
+        let lanes = &self.workspace.lanes;
+        let each: Vec<_> = lanes.iter().flat_map(|it| &it.transfers).map(peer).collect::<Option<_>>()?;
+        let is_blocked = lanes.iter().all(|lane| matches!(lane.phase, Phase::Await | Phase::Idle));
+        is_blocked.then(|| Partners { any: each.clone(), each })
+    }
+
     /// Runs the local steps that [`advance`](Self::advance) stopped before.
     pub(crate) fn run_user_steps(&mut self) -> Result<()> {
         let ready = self.workspace.lanes.iter_mut().filter(|lane| lane.phase == Phase::Combine);
@@ -215,12 +233,14 @@ impl Lane {
             match (outcome, self.steps[step]) {
                 (Outcome::Failed(error), _) => return Err(error.into()),
                 (Outcome::Received(delivery), Step::Receive { from, into }) => {
-                    route.ticket.stamp.check(delivery.stamp, from)?;
+                    route.ticket.stamp.check(delivery.stamp)?;
                     let (sent, expected) = (delivery.len, into.len);
                     ensure!(
                         sent == expected,
                         Mismatch,
-                        "rank {from} sent {sent} bytes where {expected} were expected"
+                        "rank {} sent {sent} bytes where rank {} expected {expected}",
+                        route.everyone.job_rank(route.member(from)),
+                        route.everyone.job_rank(route.me)
                     );
                 }
                 _ => {}

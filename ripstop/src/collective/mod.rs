@@ -15,7 +15,7 @@ use execution::Route;
 pub(crate) use execution::{Execution, Workspaces};
 pub(crate) use persistent::Persistent;
 pub(crate) use roll::{Roll, allgather_by_key};
-pub(crate) use signature::{Kind, Mode, Signature, Stamp, Ticket};
+pub(crate) use signature::{Combine, Kind, Mode, Signature, Size, Stamp, Ticket};
 
 use crate::Result;
 use crate::board::Exchange;
@@ -30,8 +30,9 @@ impl Call {
     #[inline(always)]
     pub(crate) unsafe fn begin(self, communicator: &Communicator) -> Result<Option<TaskId>> {
         let mut state = communicator.engine().lock();
-        let seat = &mut state.seats[communicator.seat()];
-        let (ticket, channel) = (seat.admit(&self.signature)?, seat.channel);
+        let State { seats, watch, .. } = &mut *state;
+        let seat = &mut seats[communicator.seat()];
+        let (ticket, channel) = (seat.admit(self, &mut watch.history)?, seat.channel);
         // SAFETY: the caller lends the buffers.
         unsafe { self.launch(communicator, &mut state, ticket, channel) }
     }

@@ -7,7 +7,7 @@ use super::{Call, Roll, Ticket};
 use crate::Result;
 use crate::board::Exchange;
 use crate::communicator::{Communicator, NO_PAGE};
-use crate::engine::TaskId;
+use crate::engine::{State, TaskId};
 
 /// Pages that persistent calls leave in the pool, for communicators yet to be made.
 const SPARED_PAGES: usize = 6;
@@ -22,7 +22,10 @@ pub(crate) struct Persistent {
 impl Persistent {
     pub(crate) fn new(communicator: &Communicator, call: Call) -> Result<Self> {
         let engine = communicator.engine();
-        let ticket = engine.lock().seats[communicator.seat()].admit(&call.signature)?;
+        let ticket = {
+            let State { seats, watch, .. } = &mut *engine.lock();
+            seats[communicator.seat()].admit(&call, &mut watch.history)?
+        };
         let mut channel = None;
         if communicator.suits_slots()
             && !call.signature.moves_nothing()

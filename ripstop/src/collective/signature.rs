@@ -132,20 +132,19 @@ impl Signature {
 }
 
 impl Stamp {
-    /// Fails unless data stamped `theirs`, from rank `peer`, belongs to the same call.
+    /// Fails unless data stamped `theirs` belongs to the same call.
     #[inline(always)]
-    pub(crate) fn check(self, theirs: u64, peer: usize) -> Result<()> {
+    pub(crate) fn check(self, theirs: u64) -> Result<()> {
         let sent = theirs as u8;
         let elements_agree = sent == self.expects || sent == 0 || self.expects == 0;
         if (theirs ^ self.word) >> 8 == 0 && elements_agree {
             return Ok(());
         }
-        Err(mismatch(peer))
+        Err(mismatch())
     }
 }
 
 #[cold]
-fn mismatch(peer: usize) -> Error {
-    let message = format!("rank {peer} made another collective call, or passed other arguments");
-    Error::new(ErrorKind::Mismatch, message)
+fn mismatch() -> Error {
+    Error::new(ErrorKind::Mismatch, "data has arrived from another call, or of another type")
 }

@@ -234,7 +234,7 @@ impl Communicator {
     }
 
     fn identity(&self) -> u64 {
-        self.engine().lock().seats[self.seat()].identity
+        self.engine().lock().seats[self.seat()].ledger.identity
     }
 
     fn check_subgroup(&self, group: &Group) -> Result<()> {

@@ -67,6 +67,7 @@ impl Drop for Reservation {
         if let Some(channel) = seat.channel {
             state.close_channel(channel);
         }
+        state.watch.retired.push(seat.ledger);
     }
 }
 
@@ -110,8 +111,9 @@ impl Communicator {
         let page = state.seats[self.seat()].page.take();
         let channel = state.open_channel(self, page, offers.iter().map(|offer| offer.page));
         let seat = &mut state.seats[self.seat()];
-        let first = self.members().everyone.job_rank(0) as u64;
-        seat.identity = first << 32 | u64::from(offers[0].serial);
+        let Members { everyone, peers, .. } = self.members();
+        let identity = (everyone.job_rank(0) as u64) << 32 | u64::from(offers[0].serial);
+        seat.ledger.open(identity, everyone, peers, self.members().flat_rank());
         seat.directory = Some(Directory::new(offers.iter().map(|offer| offer.inboxes)));
         seat.channel = channel;
     }

@@ -154,12 +154,12 @@ impl Communicator {
 
     /// What error messages call it; empty until it is named.
     pub fn name(&self) -> String {
-        self.engine().lock().seats[self.seat()].name.clone()
+        self.engine().lock().seats[self.seat()].ledger.name.clone()
     }
 
     /// Names it, on this rank.
     pub fn set_name(&self, name: &str) {
-        self.engine().lock().seats[self.seat()].name = name.into();
+        self.engine().lock().seats[self.seat()].ledger.name = name.into();
     }
 
     /// Whether its reductions follow the one fixed tree.

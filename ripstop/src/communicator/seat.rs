@@ -5,14 +5,13 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use ripstop_fabric::Context;
 
-use crate::collective::{PlanCache, Signature, Ticket};
+use crate::collective::{Call, PlanCache, Ticket};
+use crate::watch::{History, Ledger, Record};
 use crate::{Error, ErrorKind, Result};
 
 /// This rank's state in one communicator. It lives under the engine's lock.
 pub(crate) struct Seat {
-    /// The same number on every member, and on no other communicator.
-    pub(crate) identity: u64,
-    pub(crate) name: String,
+    pub(crate) ledger: Ledger,
     /// `None` until all members' offers are in.
     pub(super) directory: Option<Directory>,
     /// The page of shared slots that this rank has offered, until it is put to use or returned.
@@ -21,8 +20,6 @@ pub(crate) struct Seat {
     pub(crate) channel: Option<usize>,
     pub(crate) reproducible: bool,
     pub(crate) plans: PlanCache,
-    /// How many collectives this rank has called on it.
-    calls: u64,
     /// Set by a failed collective, which leaves the members out of step for good.
     broken: Option<Error>,
 }
@@ -65,33 +62,39 @@ impl Directory {
 impl Seat {
     pub(super) fn new(page: Option<u32>, reproducible: bool) -> Self {
         Self {
-            identity: 0,
-            name: String::new(),
+            ledger: Ledger::new(),
             directory: None,
             page,
             channel: None,
             reproducible,
             plans: PlanCache::default(),
-            calls: 0,
             broken: None,
         }
     }
 
-    /// Gives a collective its number in sequence.
+    /// Gives a collective its number in sequence, and records it.
     #[inline(always)]
-    pub(crate) fn admit(&mut self, signature: &Signature) -> Result<Ticket> {
+    pub(crate) fn admit(&mut self, call: &Call, history: &mut History) -> Result<Ticket> {
         self.check()?;
-        self.calls += 1;
-        Ok(signature.ticket(self.calls, self.reproducible))
+        self.ledger.calls += 1;
+        let Ledger { identity: communicator, calls: number, .. } = self.ledger;
+        let ticket = call.signature.ticket(number, self.reproducible);
+        let record = Record { communicator, number, stamp: ticket.stamp.word, label: call.label };
+        self.ledger.enter(&record);
+        history.push(record);
+        Ok(ticket)
     }
 
     /// Fails if collectives can no longer work here.
     #[inline(always)]
-    pub(crate) fn check(&self) -> Result<()> {
-        self.broken.as_ref().map_or(Ok(()), |error| Err(error.clone()))
+    pub(crate) fn check(&mut self) -> Result<()> {
+        let Some(error) = &self.broken else { return Ok(()) };
+        self.ledger.is_told = true;
+        Err(error.clone())
     }
 
     pub(crate) fn break_with(&mut self, error: &Error) {
+        self.ledger.is_broken = true;
         self.broken.get_or_insert_with(|| error.clone());
     }
 

@@ -6,6 +6,7 @@ mod tasks;
 mod wait;
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ripstop_coll::{Place, Tuning};
 use ripstop_fabric::Fabric;
@@ -23,6 +24,7 @@ use crate::board::Temporaries;
 use crate::collective::Workspaces;
 use crate::communicator::{Communicator, Seat};
 use crate::raw::Allowance;
+use crate::watch::{Need, Pulse, Stage, Watch};
 
 /// This process's part in a job. It lives until the process exits.
 pub struct Engine {
@@ -34,6 +36,9 @@ pub struct Engine {
     /// The piece size that the ranks of this host agreed on.
     piece_bytes: usize,
     crowded: bool,
+    /// Whether the program has asked for [`Threads::Concurrent`].
+    concurrent: AtomicBool,
+    pulse: Pulse,
     state: Lock<State>,
     world: OnceLock<Communicator>,
     alone: OnceLock<Communicator>,
@@ -58,6 +63,7 @@ pub(crate) struct State {
     pub(crate) temporaries: Temporaries,
     pub(crate) workspaces: Workspaces,
     pub(crate) buffered: Allowance,
+    pub(crate) watch: Watch,
     /// How many communicators this rank has offered to join.
     pub(crate) offers_made: u32,
 }
@@ -82,22 +88,38 @@ impl Engine {
 
     /// Waits until all that this rank sent has left it and every rank has got this far, then tells
     /// the launcher that exiting is no longer a fault. Communicators go on working.
+    ///
+    /// It fails if the ranks differed in a collective, and no earlier call here has said so.
     pub fn finish(&self) -> Result<()> {
         self.flush()?;
-        let mut progress = Ok(());
-        self.job.barrier(&mut || progress = progress.clone().and_then(|()| self.progress()))?;
+        let progress = self.wait_for_all_to_finish()?;
+        let audit = self.audit();
+        self.lock().watch.stage = Stage::Left;
         self.job.leave();
-        progress
+        progress.and(audit)
     }
 
     /// Waits until all that this rank sent has left it.
     pub fn flush(&self) -> Result<()> {
-        self.wait(|state| state.fabric.is_flushed().then_some(()))
+        self.wait(|| Need::Nothing, |state| state.fabric.is_flushed().then_some(()))
     }
 
     #[inline(always)]
     pub(crate) fn lock(&self) -> Guard<'_, State> {
         self.state.lock()
+    }
+
+    pub(crate) fn job(&self) -> &'static Job {
+        self.job
+    }
+
+    #[inline(always)]
+    pub(crate) fn pulse(&self) -> &Pulse {
+        &self.pulse
+    }
+
+    pub(crate) fn is_concurrent(&self) -> bool {
+        self.concurrent.load(Relaxed)
     }
 
     #[inline]

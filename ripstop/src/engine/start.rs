@@ -1,5 +1,6 @@
 //! Joining the job and bringing the engine up.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use ripstop_coll::{Link, Place, Tuning};
@@ -14,6 +15,7 @@ use slab::Slab;
 use super::{Engine, Lock, State, Threads};
 use crate::communicator::Communicator;
 use crate::settings::{Settings, Shared};
+use crate::watch::{Watch, adopt_new_threads, without_verdict};
 use crate::{Error, ErrorKind, Result};
 
 static JOB: OnceLock<Result<Job>> = OnceLock::new();
@@ -29,6 +31,7 @@ impl Engine {
         // SAFETY: the caller's promise is the one that the lock needs.
         let engine = ENGINE.get_or_init(|| unsafe { Self::bring_up() }).clone()?;
         if threads == Threads::Concurrent {
+            engine.concurrent.store(true, Relaxed);
             engine.state.engage();
         }
         Ok(engine)
@@ -40,11 +43,10 @@ impl Engine {
         // Only the first thread to get here speaks.
         static ABORTING: Mutex<()> = Mutex::new(());
         let _first = ABORTING.lock().unwrap_or_else(PoisonError::into_inner);
-        let message = format!("ripstop: {message}");
         if let Ok(job) = job() {
-            job.abort(status, &message);
+            job.abort(status, &format!("ripstop: {}", without_verdict(job, message)));
         }
-        eprintln!("{message}");
+        eprintln!("ripstop: {message}");
         std::process::exit(status)
     }
 
@@ -62,7 +64,7 @@ impl Engine {
             libfabric: settings.libfabric.clone(),
             reserved_bytes: Pool::RESERVED_BYTES,
         };
-        let fabric = Fabric::open(&JobRoster(job), &host, &config)?;
+        let fabric = adopt_new_threads(|| Fabric::open(&JobRoster(job), &host, &config))?;
         for warning in settings.warnings.iter().chain(fabric.warnings()) {
             job.report(warning, &format!("ripstop: warning: {warning}"));
         }
@@ -89,6 +91,7 @@ impl Engine {
             temporaries: Default::default(),
             workspaces: Default::default(),
             buffered: Default::default(),
+            watch: Watch::new(settings.patience),
             offers_made: 0,
         };
         let engine: &'static Self = Box::leak(Box::new(Self {
@@ -98,6 +101,8 @@ impl Engine {
             places,
             piece_bytes,
             crowded,
+            concurrent: false.into(),
+            pulse: Default::default(),
             // SAFETY: the caller of `start` made this promise.
             state: unsafe { Lock::new(state) },
             world: OnceLock::new(),
@@ -105,6 +110,7 @@ impl Engine {
         }));
         engine.world.get_or_init(|| Communicator::whole_job(engine));
         engine.alone.get_or_init(|| Communicator::this_rank(engine));
+        engine.pulse.start(job)?;
         if settings.progress_thread {
             engine.start_progress_thread()?;
         }
@@ -113,7 +119,7 @@ impl Engine {
 }
 
 fn job() -> Result<&'static Job> {
-    JOB.get_or_init(|| Ok(Job::join()?)).as_ref().map_err(Error::clone)
+    JOB.get_or_init(|| Ok(adopt_new_threads(Job::join)?)).as_ref().map_err(Error::clone)
 }
 
 /// The reduction kernels for this host, on the instruction set that the settings ask for.

@@ -1,11 +1,17 @@
 //! Collectives in flight. Any thread that waits advances all of them.
 
+use std::time::{Duration, Instant};
+
 use slab::Slab;
 
 use super::{Engine, Guard, State};
 use crate::collective::Execution;
 use crate::communicator::Communicator;
-use crate::{Error, Result, board};
+use crate::watch::{Ledger, Partners};
+use crate::{Error, ErrorKind, Result, board};
+
+/// How long a task whose partner has broken off waits to be told why.
+const EXPLANATION_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct TaskId(usize);
@@ -21,6 +27,10 @@ pub(crate) struct Task {
     /// Kept alive until the task is collected. `None` while one is being made from a group.
     communicator: Option<Communicator>,
     work: Work,
+    /// Its call's stamp, by which the call is found in the history.
+    stamp: u64,
+    /// A failure that is held back while the other ranks are asked for its cause, and since when.
+    dispute: Option<Box<(Error, Instant)>>,
     result: Option<Result<()>>,
 }
 
@@ -43,6 +53,17 @@ pub(crate) enum Advance {
 }
 
 impl Task {
+    /// Keeps the task alive after a failure that another rank's mistake may explain.
+    #[cold]
+    fn hold_back(&mut self, error: Error) -> Result<Advance> {
+        let is_symptom = matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Transport);
+        if !is_symptom || self.communicator.is_none() {
+            return Err(error);
+        }
+        self.dispute = Some(Box::new((error, Instant::now())));
+        Ok(Advance::Blocked)
+    }
+
     pub(super) fn into_result(self) -> Result<()> {
         self.result.expect("only a finished task is collected")
     }
@@ -51,7 +72,12 @@ impl Task {
 impl Tasks {
     #[inline]
     pub(crate) fn add(&mut self, communicator: Option<&Communicator>, work: Work) -> TaskId {
-        let task = Task { communicator: communicator.cloned(), work, result: None };
+        let stamp = match &work {
+            Work::Slots(run) => run.stamp(),
+            Work::Plan(execution) => execution.as_ref().map_or(0, Execution::stamp),
+        };
+        let communicator = communicator.cloned();
+        let task = Task { communicator, work, stamp, dispute: None, result: None };
         let id = TaskId(self.all.insert(task));
         self.running.push(id);
         id
@@ -70,6 +96,24 @@ impl Tasks {
     #[inline]
     pub(super) fn collect(&mut self, id: TaskId) -> Task {
         self.all.remove(id.0)
+    }
+
+    pub(crate) fn running(&self) -> impl DoubleEndedIterator<Item = TaskId> + Clone {
+        self.running.iter().copied()
+    }
+
+    pub(crate) fn stamp(&self, id: TaskId) -> u64 {
+        self.all[id.0].stamp
+    }
+
+    pub(crate) fn dispute(&self, id: TaskId) -> Option<(&Error, Instant)> {
+        self.all[id.0].dispute.as_deref().map(|(error, since)| (error, *since))
+    }
+
+    /// A value that changes when the task moves in a way that the fabric does not count.
+    pub(crate) fn position(&self, id: TaskId) -> (u64, usize) {
+        let Task { stamp, work, .. } = &self.all[id.0];
+        (*stamp, if let Work::Slots(run) = work { run.position() } else { 0 })
     }
 }
 
@@ -113,14 +157,43 @@ impl State {
             self.seats[communicator.seat()].check()?;
         }
         match &mut task.work {
+            _ if task.dispute.is_some() => Ok(Advance::Blocked),
             Work::Slots(run) => run.advance(engine, &mut self.channels, &mut self.temporaries),
             Work::Plan(Some(execution)) => execution.advance(&mut self.fabric),
             Work::Plan(None) => unreachable!(),
         }
+        .or_else(|error| task.hold_back(error))
+    }
+
+    /// Fails the tasks whose partners broke off, once no better reason can be expected.
+    pub(crate) fn expire_disputes(&mut self) {
+        for id in self.tasks.running.clone() {
+            if let Some((error, since)) = self.tasks.dispute(id)
+                && error.kind() != ErrorKind::Mismatch
+                && since.elapsed() >= EXPLANATION_TIME
+            {
+                self.fail_task(id, &error.clone());
+            }
+        }
+    }
+
+    pub(crate) fn ledger_of(&self, id: TaskId) -> Option<&Ledger> {
+        Some(&self.seats[self.tasks.all[id.0].communicator.as_ref()?.seat()].ledger)
+    }
+
+    /// Whom a task waits for; `None` if it may go on, or end, with no help.
+    pub(crate) fn partners(&self, id: TaskId) -> Option<Partners> {
+        let task = &self.tasks.all[id.0];
+        let is_broken = self.ledger_of(id).is_some_and(|ledger| ledger.is_broken);
+        match &task.work {
+            _ if task.result.is_some() || task.dispute.is_some() || is_broken => None,
+            Work::Slots(run) => Some(run.partners(&self.channels, task.communicator.as_ref()?)),
+            Work::Plan(execution) => execution.as_ref()?.partners(&self.fabric),
+        }
     }
 
     /// Ends a task with an error, unless it has ended. False if it is away and cannot be, yet.
-    pub(super) fn fail_task(&mut self, id: TaskId, error: &Error) -> bool {
+    pub(crate) fn fail_task(&mut self, id: TaskId, error: &Error) -> bool {
         if matches!(self.tasks.all[id.0].work, Work::Plan(None)) {
             return false;
         }
@@ -136,7 +209,9 @@ impl State {
             execution.release(&mut self.fabric, &mut self.workspaces);
         }
         if let (Err(error), Some(communicator)) = (&result, &task.communicator) {
-            self.seats[communicator.seat()].break_with(error);
+            let seat = &mut self.seats[communicator.seat()];
+            seat.break_with(error);
+            seat.ledger.is_told = true;
         }
         task.result = Some(result);
     }

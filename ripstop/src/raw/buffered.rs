@@ -10,6 +10,7 @@ use super::{Engine, Pending, Request, Stream};
 use crate::Result;
 use crate::engine::State;
 use crate::error::ensure;
+use crate::watch::Need;
 
 /// How many bytes buffered sends may hold, and how many they do.
 #[derive(Default)]
@@ -27,7 +28,7 @@ impl Engine {
 
     /// Waits until no buffered send holds any data.
     pub fn flush_buffered(&self) -> Result<()> {
-        self.wait(|state| state.buffered.is_unused().then_some(()))
+        self.wait(|| Need::Flush, |state| state.buffered.is_unused().then_some(()))
     }
 
     /// A request that completes when no buffered send holds any data.
@@ -37,7 +38,7 @@ impl Engine {
 }
 
 impl Allowance {
-    pub(super) fn is_unused(&self) -> bool {
+    pub(crate) fn is_unused(&self) -> bool {
         self.used.load(Relaxed) == 0
     }
 }

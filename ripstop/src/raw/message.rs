@@ -5,6 +5,7 @@ use ripstop_fabric::{Envelope, Mode, Pattern, Span};
 use super::{Buffer, Communicator, Engine, Pending, Recipe, Request, Status, Stream};
 use crate::Result;
 use crate::engine::State;
+use crate::watch::Need;
 
 /// When a send may complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,7 +139,8 @@ impl Communicator {
     /// Waits for a matching message and describes it, without receiving it.
     pub fn probe(&self, from: Source, tag: Option<u32>) -> Result<Status> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Status::NOBODY) };
-        Ok(Status::of(&self.engine().wait(|state| state.fabric.probe(&pattern))?))
+        let need = || Need::Probe(pattern);
+        Ok(Status::of(&self.engine().wait(need, |state| state.fabric.probe(&pattern))?))
     }
 
     /// Like [`probe`](Self::probe), but gives `None` instead of waiting.
@@ -154,7 +156,7 @@ impl Communicator {
         let Some(pattern) = self.pattern(from, tag)? else {
             return Ok((Claimed::from_nobody(engine), Status::NOBODY));
         };
-        let (message, delivery) = engine.wait(|state| state.fabric.claim(&pattern))?;
+        let (message, delivery) = engine.wait(|| Need::Probe(pattern), |state| state.fabric.claim(&pattern))?;
         Ok((Claimed { engine, message: Some(message) }, Status::of(&delivery)))
     }
 

@@ -34,5 +34,5 @@ pub use crate::engine::{Engine, Threads};
 
 pub(crate) use buffer::{Stream, copy};
 pub(crate) use buffered::Allowance;
-pub(crate) use operation::Reducer;
+pub(crate) use operation::{Reducer, operator_name};
 pub(crate) use request::{Pending, Recipe};

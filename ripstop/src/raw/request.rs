@@ -11,6 +11,7 @@ use super::message::{Incoming, Outgoing};
 use crate::collective::Persistent;
 use crate::engine::{State, TaskId};
 use crate::error::ensure;
+use crate::watch::Need;
 use crate::{Error, ErrorKind, Result};
 
 /// An operation that has been started, or a persistent one that can be.
@@ -92,6 +93,17 @@ impl Pending {
             // Acquire: pairs with the release in `Completer::complete`.
             Self::External(done) => done.load(Ordering::Acquire),
             Self::Flush => state.buffered.is_unused(),
+        }
+    }
+
+    fn need(&self) -> Need {
+        match self {
+            Self::Inactive | Self::Complete | Self::External(_) => Need::Nothing,
+            Self::Send(transfer) | Self::Receive { transfer, .. } => Need::Transfer(*transfer),
+            Self::Task(task) => Need::Task(*task),
+            Self::Both(both) => Need::AllOf(both.iter().map(|it| it.pending.need()).collect()),
+            Self::Then(then) => then.0.pending.need(),
+            Self::Flush => Need::Flush,
         }
     }
 }
@@ -250,11 +262,11 @@ impl Request {
 
     #[inline]
     fn finish_transfer(&mut self, transfer: Transfer, capacity: usize) -> Result<()> {
-        let outcome = self.engine.wait(|state| state.fabric.take(transfer));
+        let outcome = self.engine.wait(|| Need::Transfer(transfer), |state| state.fabric.take(transfer));
         match outcome.inspect_err(|_| self.engine.lock().fabric.abandon(transfer))? {
             Outcome::Sent => {}
             Outcome::Cancelled => self.status.cancelled = true,
-            Outcome::Failed(error) => return Err(error.into()),
+            Outcome::Failed(error) => return Err(self.engine.lock().watch.explain(transfer, error)),
             Outcome::Received(delivery) => {
                 self.status = Status { bytes: delivery.len.min(capacity), ..Status::of(&delivery) };
                 let Delivery { source, tag, len, .. } = delivery;
@@ -281,7 +293,7 @@ impl Request {
                 let (mut request, finish) = *then;
                 request.wait().map(|_| finish())
             }
-            _ => self.engine.wait(|state| pending.is_complete(state).then_some(())),
+            _ => self.engine.wait(|| pending.need(), |state| pending.is_complete(state).then_some(())),
         }
     }
 }
@@ -313,7 +325,8 @@ impl Engine {
         if active.clone().next().is_none() {
             return Ok(None);
         }
-        self.wait(|state| active.clone().find(|(_, request)| request.pending.is_complete(state)))
+        let need = || Need::AnyOf(active.clone().map(|(_, it)| it.pending.need()).collect());
+        self.wait(need, |state| active.clone().find(|(_, request)| request.pending.is_complete(state)))
             .map(|(index, _)| Some(index))
     }
 }

@@ -1,0 +1,250 @@
+//! Asks every rank what it is doing, round after round, until the wait ends or is explained.
+//!
+//! A rank that has just been asked leaves the asking to the other, and of two inquirers the lower
+//! rank goes on. A rank is never asked again before it has answered. So however many ranks are
+//! waiting, the job sends about two notices a second for each.
+//!
+//! A deadlock is proven by two rounds in which the same ranks are stuck in the same standings, with
+//! as many packets received among them as sent. All of them then stood so at one instant between
+//! the rounds, with nothing on its way that could have set one free.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::account::{Account, CallId, Question, Standing};
+use super::deadlock::{self, Standings, WaitGraph};
+use super::ranks::Ranks;
+use super::verdict::Finding;
+use super::{Need, Notice, Watch, mismatch};
+use crate::engine::{Engine, State};
+
+/// How long a rank waits before it asks.
+const STALL: Duration = Duration::from_secs(1);
+/// Each rank waits this much longer than the one below, up to `STALL` in all, so that few begin.
+const STAGGER: Duration = Duration::from_millis(20);
+/// How long a round waits for answers, and how often rounds begin while nothing is suspected.
+const ROUND: Duration = Duration::from_secs(1);
+/// How often they begin while something is.
+const QUICK_ROUND: Duration = Duration::from_millis(50);
+/// A rank that has been asked does not ask for this long.
+const DEFERENCE: Duration = Duration::from_secs(2);
+/// How long a proven mismatch is held back, for the remaining members to say what they called.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long a finding is held back, for its witnesses to look up their source lines.
+const LOOK_UP: Duration = Duration::from_millis(1500);
+/// The most collectives that one round compares.
+const COMPARED: usize = 64;
+/// After a notice of a long wait, the next needs a wait this many times as long.
+const PATIENCE_GROWTH: u64 = 4;
+
+#[derive(Default)]
+pub(super) struct Inquiry {
+    step: Step,
+    rounds: u64,
+    /// The ranks that have yet to answer this rank's last question to them.
+    owing: BTreeSet<usize>,
+    last_asked: Option<Instant>,
+    /// The stamp of the oldest unfinished collective, and since when it has been that.
+    oldest: Option<(u64, Instant)>,
+}
+
+#[derive(Default)]
+enum Step {
+    #[default]
+    Idle,
+    Asking(Round),
+    Pausing {
+        until: Instant,
+        leads: Leads,
+    },
+    Locating {
+        until: Instant,
+        finding: Finding,
+        sites: BTreeMap<usize, Option<String>>,
+    },
+}
+
+struct Round {
+    began: Instant,
+    question: Question,
+    leads: Leads,
+    awaited: BTreeSet<usize>,
+    accounts: BTreeMap<usize, Account>,
+}
+
+/// What one round hands to the next.
+#[derive(Default)]
+struct Leads {
+    calls: Vec<CallId>,
+    /// When the round began that first showed a mismatch.
+    mismatch_since: Option<Instant>,
+    suspects: Ranks,
+    /// The suspects' standings, if they counted their traffic with these same suspects.
+    standings: Vec<Standing>,
+}
+
+impl Inquiry {
+    /// Notes a question from rank `asker`.
+    pub(super) fn yield_to(&mut self, asker: usize, me: usize) {
+        if asker != me {
+            self.last_asked = Some(Instant::now());
+        }
+        if asker < me && !matches!(self.step, Step::Locating { .. }) {
+            self.step = Step::Idle;
+        }
+    }
+
+    pub(super) fn take_site(&mut self, from: usize, site: Option<String>) {
+        if let Step::Locating { sites, .. } = &mut self.step {
+            sites.insert(from, site);
+        }
+    }
+
+    /// Lets this rank ask at once, since whoever asked last has finished.
+    pub(super) fn end_deference(&mut self) {
+        self.last_asked = None;
+    }
+}
+
+impl Watch {
+    pub(super) fn grow_patience(&mut self, noted_seconds: u64) {
+        self.patience = Some(Duration::from_secs(noted_seconds.saturating_mul(PATIENCE_GROWTH)));
+        self.vigils.iter_mut().for_each(|vigil| vigil.noted = true);
+    }
+}
+
+impl State {
+    pub(super) fn take_answer(&mut self, from: usize, answered: u64, account: Account) {
+        let Inquiry { step, owing, .. } = &mut self.watch.inquiry;
+        owing.remove(&from);
+        let Step::Asking(round) = step else { return };
+        if round.question.round == answered {
+            round.awaited.remove(&from);
+            round.accounts.insert(from, account);
+        }
+    }
+
+    /// For how long this rank has had cause to ask.
+    fn cause(&mut self, now: Instant) -> Option<Duration> {
+        let oldest = self.tasks.running().next().map(|task| self.tasks.stamp(task));
+        let Watch { inquiry, vigils, patience, .. } = &mut self.watch;
+        if inquiry.oldest.map(|(stamp, _)| stamp) != oldest {
+            inquiry.oldest = oldest.map(|stamp| (stamp, now));
+        }
+        let waits = vigils.iter().filter_map(|vigil| match vigil.need {
+            // Waiting for others to finish is no sign of a mistake.
+            Need::Finish => vigil.since.checked_add(patience.filter(|_| !vigil.noted)?),
+            _ => Some(vigil.since + STALL),
+        });
+        let polled = inquiry.oldest.map(|(_, since)| since + STALL);
+        let disputes = self.tasks.running().filter_map(|task| Some(self.tasks.dispute(task)?.1));
+        now.checked_duration_since(waits.chain(polled).chain(disputes).min()?)
+    }
+}
+
+impl Engine {
+    /// Takes the inquiry as far as it can go now.
+    pub(super) fn inquire(&self, state: &mut State) {
+        let now = Instant::now();
+        let cause = state.cause(now);
+        let inquiry = &mut state.watch.inquiry;
+        let defers = inquiry.last_asked.is_some_and(|asked| now - asked < DEFERENCE);
+        state.watch.inquiry.step = match mem::take(&mut inquiry.step) {
+            Step::Locating { until, finding, sites }
+                if now >= until || sites.len() >= finding.witnesses.len() =>
+            {
+                self.pronounce(state, finding, &sites);
+                Step::Idle
+            }
+            step @ Step::Locating { .. } => step,
+            _ if cause.is_none() => Step::Idle,
+            Step::Idle if !defers && cause >= Some(self.stagger()) => {
+                self.ask(state, Leads::default())
+            }
+            Step::Pausing { until, leads } if now >= until => self.ask(state, leads),
+            Step::Asking(round) if round.awaited.is_empty() || now >= round.began + ROUND => {
+                self.weigh(state, round)
+            }
+            step => step,
+        };
+    }
+
+    fn stagger(&self) -> Duration {
+        STAGGER.min(STALL / self.job_size() as u32) * self.job_rank() as u32
+    }
+
+    fn ask(&self, state: &mut State, mut leads: Leads) -> Step {
+        let mut calls = mem::take(&mut leads.calls);
+        calls.extend(state.unfinished());
+        let inquiry = &mut state.watch.inquiry;
+        inquiry.rounds += 1;
+        let question = Question { round: inquiry.rounds, calls, suspects: leads.suspects.clone() };
+        let awaited: BTreeSet<_> =
+            (0..self.job_size()).filter(|&rank| inquiry.owing.insert(rank)).collect();
+        state.notify(awaited.iter().copied(), &Notice::Question(question.clone()));
+        let accounts = BTreeMap::new();
+        Step::Asking(Round { began: Instant::now(), question, leads, awaited, accounts })
+    }
+
+    /// Draws what conclusions a round allows.
+    fn weigh(&self, state: &mut State, round: Round) -> Step {
+        let Round { began, question, leads: old, accounts, .. } = round;
+        let mut leads = Leads { calls: to_compare(&accounts, question.round), ..Leads::default() };
+        if let Some(mismatch) = mismatch::find(&accounts) {
+            let since = old.mismatch_since.unwrap_or(began);
+            if mismatch.is_complete || since.elapsed() >= GRACE {
+                return locate(state, mismatch.finding);
+            }
+            leads.calls.push(mismatch.call);
+            leads.mismatch_since = Some(since);
+            return Step::Pausing { until: began + QUICK_ROUND, leads };
+        }
+
+        let standings: Standings = accounts.iter().map(|(&rank, it)| (rank, &it.standing)).collect();
+        let graph = WaitGraph::new(&standings, self.job_size());
+        leads.suspects = graph.stuck();
+        if leads.suspects == old.suspects {
+            leads.standings = leads.suspects.iter().map(|rank| standings[&rank].clone()).collect();
+        }
+        if is_proof(&old.standings, &leads.standings) {
+            return locate(state, graph.finding());
+        }
+        let longest = accounts.values().map(|account| account.waited).max().unwrap_or(0);
+        if let Some(seconds) = state.watch.patience.map(|patience| patience.as_secs())
+            && longest >= seconds
+            && (leads.suspects.is_empty() || !old.standings.is_empty())
+        {
+            let text = deadlock::long_wait(&standings, self.job_size(), longest);
+            self.job().report(&format!("long wait {seconds}"), &format!("ripstop: {text}"));
+            state.watch.grow_patience(seconds);
+            state.notify(0..self.job_size(), &Notice::Noted { seconds });
+        }
+
+        // Suspects that have already failed one proof are only slow, and are not pestered.
+        let is_fresh = !leads.suspects.is_empty() && old.standings.is_empty();
+        let is_unasked = |call| !question.calls.contains(call);
+        let mut disputes = accounts.values().flat_map(|account| &account.disputes);
+        let is_hot = is_fresh || disputes.any(|dispute| is_unasked(&dispute.call));
+        Step::Pausing { until: began + if is_hot { QUICK_ROUND } else { ROUND }, leads }
+    }
+}
+
+/// The collectives that ranks are in; if there are too many, other ones in each round.
+fn to_compare(accounts: &BTreeMap<usize, Account>, round: u64) -> Vec<CallId> {
+    let all: BTreeSet<_> = accounts.values().flat_map(|account| &account.unfinished).collect();
+    let first = round as usize * COMPARED % all.len().max(1);
+    let some = all.iter().cycle().skip(first).take(all.len().min(COMPARED)).copied();
+    let disputed = accounts.values().flat_map(|account| &account.disputes).map(|it| &it.call);
+    some.chain(disputed.min()).copied().collect()
+}
+
+fn is_proof(before: &[Standing], after: &[Standing]) -> bool {
+    let total = |count: fn(&Standing) -> u64| after.iter().map(count).sum::<u64>();
+    !after.is_empty() && before == after && total(|it| it.sent) == total(|it| it.received)
+}
+
+fn locate(state: &mut State, finding: Finding) -> Step {
+    state.notify(finding.witnesses.iter().copied(), &Notice::Locate);
+    Step::Locating { until: Instant::now() + LOOK_UP, finding, sites: BTreeMap::new() }
+}
