@@ -11,8 +11,8 @@ use crate::network::Network;
 use crate::protocol::Protocol;
 use crate::shm::SharedMemory;
 use crate::{
-    Awaited, Claimed, Config, Context, Delivery, DirectReader, Envelope, Error, Mode, Outcome, Pattern,
-    Roster, Span, Traffic, Transfer,
+    Awaited, Claimed, Config, Context, Delivery, DirectReader, Envelope, Error, Mode, Outcome,
+    Pattern, Roster, Span, Traffic, Transfer,
 };
 
 /// One rank's connection to all the ranks of its job, itself included.

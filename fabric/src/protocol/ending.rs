@@ -17,7 +17,9 @@ impl Protocol {
                 self.stop(links, transfer, Outcome::Cancelled);
             }
             // Only the receiver knows whether it is too late.
-            Stage::Offered { .. } => self.peers.tell(entry.peer, Header::Withdraw { send: transfer }),
+            Stage::Offered { .. } => {
+                self.peers.tell(entry.peer, Header::Withdraw { send: transfer })
+            }
             _ => {}
         }
         self.flush(links);

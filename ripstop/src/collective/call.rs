@@ -83,7 +83,15 @@ impl Call {
     #[inline(always)]
     pub(super) fn empty(signature: Signature, shape: Shape) -> Self {
         let (input, output) = (Stream::NONE, Stream::NONE);
-        Self { signature, label: Label::bare(&signature), shape, in_place: false, input, output, reducer: None }
+        Self {
+            signature,
+            label: Label::bare(&signature),
+            shape,
+            in_place: false,
+            input,
+            output,
+            reducer: None,
+        }
     }
 
     #[inline(always)]

@@ -146,7 +146,8 @@ impl Execution {
             Awaited::Receive { peer, .. } => Some(peer),
         };
         let lanes = &self.workspace.lanes;
-        let each: Vec<_> = lanes.iter().flat_map(|it| &it.transfers).map(peer).collect::<Option<_>>()?;
+        let each: Vec<_> =
+            lanes.iter().flat_map(|it| &it.transfers).map(peer).collect::<Option<_>>()?;
         let is_blocked = lanes.iter().all(|lane| matches!(lane.phase, Phase::Await | Phase::Idle));
         is_blocked.then(|| Partners { any: each.clone(), each })
     }

@@ -32,7 +32,7 @@ impl Call {
         let mut state = communicator.engine().lock();
         let State { seats, watch, .. } = &mut *state;
         let seat = &mut seats[communicator.seat()];
-        let (ticket, channel) = (seat.admit(self, &mut watch.history)?, seat.channel);
+        let (ticket, channel) = (seat.admit(&self, &mut watch.history)?, seat.channel);
         // SAFETY: the caller lends the buffers.
         unsafe { self.launch(communicator, &mut state, ticket, channel) }
     }

@@ -28,7 +28,11 @@ impl Engine {
 
     /// Drives all pending work until `ready` gives a value. If that takes long, `need` says why.
     #[inline(always)]
-    pub(crate) fn wait<T>(&self, need: impl Fn() -> Need, mut ready: impl FnMut(&mut State) -> Option<T>) -> Result<T> {
+    pub(crate) fn wait<T>(
+        &self,
+        need: impl Fn() -> Need,
+        mut ready: impl FnMut(&mut State) -> Option<T>,
+    ) -> Result<T> {
         let mut state = self.lock();
         let mut backoff = Backoff::new(self.crowded);
         let mut moved = true;
@@ -73,7 +77,8 @@ impl Engine {
 
     /// Waits for a task and collects it. Its buffers are free afterwards, whatever the result.
     pub(crate) fn wait_for_task(&self, task: TaskId) -> Result<()> {
-        let waited = self.wait(|| Need::Task(task), |state| state.tasks.is_finished(task).then_some(()));
+        let waited =
+            self.wait(|| Need::Task(task), |state| state.tasks.is_finished(task).then_some(()));
         let mut state = self.lock();
         if let Err(error) = waited {
             // Another thread may be inside the task's user function.

@@ -156,7 +156,8 @@ impl Communicator {
         let Some(pattern) = self.pattern(from, tag)? else {
             return Ok((Claimed::from_nobody(engine), Status::NOBODY));
         };
-        let (message, delivery) = engine.wait(|| Need::Probe(pattern), |state| state.fabric.claim(&pattern))?;
+        let (message, delivery) =
+            engine.wait(|| Need::Probe(pattern), |state| state.fabric.claim(&pattern))?;
         Ok((Claimed { engine, message: Some(message) }, Status::of(&delivery)))
     }
 

@@ -262,11 +262,14 @@ impl Request {
 
     #[inline]
     fn finish_transfer(&mut self, transfer: Transfer, capacity: usize) -> Result<()> {
-        let outcome = self.engine.wait(|| Need::Transfer(transfer), |state| state.fabric.take(transfer));
+        let outcome =
+            self.engine.wait(|| Need::Transfer(transfer), |state| state.fabric.take(transfer));
         match outcome.inspect_err(|_| self.engine.lock().fabric.abandon(transfer))? {
             Outcome::Sent => {}
             Outcome::Cancelled => self.status.cancelled = true,
-            Outcome::Failed(error) => return Err(self.engine.lock().watch.explain(transfer, error)),
+            Outcome::Failed(error) => {
+                return Err(self.engine.lock().watch.explain(transfer, error));
+            }
             Outcome::Received(delivery) => {
                 self.status = Status { bytes: delivery.len.min(capacity), ..Status::of(&delivery) };
                 let Delivery { source, tag, len, .. } = delivery;
@@ -293,7 +296,9 @@ impl Request {
                 let (mut request, finish) = *then;
                 request.wait().map(|_| finish())
             }
-            _ => self.engine.wait(|| pending.need(), |state| pending.is_complete(state).then_some(())),
+            _ => self
+                .engine
+                .wait(|| pending.need(), |state| pending.is_complete(state).then_some(())),
         }
     }
 }
@@ -326,7 +331,9 @@ impl Engine {
             return Ok(None);
         }
         let need = || Need::AnyOf(active.clone().map(|(_, it)| it.pending.need()).collect());
-        self.wait(need, |state| active.clone().find(|(_, request)| request.pending.is_complete(state)))
-            .map(|(index, _)| Some(index))
+        self.wait(need, |state| {
+            active.clone().find(|(_, request)| request.pending.is_complete(state))
+        })
+        .map(|(index, _)| Some(index))
     }
 }

@@ -100,7 +100,10 @@ impl Engine {
     }
 
     /// Every rank's value, by way of the launcher; `None` if the job has survived a rank's death.
-    pub(super) fn share<T: Serialize + DeserializeOwned>(&self, mine: &T) -> Result<Option<Vec<T>>> {
+    pub(super) fn share<T: Serialize + DeserializeOwned>(
+        &self,
+        mine: &T,
+    ) -> Result<Option<Vec<T>>> {
         let mine = postcard::to_stdvec(mine).expect("plain data always serialises");
         let all = match self.job().allgather(&mine) {
             Err(_) if self.job().survives() => return Ok(None),

@@ -34,7 +34,11 @@ impl<'a> WaitGraph<'a> {
         let is_stuck = (0..job_size).map(waits).collect();
         let mut graph = Self { standings, is_stuck, moving: BTreeSet::new() };
         // Both ways, so that a chain of waits along the ranks takes one pass.
-        while standings.keys().chain(standings.keys().rev()).filter(|it| graph.release(**it)).count()
+        while standings
+            .keys()
+            .chain(standings.keys().rev())
+            .filter(|it| graph.release(**it))
+            .count()
             > 0
         {}
         graph
@@ -184,7 +188,8 @@ pub(super) fn long_wait(standings: &Standings<'_>, job_size: usize, seconds: u64
         causes = awaited.collect();
     }
     let whom = if causes.is_empty() { String::new() } else { format!(" for {causes}") };
-    let lines: String = groups.iter().map(|(ranks, words)| format!("\n  {ranks} {words}")).collect();
+    let lines: String =
+        groups.iter().map(|(ranks, words)| format!("\n  {ranks} {words}")).collect();
     let who = waiting.subject("is", "are");
     format!("after {seconds} s, {who} still waiting{whom}; the job goes on:{lines}")
 }

@@ -113,9 +113,8 @@ impl Label {
             Collective::NeighbourAllgather { send, receive } => {
                 label.of_blocks(Some(send), receive)
             }
-            Collective::Alltoall { receive, .. } | Collective::NeighbourAlltoall { receive, .. } => {
-                label.of_blocks(None, receive)
-            }
+            Collective::Alltoall { receive, .. }
+            | Collective::NeighbourAlltoall { receive, .. } => label.of_blocks(None, receive),
         }
     }
 
@@ -133,7 +132,9 @@ impl Label {
     fn of_blocks(self, own: Option<Buffer<'_>>, all: Blocks<'_>) -> Self {
         match all {
             Blocks::Uniform(block) => self.of(own.unwrap_or(block)),
-            Blocks::Varying(_) => Self { form: Form::Varying, ..own.map_or(self, |it| self.of(it)) },
+            Blocks::Varying(_) => {
+                Self { form: Form::Varying, ..own.map_or(self, |it| self.of(it)) }
+            }
         }
     }
 
@@ -193,7 +194,9 @@ impl Label {
         let data = match datatype {
             _ if datatype.is_empty() || self.is_bystander() => None,
             // A derived type has a description for a name.
-            _ if datatype.contains(' ') => Some(format!("{count} x {datatype} of {item_bytes} bytes")),
+            _ if datatype.contains(' ') => {
+                Some(format!("{count} x {datatype} of {item_bytes} bytes"))
+            }
             _ => Some(format!("{count} x {datatype}")),
         };
         let operation = match self.combine {

@@ -201,7 +201,8 @@ impl Engine {
             return Step::Pausing { until: began + QUICK_ROUND, leads };
         }
 
-        let standings: Standings = accounts.iter().map(|(&rank, it)| (rank, &it.standing)).collect();
+        let standings: Standings =
+            accounts.iter().map(|(&rank, it)| (rank, &it.standing)).collect();
         let graph = WaitGraph::new(&standings, self.job_size());
         leads.suspects = graph.stuck();
         if leads.suspects == old.suspects {

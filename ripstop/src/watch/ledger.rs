@@ -74,7 +74,8 @@ impl Ledger {
     /// The digest times a weight. The members' weights add up to 0, and so do their shares if they
     /// made the same calls: one sum over the job checks every communicator that ever was.
     fn share(&self) -> u64 {
-        let mark = |place| BuildHasherDefault::<DefaultHasher>::new().hash_one((self.identity, place));
+        let mark =
+            |place| BuildHasherDefault::<DefaultHasher>::new().hash_one((self.identity, place));
         let next = (self.place + 1) % self.everyone.size().max(1);
         self.digest.wrapping_mul(mark(self.place).wrapping_sub(mark(next)))
     }

@@ -94,7 +94,8 @@ impl Comparison<'_> {
         let rest = rest.into_iter().filter(|(ranks, _)| !ranks.is_empty());
         clauses.extend(rest.map(|(ranks, words)| format!("{ranks} {words}")));
 
-        let which = if number == 0 { "a collective".into() } else { format!("collective {number}") };
+        let which =
+            if number == 0 { "a collective".into() } else { format!("collective {number}") };
         let mut text = format!("mismatch in {which} on {title}:\n  {}", clauses.join("; "));
         let alike = || calls.len() <= 1 || self.entries(number).any(|entry| entry.varies);
         match evidence {

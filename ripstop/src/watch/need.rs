@@ -43,7 +43,11 @@ pub(super) enum Until {
     /// One of these makes another call.
     Call(Ranks),
     /// Its [`Partners`] make another call, or move in a collective on the same communicator.
-    Collective { communicator: u64, each: Ranks, any: Ranks },
+    Collective {
+        communicator: u64,
+        each: Ranks,
+        any: Ranks,
+    },
     AnyOf(Vec<Until>),
     AllOf(Vec<Until>),
 }

@@ -24,7 +24,8 @@ fn describe(backtrace: &str) -> Option<String> {
         Some(entry) => frames[entry..].iter().find(|it| it.mpi_name().is_none() && !it.is_ours()),
         None => frames.iter().find(|frame| !frame.is_ours()),
     };
-    let call = entry.and_then(|entry| frames[entry].mpi_name()).map(|name| format!("in MPI_{name}"));
+    let call =
+        entry.and_then(|entry| frames[entry].mpi_name()).map(|name| format!("in MPI_{name}"));
     let place = caller.and_then(|Frame { function, file }| match file {
         _ if ["start_thread", "__libc_start_call_main", "<unknown>"].contains(function) => None,
         Some(file) => Some(format!("at {file}")),
@@ -67,7 +68,8 @@ impl Frame<'_> {
 
     /// Whether it belongs to ripstop or to Rust's standard library.
     fn is_ours(&self) -> bool {
-        const CRATES: [&str; 6] = ["ripstop::", "ripstop_mpi::", "std::", "core::", "alloc::", "__rust"];
+        const CRATES: [&str; 6] =
+            ["ripstop::", "ripstop_mpi::", "std::", "core::", "alloc::", "__rust"];
         const SOURCES: [&str; 3] =
             ["/rustc/", "ripstop/src/", concat!("ripstop-", env!("CARGO_PKG_VERSION"), "/src/")];
         let function = self.function.trim_start_matches('<');

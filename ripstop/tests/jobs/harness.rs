@@ -12,8 +12,8 @@
 //! - `RIPSTOP_TEST_MAX_BYTES`: the longest vector.
 //! - `FI_PROVIDER` (tcp if unset) and `RIPSTOP_LIBFABRIC` reach the ranks.
 
-use std::env;
 use std::process::{self, Command, Stdio};
+use std::{env, thread};
 
 use ripstop::raw::{Communicator, Engine, Threads};
 use ripstop_launch::Launch;
@@ -63,6 +63,19 @@ pub fn jobs(ranks: &[usize], transports: &[Transport]) -> Vec<Job> {
     transports.iter().filter(wanted).flat_map(each).collect()
 }
 
+/// Does `each` for all jobs at once, which suits jobs that mostly sleep.
+pub fn together(jobs: Vec<Job>, each: impl Fn(&Job) + Sync) {
+    if env::var_os(ROLE).is_some() {
+        return each(&jobs[0]);
+    }
+    let test = thread::current().name().unwrap().to_owned();
+    thread::scope(|scope| {
+        for job in &jobs {
+            thread::Builder::new().name(test.clone()).spawn_scoped(scope, || each(job)).unwrap();
+        }
+    });
+}
+
 /// Inside a rank: what [`Job::case`] was given.
 pub fn case() -> String {
     env::var("RIPSTOP_TEST_CASE").unwrap()
@@ -86,13 +99,19 @@ impl Job {
 
     /// Runs `body` on every rank, checks that all got to its end, and gives what they printed.
     pub fn run(&self, body: impl FnOnce(&Communicator)) -> String {
-        let Ending { status, stdout, stderr } = self.attempt(body);
+        self.pass(body).stdout
+    }
+
+    /// Like [`run`](Self::run), and gives their standard error too.
+    pub fn pass(&self, body: impl FnOnce(&Communicator)) -> Ending {
+        let ending = self.attempt(body);
+        let Ending { status, stdout, stderr } = &ending;
         let passed = stdout.matches(PASSED).count();
         assert!(
-            status == Some(0) && passed == self.ranks,
+            *status == Some(0) && passed == self.ranks,
             "{self:?}: {status:?}\n{stdout}{stderr}"
         );
-        stdout
+        ending
     }
 
     /// Runs `body` on every rank, however that ends.
@@ -114,9 +133,11 @@ impl Job {
             }
             Err(_) => command.env(ROLE, self.ranks.to_string()),
         };
-        let test = std::thread::current().name().unwrap().to_owned();
+        let test = thread::current().name().unwrap().to_owned();
         command.arg(env::current_exe().unwrap());
         command.args(["--exact", &test, "--nocapture", "--include-ignored", "--quiet"]);
+        // Otherwise a thread watches the clock, which makes the rank a program with threads.
+        command.arg("--test-threads=1");
         if self.transport == Transport::Network {
             command.env("RIPSTOP_SHM", "off");
         }

@@ -5,6 +5,7 @@ mod collectives;
 mod communicators;
 mod harness;
 mod messages;
+mod mistakes;
 mod reproducible;
 mod resources;
 mod slices;

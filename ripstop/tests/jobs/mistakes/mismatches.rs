@@ -1,0 +1,175 @@
+use std::process;
+
+use ripstop::ErrorKind::Mismatch;
+use ripstop::raw::{Blocks, Engine, Operator};
+
+use super::*;
+use crate::harness::{case, together};
+use crate::slices::{SUM, buffer};
+
+const MAX: &Operation = &Operation::Predefined(Operator::Max);
+const USUAL: &str = "MPI_Allreduce(1000 x MPI_FLOAT, MPI_SUM)";
+
+type Call<'a> = (&'a str, &'a dyn Fn(&Communicator) -> Result<()>);
+
+/// The last rank makes one call and the others another. Every rank must hear of it.
+fn differ(world: &Communicator, odd: Call, usual: Call) {
+    scene(world, "solver", |on| {
+        let (last, others) = (on.size() - 1, the_others(on.size()));
+        let call = if is_odd_one(on) { odd.1 } else { usual.1 };
+        let mut clauses =
+            [format!("rank {last} called {}", odd.0), format!("{others} called {}", usual.0)];
+        if last == 1 {
+            clauses.reverse();
+        }
+        let heading = format!("collective 1 on communicator \"solver\" of world ranks 0-{last}:");
+        // A rank that has nothing to wait for hears in its next call.
+        let result = call(on).and_then(|()| barrier(on));
+        assert_fails(result, Mismatch, &[&heading, &clauses.join("; ")]);
+        assert_fails(barrier(on), Mismatch, &[&heading]);
+    });
+}
+
+#[test]
+fn a_wrong_call_count_type_or_operation_is_told_to_all_and_printed_once() {
+    together(usual_jobs(), |job| {
+        let ending = job.pass(|world| {
+            let wrong: [Call; 7] = [
+                ("MPI_Bcast(1000 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 1000, 0)),
+                ("MPI_Allreduce(999 x MPI_FLOAT, MPI_SUM)", &|on| allreduce::<f32>(on, 999, SUM)),
+                ("MPI_Allreduce(400000 x MPI_FLOAT, MPI_SUM)", &|on| {
+                    allreduce::<f32>(on, 400_000, SUM)
+                }),
+                ("MPI_Allreduce(0 x MPI_FLOAT, MPI_SUM)", &|on| allreduce::<f32>(on, 0, SUM)),
+                ("MPI_Allreduce(1000 x MPI_UINT32_T, MPI_SUM)", &|on| {
+                    allreduce::<u32>(on, 1000, SUM)
+                }),
+                ("MPI_Allreduce(1000 x MPI_FLOAT, MPI_MAX)", &|on| allreduce::<f32>(on, 1000, MAX)),
+                ("MPI_Comm_dup", &|on| on.duplicate().map(drop)),
+            ];
+            let usual = |on: &Communicator| {
+                let result = allreduce::<f32>(on, 1000, SUM);
+                assert!(result.is_err(), "an allreduce succeeded without one of its ranks");
+                result
+            };
+            wrong.into_iter().for_each(|odd| differ(world, odd, (USUAL, &usual)));
+        });
+        assert_eq!(ending.stderr.matches("ripstop: mismatch").count(), 7, "{}", ending.stderr);
+    });
+}
+
+#[test]
+fn every_mode_and_form_of_call_is_named() {
+    together(usual_jobs(), |job| {
+        job.pass(|world| {
+            let polled: Call = ("MPI_Ibarrier", &|on| poll(start_barrier(on)));
+            let polled_bcast = |on: &Communicator| {
+                let (mut value, root) = ([0u32], Root::Rank(on.size() - 1));
+                // SAFETY: the value outlives the request.
+                poll(unsafe {
+                    on.start(Collective::Bcast { buffer: buffer_mut(&mut value), root })
+                }?)
+            };
+            let words = format!("MPI_Ibcast(1 x MPI_UINT32_T, root {})", world.size() - 1);
+            differ(world, polled, (&words, &polled_bcast));
+            differ(world, polled, ("MPI_Barrier", &barrier));
+            let persistent =
+                |on: &Communicator| try_call(on, Mode::Persistent, Collective::Barrier);
+            differ(world, ("MPI_Barrier_init", &persistent), polled);
+            differ(
+                world,
+                ("MPI_Bcast(8 x MPI_UINT32_T, root 0)", &|on| bcast::<u32>(on, 8, 0)),
+                ("MPI_Bcast(8 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 8, 0)),
+            );
+            let words = format!("MPI_Bcast(8 x MPI_FLOAT, root {})", world.size() - 1);
+            differ(
+                world,
+                ("MPI_Bcast(8 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 8, 0)),
+                (&words, &|on| bcast::<f32>(on, 8, on.size() - 1)),
+            );
+            scene(world, "blocks", a_block_of_the_wrong_length);
+        });
+    });
+}
+
+fn a_block_of_the_wrong_length(on: &Communicator) {
+    let (mine, mut all) = ([0u32; 3], vec![0u32; 2 * on.size()]);
+    let blocks: Vec<_> = all.chunks_mut(2).map(buffer_mut).collect();
+    let send = Some(buffer(&mine[..2 + usize::from(is_odd_one(on))]));
+    let gather =
+        Collective::Gather { send, receive: Blocks::Varying(&blocks), root: Root::Rank(0) };
+    let result = blocking(on, gather);
+    assert!(on.rank() > 0 || result.is_err());
+    let last = on.size() - 1;
+    let call = format!("rank {last} called MPI_Gatherv(3 x MPI_UINT32_T, root 0)");
+    let lengths = format!("rank {last} sent 12 bytes where rank 0 expected 8");
+    assert_fails(result.and_then(|()| barrier(on)), Mismatch, &[&call, &lengths]);
+}
+
+#[test]
+fn ranks_that_all_abort_print_one_message_with_their_source_lines() {
+    together(usual_jobs(), |job| {
+        let ending = job.attempt(|world| {
+            barrier(world).unwrap();
+            let result = match is_odd_one(world) {
+                true => bcast::<f32>(world, 1000, 0),
+                false => allreduce::<f32>(world, 1000, SUM),
+            };
+            Engine::abort(3, &result.unwrap_err().to_string());
+        });
+        let count = |text: &str| ending.stderr.matches(text).count();
+        let counts =
+            [USUAL, "collective 2 on MPI_COMM_WORLD", "because of the error above"].map(count);
+        assert_eq!((ending.status, counts), (Some(3), [1; 3]), "{}", ending.stderr);
+        let is_site = |line: &&str| line.contains(" is at ") && line.contains("jobs/slices.rs:");
+        assert_eq!(ending.stderr.lines().filter(is_site).count(), 2, "{}", ending.stderr);
+    });
+}
+
+#[test]
+fn what_nobody_waited_for_is_found_on_finishing() {
+    let cases = [
+        ("roots", "rank 1 called MPI_Bcast(1 x MPI_FLOAT, root 1)"),
+        ("freed", "called MPI_Allreduce(0 x MPI_FLOAT, MPI_MAX)"),
+        ("skipped", "did not get that far"),
+    ];
+    let each_case = |job: Job| cases.map(|(case, _)| job.case(case));
+    together(usual_jobs().into_iter().flat_map(each_case).collect(), |job| {
+        let ending = job.attempt(|world| {
+            match case().as_str() {
+                "roots" => bcast::<f32>(world, 1, world.rank()).unwrap(),
+                "freed" => scene(world, "gone", |on| {
+                    allreduce::<f32>(on, 0, if is_odd_one(on) { MAX } else { SUM }).unwrap();
+                }),
+                _ if is_odd_one(world) => {}
+                _ => bcast::<f32>(world, 0, 0).unwrap(),
+            }
+            let (_, words) = cases.into_iter().find(|(name, _)| *name == case()).unwrap();
+            assert_fails(world.engine().finish(), Mismatch, &[words, "found in MPI_Finalize"]);
+            process::exit(0);
+        });
+        let printed = ending.stderr.matches("ripstop: mismatch").count();
+        assert_eq!((ending.status, printed), (Some(0), 1), "{job:?}: {}", ending.stderr);
+    });
+}
+
+#[test]
+fn a_root_that_has_gone_on_hears_when_it_finishes() {
+    together(usual_jobs(), |job| {
+        let ending = job.attempt(|world| {
+            let words = "rank 0 called MPI_Bcast(1 x MPI_FLOAT, root 0)";
+            barrier(world).unwrap();
+            if world.rank() == 0 {
+                bcast::<f32>(world, 1, 0).unwrap();
+                compute();
+                assert_fails(world.engine().finish(), Mismatch, &[words]);
+            } else {
+                assert_fails(bcast::<f32>(world, 2, 0), Mismatch, &[words]);
+                world.engine().finish().unwrap();
+            }
+            process::exit(0);
+        });
+        let printed = ending.stderr.matches("ripstop: mismatch").count();
+        assert_eq!((ending.status, printed), (Some(0), 1), "{job:?}: {}", ending.stderr);
+    });
+}
