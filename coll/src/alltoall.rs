@@ -15,7 +15,7 @@ use crate::Space;
 use crate::algorithm::{Algorithm, poolable};
 use crate::call::{Call, Segment};
 use crate::cost::{Cost, Model};
-use crate::patterns::pairwise;
+use crate::patterns::pairwise::{self, Peers};
 use crate::script::Script;
 use crate::team::powers_below;
 
@@ -30,14 +30,14 @@ pub(crate) const IN_PLACE: &[Algorithm] = &[Algorithm::new("swap", pairwise_cost
 const SWAP_BYTES: usize = 1 << 20;
 
 fn directly(script: &mut Script, call: &Call, _: Segment) {
-    pairwise::meet_all(script, call.layout.ranks(), call.rank, |round, peer| {
-        let incoming = call.blocks.block(Space::Output, peer);
-        let outgoing = call.outgoing.block(Space::Input, peer);
-        if peer == call.rank {
+    pairwise::meet_all(script, call.layout.ranks(), call.rank, |round, Peers { from, to }| {
+        let incoming = call.blocks.block(Space::Output, from);
+        let outgoing = call.outgoing.block(Space::Input, to);
+        if to == call.rank {
             return round.copy(incoming, outgoing);
         }
-        round.receive(peer, incoming);
-        round.send(peer, outgoing);
+        round.receive(from, incoming);
+        round.send(to, outgoing);
     });
 }
 
@@ -87,7 +87,7 @@ pub(crate) fn pieces(block_bytes: usize) -> usize {
 fn swap(script: &mut Script, call: &Call, _: Segment) {
     let (ranks, pieces) = (call.layout.ranks(), &call.outgoing);
     let incoming = script.scratch(call.blocks.start(ranks).min(SWAP_BYTES));
-    // As in `pairwise`, peers come in the order of the two ranks' sum.
+    // Pairs meet in the order of their ranks' sum, so both come to each other at the same point.
     let (first, rounds) = (pieces.start((ranks - call.rank) % ranks), pieces.start(ranks));
     script.rounds(rounds, |round, index| {
         let piece = (first + index) % rounds;

@@ -122,14 +122,20 @@ fn one_element_at_a_time(shape: &Shape) -> Segmenting {
     Segmenting { bytes, segment_bytes, segments: bytes / segment_bytes, lanes: 1 }
 }
 
-/// Of equally good candidates, the first wins.
+/// A candidate displaces an earlier, simpler one only if its time is below this part of that one's.
+fn margin(shape: &Shape) -> f64 {
+    // Two ranks save no bytes by cutting a vector, and pay for it with a second pass through the
+    // cache, which the model does not count.
+    if shape.ranks() == 2 { 0.92 } else { 0.99 }
+}
+
 fn choose(algorithms: Algorithms, shape: &Shape) -> Candidate {
     let mut best = None;
     for_each_candidate(algorithms, shape, |candidate| {
         let Ok(seconds) = candidate.prediction else { return };
-        let merit = (!candidate.is_forced(shape), seconds);
-        if best.as_ref().is_none_or(|(best, _)| merit < *best) {
-            best = Some((merit, candidate));
+        let unasked = !candidate.is_forced(shape);
+        if best.as_ref().is_none_or(|(best, _)| (unasked, seconds) < *best) {
+            best = Some(((unasked, seconds * margin(shape)), candidate));
         }
     });
     best.expect("a collective's first algorithm has no preconditions").1

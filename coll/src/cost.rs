@@ -5,8 +5,11 @@ use std::ops::{Add, Mul};
 
 use crate::hardware::{COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP, shared_memory};
 use crate::layout::Level;
-use crate::plan::Segmenting;
+use crate::plan::{LANES, Segmenting};
 use crate::shape::Shape;
+
+/// The part of a long run in which lanes still get in each other's way, as simulated runs show.
+const STILL_IN_STEP: f64 = 0.125;
 
 /// What some rounds of one segment take, in seconds.
 #[derive(Clone, Copy, Default)]
@@ -17,6 +20,11 @@ pub(crate) struct Cost {
     core: f64,
     /// The work of the busiest NIC.
     nic: f64,
+    /// What they add for each segment while lanes run in step, so that
+    /// one's waiting hides behind the other's work only in the same round.
+    pace: f64,
+    /// What `pace` hides of the last round. The last segment has nothing to hide it behind.
+    hidden: f64,
     /// Paid once for all segments: filling a pipeline, or a queue at a NIC.
     lag: f64,
 }
@@ -60,7 +68,7 @@ impl<'a> Model<'a> {
         Model { shape, width: 0, bytes: 0.0, latency, gap, byte_time: 1.0 / link.bandwidth as f64 }
     }
 
-    /// The time of a whole call: its lanes' paths, or its busiest resource's work.
+    /// The time of a whole call.
     pub(crate) fn predict(
         &mut self,
         cost: fn(&Model) -> Cost,
@@ -68,32 +76,67 @@ impl<'a> Model<'a> {
         cut: Segmenting,
     ) -> f64 {
         (self.width, self.bytes) = (width, cut.segment_bytes as f64);
-        let Cost { path, core, nic, lag } = cost(self);
+        let full = cost(self);
         if cut.segments <= 1 {
-            return lag + path;
+            return full.lag + full.path;
         }
-        let others = cut.bytes as f64 / self.bytes - 1.0;
-        lag + path + others * (path / cut.lanes as f64).max(core).max(nic)
+        self.bytes = (cut.bytes - (cut.segments - 1) * cut.segment_bytes) as f64;
+        let (last, before_last) = (cost(self), (cut.segments - 1) as f64);
+        if cut.lanes == 1 {
+            return full.lag + before_last * full.path + last.path;
+        }
+        // Lanes start in step. With phases in shared memory and on the network, they drift until one
+        // lane's local phase lies beside the other's network phase.
+        let overlapped = (full.path / LANES as f64).max(full.core).max(full.nic);
+        let drifts = self.shape.layout.hosts() < self.shape.ranks();
+        let drifted =
+            overlapped + (full.pace - overlapped) * if drifts { STILL_IN_STEP } else { 1.0 };
+        let in_step = before_last.min(LANES as f64);
+        let ending = if cut.segments % LANES == 1 { last.path } else { last.pace + last.hidden };
+        full.lag + full.path.max(in_step * full.pace + (before_last - in_step) * drifted + ending)
     }
 
     /// A round in which a rank sends and receives `count` messages of `bytes` each.
     pub(crate) fn exchange(&self, route: Route, count: usize, bytes: f64) -> Cost {
+        self.messages(route, count, bytes, self.gap)
+    }
+
+    /// A round in which a rank receives `bytes` from each of `count` others.
+    pub(crate) fn fan_in(&self, route: Route, count: usize, bytes: f64) -> Cost {
+        self.messages(route, count, bytes, 0.0)
+    }
+
+    fn messages(&self, route: Route, count: usize, bytes: f64, gap: f64) -> Cost {
         if count == 0 {
             return Cost::default();
         }
         let count = count as f64;
         if let Some(memory) = shared_memory(route.level) {
             let core = count * (2.0 * SHARED_MEMORY_GAP + bytes / memory.rate);
-            return Cost { path: memory.latency + core, core, ..Cost::default() };
+            return Cost::round(memory.latency + core, core, 0.0);
         }
-        let trips = if bytes > self.shape.tuning.link.eager_bytes as f64 { 3.0 } else { 1.0 };
+        let trips = if self.is_eager(bytes) { 1.0 } else { 3.0 };
         let transfer = bytes * self.byte_time;
         let slot = self.gap / NIC_QUEUES + transfer;
-        let alone = trips * self.latency + transfer + (count - 1.0) * slot.max(self.gap);
+        let alone = trips * self.latency + transfer + (count - 1.0) * slot.max(gap);
         let nic = route.sharers as f64 * count * slot;
         // Ranks that queue at a NIC fall out of step, and then wait while others send.
-        let lag = (nic - count * slot).min(alone - count * slot).max(0.0);
-        Cost { path: alone.max(nic), core: count * self.gap, nic, lag }
+        let lag = (nic.min(alone) - count * slot).max(0.0).min(nic - count * slot);
+        Cost { lag, ..Cost::round(alone.max(nic), count * gap, nic) }
+    }
+
+    /// What it adds to send a round's bytes as two messages.
+    pub(crate) fn second_message(&self, route: Route, bytes: f64) -> Cost {
+        match route.level {
+            Level::Network if bytes * self.byte_time < 2.0 * self.gap => Cost::work(self.gap),
+            Level::Network => Cost::work(self.gap / NIC_QUEUES),
+            _ => Cost::work(SHARED_MEMORY_GAP),
+        }
+    }
+
+    /// Whether a message leaves without waiting for its receiver.
+    pub(crate) fn is_eager(&self, bytes: f64) -> bool {
+        bytes <= self.shape.tuning.link.eager_bytes as f64
     }
 
     pub(crate) fn reduce(&self, bytes: f64) -> Cost {
@@ -156,6 +199,11 @@ impl Spread {
         Route { level: Level::Network, sharers }
     }
 
+    /// How many members follow each other on a host.
+    pub(crate) fn run(&self) -> usize {
+        if self.period == 0 { self.len } else { self.period }
+    }
+
     /// How many other members are on a member's host, and how many are not.
     pub(crate) fn peers(&self) -> (usize, usize) {
         let together = if self.period == 0 { self.len } else { self.sharers };
@@ -186,23 +234,48 @@ impl Route {
 }
 
 impl Cost {
+    fn round(path: f64, core: f64, nic: f64) -> Cost {
+        let pace = (path / LANES as f64).max(core).max(nic);
+        Cost { path, core, nic, pace, hidden: path - pace, lag: 0.0 }
+    }
+
     fn work(seconds: f64) -> Cost {
-        Cost { path: seconds, core: seconds, ..Cost::default() }
+        Cost::round(seconds, seconds, 0.0)
+    }
+
+    /// The cost of this round with some work at its end.
+    pub(crate) fn with(self, work: Cost) -> Cost {
+        let round = Cost::round(self.path + work.path, self.core + work.core, self.nic + work.nic);
+        Cost { lag: self.lag, ..round }
+    }
+
+    /// The cost of this round if the next can start early, so that only one in `every` is waited for
+    /// and the others take as long as `otherwise`.
+    pub(crate) fn once_in(self, every: usize, otherwise: Cost) -> Cost {
+        let mean = (self.path + (every - 1) as f64 * otherwise.path) / every as f64;
+        let core = self.core.max(otherwise.core);
+        Cost::round(mean.max(core).max(self.nic), core, self.nic)
     }
 
     /// The cost of rounds that different ranks run at the same time.
     pub(crate) fn beside(self, other: Cost) -> Cost {
-        Cost {
-            path: self.path.max(other.path),
-            core: self.core.max(other.core),
-            nic: self.nic.max(other.nic),
-            lag: self.lag.max(other.lag),
-        }
+        self.merge(other, f64::max)
     }
 
     /// The cost of this stage in a pipeline, after `stages` like it on other ranks.
     pub(crate) fn after(self, stages: usize) -> Cost {
         Cost { lag: self.lag + stages as f64 * self.path, ..self }
+    }
+
+    fn merge(self, other: Cost, merge: impl Fn(f64, f64) -> f64) -> Cost {
+        Cost {
+            path: merge(self.path, other.path),
+            core: merge(self.core, other.core),
+            nic: merge(self.nic, other.nic),
+            pace: merge(self.pace, other.pace),
+            hidden: self.hidden.max(other.hidden),
+            lag: self.lag.max(other.lag),
+        }
     }
 }
 
@@ -210,12 +283,8 @@ impl Add for Cost {
     type Output = Cost;
 
     fn add(self, next: Cost) -> Cost {
-        Cost {
-            path: self.path + next.path,
-            core: self.core + next.core,
-            nic: self.nic + next.nic,
-            lag: self.lag.max(next.lag),
-        }
+        let hidden = if next.hidden > 0.0 { next.hidden } else { self.hidden };
+        Cost { hidden, ..self.merge(next, f64::add) }
     }
 }
 
@@ -223,11 +292,7 @@ impl Mul<usize> for Cost {
     type Output = Cost;
 
     fn mul(self, times: usize) -> Cost {
-        if times == 0 {
-            return Cost::default();
-        }
-        let times = times as f64;
-        Cost { path: self.path * times, core: self.core * times, nic: self.nic * times, ..self }
+        if times == 0 { Cost::default() } else { self.merge(self, |once, _| once * times as f64) }
     }
 }
 

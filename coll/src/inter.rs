@@ -182,10 +182,12 @@ fn alltoall(script: &mut Script, call: &Call, _: Segment) {
 
 fn meet_remote_group(script: &mut Script, call: &Call, outgoing: impl Fn(usize) -> Region) {
     let larger_group = call.layout.ranks().max(remote_ranks(call));
-    pairwise::meet_all(script, larger_group, call.rank, |round, rank| {
-        if rank < remote_ranks(call) {
-            round.receive(remote(call, rank), call.blocks.block(Space::Output, rank));
-            round.send(remote(call, rank), outgoing(rank));
+    pairwise::meet_all(script, larger_group, call.rank, |round, pairwise::Peers { from, to }| {
+        if from < remote_ranks(call) {
+            round.receive(remote(call, from), call.blocks.block(Space::Output, from));
+        }
+        if to < remote_ranks(call) {
+            round.send(remote(call, to), outgoing(to));
         }
     });
 }

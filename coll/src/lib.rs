@@ -23,6 +23,9 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod checker;
+pub mod simulator;
+
 mod algorithm;
 mod allgather;
 mod allreduce;

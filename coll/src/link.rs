@@ -31,7 +31,7 @@ pub struct ParseLinkError(String);
 
 impl Link {
     /// The tcp provider on loopback.
-    pub const TCP: Link = Link::from_nanos(5_000, 3_500, 4_000_000_000, 16 << 10);
+    pub const TCP: Link = Link::from_nanos(5_000, 3_500, 4_000_000_000, 64 << 10);
     /// 200 Gb/s InfiniBand.
     pub const INFINIBAND: Link = Link::from_nanos(1_600, 250, 24_600_000_000, 16 << 10);
     /// EFA on c5n instances.

@@ -76,6 +76,10 @@ impl Plan {
         Script::find_round(index, steps, |script| self.write(script, segment))
     }
 
+    pub(crate) fn segmenting(&self) -> Segmenting {
+        self.segmenting
+    }
+
     fn write(&self, script: &mut Script, segment: usize) {
         let Segmenting { bytes, segment_bytes, .. } = self.segmenting;
         let offset = segment * segment_bytes;

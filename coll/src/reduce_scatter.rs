@@ -22,6 +22,7 @@ use crate::patterns::{binomial, circulant, knomial, pairwise, ring};
 use crate::plan::{LANE_SCRATCH, LANES};
 use crate::script::Script;
 use crate::shape::Shape;
+use crate::team::ceil_log2;
 use crate::{Region, Space};
 
 pub(crate) const FORMS: &[Algorithm] = &[
@@ -100,14 +101,15 @@ fn block_by_block(script: &mut Script, call: &Call, segment: Segment) {
     let team = call.everyone();
     with_result(script, call, segment, |script, result| {
         let partial = script.scratch(segment.len);
-        for owner in 0..team.len {
+        let rounds = ceil_log2(team.len).max(1) as usize;
+        script.phases(team.len, rounds, segment.len, |script, owner| {
             let mine = column(call, segment, owner);
             let result = if owner == team.me { result } else { partial.first(mine.len) };
             let reduced = binomial::reduce(script, team, owner, Operands { mine, result });
             if owner == team.me {
                 script.copy(result, reduced);
             }
-        }
+        });
     });
 }
 

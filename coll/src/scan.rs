@@ -15,7 +15,7 @@ use crate::algorithm::{Algorithm, Order};
 use crate::call::{Call, Operands, Segment};
 use crate::cost::{Cost, Model};
 use crate::cut::Cut;
-use crate::patterns::pairwise;
+use crate::patterns::pairwise::{self, Peers};
 use crate::script::Script;
 use crate::team::{ceil_log2, powers_below};
 
@@ -98,12 +98,12 @@ fn direct(script: &mut Script, call: &Call, segment: Segment) {
     let slots = script.scratch(ranks * len);
     let slot = |rank| slots.slot(rank, len);
 
-    pairwise::meet_all(script, ranks, me, |round, peer| {
-        if peer == me {
+    pairwise::meet_all(script, ranks, me, |round, Peers { from, to }| {
+        if to == me {
             return round.copy(slot(me), cut.block(mine, me));
         }
-        round.receive(peer, slot(peer));
-        round.send(peer, cut.block(mine, peer));
+        round.receive(from, slot(from));
+        round.send(to, cut.block(mine, to));
     });
     // Level by level, the total of each left subtree joins every prefix of its sibling.
     script.rounds(ceil_log2(ranks) as usize, |round, level| {
@@ -112,13 +112,13 @@ fn direct(script: &mut Script, call: &Call, segment: Segment) {
         }
     });
     let prefix = |rank: usize| rank.checked_sub(usize::from(!is_inclusive(call))).map(slot);
-    pairwise::meet_all(script, ranks, me, |round, peer| {
-        if peer != me && prefix(me).is_some() {
-            round.receive(peer, cut.block(result, peer));
+    pairwise::meet_all(script, ranks, me, |round, Peers { from, to }| {
+        if to != me && prefix(me).is_some() {
+            round.receive(from, cut.block(result, from));
         }
-        match prefix(peer) {
-            Some(prefix) if peer == me => round.copy(cut.block(result, me), prefix),
-            Some(prefix) => round.send(peer, prefix),
+        match prefix(to) {
+            Some(prefix) if to == me => round.copy(cut.block(result, me), prefix),
+            Some(prefix) => round.send(to, prefix),
             None => {}
         }
     });

@@ -4,6 +4,8 @@
 //! it calls the function again for each round, and the script runs the body of that round alone.
 //! So a plan is as small at 65,536 ranks as at 2, and a run of like rounds is skipped in one step.
 
+use std::ops::Range;
+
 use crate::{Region, Space, Step};
 
 /// Picks one round out of an algorithm, and hands out its scratch memory.
@@ -47,6 +49,36 @@ impl Script<'_> {
         if ahead < count {
             body(&mut Round(self.steps), ahead);
         }
+    }
+
+    /// `count` phases of `rounds` rounds each, padded with empty ones. Only one phase is run, so
+    /// their scratch is declared here.
+    pub(crate) fn phases(
+        &mut self,
+        count: usize,
+        rounds: usize,
+        scratch: usize,
+        phase: impl FnOnce(&mut Self, usize),
+    ) {
+        self.with_scratch(scratch, |_, _| {});
+        let Some(ahead) = self.ahead else { return };
+        if ahead < count * rounds {
+            self.ahead = Some(ahead % rounds);
+            phase(self, ahead / rounds);
+        }
+        self.ahead = ahead.checked_sub(count * rounds);
+    }
+
+    /// Runs patterns that have the same number of rounds side by side, each with its own scratch.
+    pub(crate) fn together(&mut self, parts: Range<usize>, mut part: impl FnMut(&mut Self, usize)) {
+        let Script { ahead, scratch_used, scratch_peak, .. } = *self;
+        for index in parts {
+            (self.ahead, self.scratch_peak) = (ahead, self.scratch_used);
+            part(self, index);
+            self.scratch_used = self.scratch_peak;
+        }
+        (self.scratch_used, self.scratch_peak) =
+            (scratch_used, self.scratch_peak.max(scratch_peak));
     }
 
     /// A round that only copies, unless the data is already there.

@@ -92,12 +92,12 @@ impl<'a> Shape<'a> {
     pub(crate) fn piece(&self) -> usize {
         let link = &self.tuning.link;
         let in_flight = link.latency.as_secs_f64() * link.bandwidth as f64;
-        ((6.0 * in_flight) as usize).clamp(128 << 10, 1 << 20).next_power_of_two()
+        ((6.0 * in_flight) as usize).clamp(256 << 10, 1 << 20).next_power_of_two()
     }
 
     /// The segment of an algorithm that sends it whole, and keeps `copies` of it in scratch.
     pub(crate) fn whole_segment(&self, copies: usize) -> usize {
-        (2 * self.piece()).min(LANE_SCRATCH / copies.max(1))
+        self.piece().min(LANE_SCRATCH / copies.max(1))
     }
 
     /// The segment of an algorithm that cuts it into `blocks`, and keeps `copies` of it in scratch.

@@ -2,13 +2,13 @@
 //! an allreduce of its slice with its counterparts on the other hosts, which is called a rail;
 //! an allgather retraces the way. All cores reduce, and all NICs carry data.
 //!
-//! There is a rail for each rank of the smallest host, or fewer where messages are dear. If the
-//! hosts differ, each is one level, and spreads the rails evenly over its ranks.
+//! There is a rail for each rank of the fullest host, or fewer where messages are dear. If the
+//! hosts differ, each is one level, and the ranks of a smaller one carry several rails at once.
 //!
 //! - **Paper:** Bayatpour et al., "Scalable reduction collectives with data partitioning-based
 //!   multi-leader design", SC 2017.
 //! - **Preconditions:** ranks that share a host; a commutative operation.
-//! - **Cost:** on h hosts of l ranks, 2 log2 l rounds in shared memory. With circulant rails,
+//! - **Cost:** on h hosts of l ranks, 2 log2 l rounds in shared memory. With scattering rails,
 //!   2 ceil(log2 h) rounds on the network, in which each host sends 2n(h - 1)/h bytes; with
 //!   doubling rails, log4 h rounds of 3n bytes.
 
@@ -17,6 +17,7 @@ use crate::call::{Call, Operands, Segment};
 use crate::cost::{Cost, Model, Spread};
 use crate::cut::Cut;
 use crate::layout::{Layout, Level};
+use crate::patterns::halving::{self, Halving};
 use crate::patterns::{circulant, doubling};
 use crate::script::Script;
 use crate::team::Team;
@@ -25,12 +26,12 @@ const DOUBLING_RADIX: usize = 4;
 
 pub(super) const FORMS: &[Algorithm] = &[
     Algorithm {
-        form: Some("circulant"),
+        form: Some("scattering"),
         widths: RAILS,
         requires: shared_hosts,
         segment: |shape, rails| shape.cut_segment(rails * shape.layout.hosts(), 1),
-        ..Algorithm::new("slices", circulant_cost, |script, call, segment| {
-            write(script, call, segment, circulant_rail)
+        ..Algorithm::new("slices", scattering_cost, |script, call, segment| {
+            write(script, call, segment, scattering_rail)
         })
     },
     Algorithm {
@@ -47,7 +48,7 @@ pub(super) const FORMS: &[Algorithm] = &[
 const RAILS: Widths = Widths {
     label: Some("rails"),
     values: &[1, 4, 16, usize::MAX],
-    limit: |shape| shape.layout.summary().fewest_on_a_host,
+    limit: |shape| shape.layout.summary().most_on_a_host,
 };
 
 /// An allreduce among the ranks of one rail.
@@ -99,34 +100,48 @@ fn split(
     team: Team,
     slices: usize,
     operands: Operands,
-    finish: impl FnOnce(&mut Script, usize, Operands),
+    mut finish: impl FnMut(&mut Script, usize, Operands),
 ) {
-    if team.len == 1 {
-        return finish(script, 0, operands);
-    }
     let slice_start = call.cut(operands.mine.len, slices);
     let first_slice = move |member: usize| (member * slices).div_ceil(team.len);
     let cut = move |member| slice_start(first_slice(member));
-    circulant::reduce_scatter(script, team, cut, operands);
-    if first_slice(team.me) < first_slice(team.me + 1) {
-        let slice = cut.block(operands.result, team.me);
-        finish(script, first_slice(team.me), Operands { mine: slice, result: slice });
+    let Operands { mut mine, result } = operands;
+    if team.len > 1 {
+        circulant::reduce_scatter(script, team, cut, operands);
+        mine = result;
     }
+    script.together(first_slice(team.me)..first_slice(team.me + 1), |script, index| {
+        let [mine, result] = [mine, result].map(|whole| slice_start.block(whole, index));
+        finish(script, index, Operands { mine, result });
+    });
     circulant::allgather(script, team, cut, operands.result);
 }
 
-fn circulant_rail(script: &mut Script, call: &Call, team: Team, operands: Operands) {
+/// Halving moves the same bytes at a power of two, and never needs two messages in a round.
+fn scattering_rail(script: &mut Script, call: &Call, team: Team, operands: Operands) {
     let cut = call.cut(operands.mine.len, team.len);
-    circulant::reduce_scatter(script, team, cut, operands);
-    circulant::allgather(script, team, cut, operands.result);
+    if team.len.is_power_of_two() {
+        let halving = Halving { team, cut, blocks: team.len };
+        halving.reduce_scatter(script, operands);
+        halving.allgather(script, operands.result);
+    } else {
+        circulant::reduce_scatter(script, team, cut, operands);
+        circulant::allgather(script, team, cut, operands.result);
+    }
 }
 
 fn doubling_rail(script: &mut Script, _: &Call, team: Team, operands: Operands) {
     doubling::allreduce(script, team, DOUBLING_RADIX, operands);
 }
 
-fn circulant_cost(model: &Model) -> Cost {
-    cost(model, |rail, bytes| split_cost(model, rail, rail.len, bytes))
+fn scattering_cost(model: &Model) -> Cost {
+    cost(model, |rail, bytes| match rail.len.is_power_of_two() {
+        true => {
+            halving::reduce_scatter_cost(model, rail, bytes)
+                + halving::allgather_cost(model, rail, bytes)
+        }
+        false => split_cost(model, rail, rail.len, bytes),
+    })
 }
 
 fn doubling_cost(model: &Model) -> Cost {
@@ -144,7 +159,11 @@ fn cost(model: &Model, rail: impl Fn(Spread, f64) -> Cost) -> Cost {
             rails *= slices;
         }
     } else {
-        (local, rails) = (split_cost(model, model.host(), model.width, model.bytes), model.width);
+        rails = model.width;
+        // The smallest host has less to do locally, and more rails to reduce.
+        let extra_rails = rails.div_ceil(layout.summary().fewest_on_a_host) - 1;
+        let smallest = model.reduce(model.bytes / rails as f64) * extra_rails;
+        local = split_cost(model, model.host(), rails, model.bytes).beside(smallest);
     }
     local + rail(model.level(Level::Network, rails), model.bytes / rails as f64)
 }

@@ -32,5 +32,6 @@ fn write(script: &mut Script, call: &Call, segment: Segment) {
 fn cost(model: &Model) -> Cost {
     let team = model.everyone();
     let block = model.bytes / team.len as f64;
-    pairwise::cost(model, team, block) * 2 + model.reduce(block) * (team.len - 1)
+    let transposition = pairwise::cost(model, team, block);
+    transposition.with(model.reduce(block) * (team.len - 1)) + transposition
 }

@@ -92,8 +92,9 @@ fn cost(model: &Model) -> Cost {
     let (mut full, mut last) = (Cost::default(), Cost::default());
     for stride in powers_below(radix, heads.len) {
         let swap = |count: usize| {
-            model.exchange(heads.within(stride * count), count - 1, bytes)
-                + model.reduce(bytes) * (count - 1)
+            model
+                .exchange(heads.within(stride * count), count - 1, bytes)
+                .with(model.reduce(bytes) * (count - 1))
         };
         let (count, last_len) = siblings((heads.len - 1) % (stride * radix) + 1, stride, radix);
         if count > 1 {

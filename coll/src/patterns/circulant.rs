@@ -64,24 +64,29 @@ pub(crate) fn allgather(script: &mut Script, team: Team, cut: impl Cut, data: Re
 
 /// `bytes` are spread evenly over `blocks` of the members' blocks, and the rest are empty.
 pub(crate) fn allgather_cost(model: &Model, team: Spread, blocks: usize, bytes: f64) -> Cost {
-    let round = |(distance, share)| {
-        let between_hosts = model.exchange(team.shifted(distance), 1, share * bytes);
-        between_hosts.beside(model.exchange(team.within(1), 1, share * bytes))
-    };
-    shares(team.len, blocks).map(round).sum()
+    cost(model, team, blocks, bytes, |_| Cost::default())
 }
 
 pub(crate) fn reduce_scatter_cost(model: &Model, team: Spread, blocks: usize, bytes: f64) -> Cost {
-    let reduced: f64 = shares(team.len, blocks).map(|(_, share)| share).sum();
-    allgather_cost(model, team, blocks, bytes) + model.reduce(reduced * bytes)
+    cost(model, team, blocks, bytes, |bytes| model.reduce(bytes))
 }
 
-/// For each round, its distance and the part of the vector that the busiest member moves.
-fn shares(len: usize, blocks: usize) -> impl Iterator<Item = (usize, f64)> {
-    (0..ceil_log2(len) as usize).map(move |index| {
-        let (held, kept) = (held_after(len, index), held_after(len, index + 1));
-        (kept, ((held - kept) * blocks).div_ceil(len) as f64 / blocks as f64)
-    })
+fn cost(
+    model: &Model,
+    team: Spread,
+    blocks: usize,
+    bytes: f64,
+    work: impl Fn(f64) -> Cost,
+) -> Cost {
+    let round = |index| {
+        let (held, kept) = (held_after(team.len, index), held_after(team.len, index + 1));
+        let moved = ((held - kept) * blocks).div_ceil(team.len) as f64 * bytes / blocks as f64;
+        let route = team.shifted(kept);
+        let wraps = model.second_message(route, moved) * usize::from(held - kept > 1);
+        let within_host = model.exchange(team.within(1), usize::from(kept < team.run()), moved);
+        model.exchange(route, 1, moved).with(wraps).beside(within_host).with(work(moved))
+    };
+    (0..ceil_log2(team.len) as usize).map(round).sum()
 }
 
 /// How many blocks a member holds after so many rounds of the reduce-scatter.

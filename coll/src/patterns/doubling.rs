@@ -50,9 +50,11 @@ pub(crate) fn cost(model: &Model, team: Spread, radix: usize, bytes: f64) -> Cos
         let count = radix.min(core / stride);
         // Folding shifts the groups, so that they no longer line up with the hosts.
         let route = if folded { team.shifted(stride * count) } else { team.within(stride * count) };
-        model.exchange(route, count - 1, bytes) + model.reduce(bytes) * (count - 1)
+        model.exchange(route, count - 1, bytes).with(model.reduce(bytes) * (count - 1))
     });
-    let fold = model.exchange(team.within(2), 1, bytes) * 2 + model.reduce(bytes);
+    // Only a path from one pair to another takes both the way in and the way out.
+    let trips = (team.len - core).min(2);
+    let fold = model.exchange(team.within(2), 1, bytes) * trips + model.reduce(bytes);
     grid.sum::<Cost>() + fold * usize::from(folded)
 }
 

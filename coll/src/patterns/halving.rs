@@ -172,25 +172,55 @@ fn reverse_bits(value: usize, count: u32) -> usize {
     value.reverse_bits().unbounded_shr(usize::BITS - count)
 }
 
+pub(crate) fn reduce_scatter_cost(model: &Model, team: Spread, bytes: f64) -> Cost {
+    let own = |cube| halvings_cost(model, team, cube, bytes, |bytes| model.reduce(bytes));
+    from_smallest_cube(team, own, |smaller, before, larger| {
+        let (route, piece) = (team.shifted(smaller.size()), bytes / larger.size() as f64);
+        let handover = model.exchange(route, larger.size() / smaller.size(), piece);
+        // Pieces that need no go-ahead travel while the larger cube is still at work.
+        let arrived = match model.is_eager(piece) {
+            true => (before + handover).beside(own(larger)),
+            false => before.beside(own(larger)) + handover,
+        };
+        arrived + model.reduce(piece)
+    })
+}
+
 pub(crate) fn allgather_cost(model: &Model, team: Spread, bytes: f64) -> Cost {
-    let halvings = |cube: Cube| -> Cost {
-        let round =
-            |depth: u32| model.exchange(team.within(1 << depth), 1, bytes / (1u64 << depth) as f64);
-        (1..=cube.depth).map(round).sum()
-    };
-    // From the smallest cube up: each finishes when it and its smaller neighbour have.
+    let own = |cube| halvings_cost(model, team, cube, bytes, |_| Cost::default());
+    from_smallest_cube(team, own, |smaller, after, larger| {
+        let (route, piece) = (team.shifted(smaller.size()), bytes / larger.size() as f64);
+        let handover = model.fan_in(route, larger.size() / smaller.size(), piece);
+        let held_up =
+            if model.is_eager(piece) { model.second_message(route, 0.0) } else { handover };
+        (handover + after).beside(held_up + own(larger))
+    })
+}
+
+/// Folds the cubes' costs: `join` gets a cube, the cost up to it, and the next larger cube.
+fn from_smallest_cube(
+    team: Spread,
+    own: impl Fn(Cube) -> Cost,
+    join: impl Fn(Cube, Cost, Cube) -> Cost,
+) -> Cost {
     let mut cube = Cube::of(team.len - 1, team.len);
-    let mut cost = halvings(cube);
+    let mut cost = own(cube);
     while let Some(larger) = cube.larger(team.len) {
-        let (messages, piece) = (larger.size() / cube.size(), bytes / larger.size() as f64);
-        let route = team.shifted(cube.size());
-        cost = cost.beside(halvings(larger)) + model.exchange(route, messages, piece);
-        cube = larger;
+        (cost, cube) = (join(cube, cost, larger), larger);
     }
     cost
 }
 
-pub(crate) fn reduce_scatter_cost(model: &Model, team: Spread, bytes: f64) -> Cost {
-    let share = if team.len.is_power_of_two() { 1.0 - 1.0 / team.len as f64 } else { 1.0 };
-    allgather_cost(model, team, bytes) + model.reduce(share * bytes)
+fn halvings_cost(
+    model: &Model,
+    team: Spread,
+    cube: Cube,
+    bytes: f64,
+    work: impl Fn(f64) -> Cost,
+) -> Cost {
+    let round = |depth: u32| {
+        let piece = bytes / (1u64 << depth) as f64;
+        model.exchange(team.within(1 << depth), 1, piece).with(work(piece))
+    };
+    (1..=cube.depth).map(round).sum()
 }

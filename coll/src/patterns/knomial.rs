@@ -64,8 +64,11 @@ pub(crate) fn bcast_cost(model: &Model, team: Spread, radix: usize, bytes: f64) 
 }
 
 pub(crate) fn reduce_cost(model: &Model, team: Spread, radix: usize) -> Cost {
-    let children = rounds(team.len, radix).map(|(_, children)| children).sum();
-    bcast_cost(model, team, radix, model.bytes) + model.reduce(model.bytes) * children
+    let round = |(span, children)| {
+        let arrival = model.fan_in(team.within(span).alone(), children, model.bytes);
+        arrival.with(model.reduce(model.bytes) * children)
+    };
+    rounds(team.len, radix).map(round).sum()
 }
 
 /// For each of the root's rounds, the members that it spans and the number of children.

@@ -5,19 +5,30 @@ use crate::call::Operands;
 use crate::cost::{Cost, Model, Spread};
 use crate::patterns::combine::Inbox;
 use crate::script::{Round, Script};
+use crate::team::Team;
 
 /// The peers in one round. It bounds the transfers in flight and the steps in memory.
 const WINDOW: usize = 32;
 
-/// Calls `meet` for each of `0..len`, this member included, in the round in which that one meets
-/// this one: members whose sum is the same, modulo `len`, meet at the same time.
+/// Calls `meet` with each member to receive from and to send to, starting with this one as both.
+///
+/// All members step through the same distances, so no two send to one member at the same time.
 pub(crate) fn meet_all(
     script: &mut Script,
     len: usize,
     me: usize,
-    mut meet: impl FnMut(&mut Round, usize),
+    mut meet: impl FnMut(&mut Round, Peers),
 ) {
-    visit_all(script, len, |round, sum| meet(round, (sum + len - me) % len));
+    let team = Team::consecutive(len, me);
+    visit_all(script, len, |round, hops| {
+        meet(round, Peers { from: team.behind(hops), to: team.ahead(hops) });
+    });
+}
+
+/// The two ends of one step of [`meet_all`].
+pub(crate) struct Peers {
+    pub(crate) from: usize,
+    pub(crate) to: usize,
 }
 
 /// Calls `visit` for each of `0..len` in order, as a root does.
@@ -36,10 +47,10 @@ pub(crate) fn reduce_scatter(
     result: Region,
 ) {
     Inbox::with(script, ranks, me, Operands { mine: mine(me), result }, |script, inbox| {
-        meet_all(script, ranks, me, |round, peer| {
-            if peer != me {
-                round.receive(peer, inbox.of(peer));
-                round.send(peer, mine(peer));
+        meet_all(script, ranks, me, |round, Peers { from, to }| {
+            if to != me {
+                round.receive(from, inbox.of(from));
+                round.send(to, mine(to));
             }
         });
         script.round(|round| inbox.combine(round));
@@ -54,12 +65,12 @@ pub(crate) fn allgather(
     own: Region,
     block: impl Fn(usize) -> Region,
 ) {
-    meet_all(script, ranks, me, |round, peer| {
-        if peer == me {
+    meet_all(script, ranks, me, |round, Peers { from, to }| {
+        if to == me {
             return round.copy(block(me), own);
         }
-        round.receive(peer, block(peer));
-        round.send(peer, own);
+        round.receive(from, block(from));
+        round.send(to, own);
     });
 }
 

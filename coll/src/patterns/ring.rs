@@ -40,10 +40,19 @@ pub(crate) fn allgather(script: &mut Script, team: Team, block: impl Fn(usize) -
 }
 
 pub(crate) fn allgather_cost(model: &Model, team: Spread, block: f64) -> Cost {
-    let hop = model.exchange(team.shifted(1), 1, block);
-    hop.beside(model.exchange(team.within(1), 1, block)) * (team.len - 1)
+    hop_cost(model, team, block, Cost::default()) * (team.len - 1)
 }
 
 pub(crate) fn reduce_scatter_cost(model: &Model, team: Spread, block: f64) -> Cost {
-    allgather_cost(model, team, block) + model.reduce(block) * (team.len - 1)
+    hop_cost(model, team, block, model.reduce(block)) * (team.len - 1)
+}
+
+fn hop_cost(model: &Model, team: Spread, block: f64, work: Cost) -> Cost {
+    let between_hosts = model.exchange(team.shifted(1), 1, block);
+    let within_host = model.exchange(team.within(1), usize::from(team.run() > 1), block).with(work);
+    if model.is_eager(block) {
+        between_hosts.with(work).once_in(team.run(), within_host)
+    } else {
+        between_hosts.with(work).beside(within_host)
+    }
 }

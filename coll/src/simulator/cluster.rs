@@ -1,0 +1,101 @@
+//! The simulated hardware: where ranks are, and how long each elementary action takes.
+
+use std::time::Duration;
+
+use crate::hardware::{self, COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP};
+use crate::layout::Level;
+use crate::{Layout, Link, Step};
+
+/// Picoseconds. Whole numbers keep runs exact, and the event queue fast.
+pub(super) type Time = u64;
+
+pub(super) const SECOND: f64 = 1e12;
+
+pub(super) struct Cluster {
+    /// Each rank's cache, NUMA node and host.
+    domains: Vec<[u32; 3]>,
+    pub(super) hosts: usize,
+    pub(super) eager_bytes: usize,
+    /// A core's work to start a network message.
+    pub(super) send_overhead: Time,
+    /// From one NIC to another.
+    pub(super) wire: Time,
+    /// A NIC's work on a message, apart from its bytes.
+    nic_overhead: Time,
+    bandwidth: f64,
+}
+
+/// A way through shared memory.
+pub(super) struct LocalPath(hardware::SharedMemory);
+
+/// A message through shared memory up to this long is buffered, so its sender need not wait.
+pub(super) const LOCAL_EAGER_BYTES: usize = 4096;
+
+/// A core's work at either end of a message through shared memory, apart from its bytes.
+pub(super) const LOCAL_OVERHEAD: Time = (SHARED_MEMORY_GAP * SECOND) as Time;
+
+impl Cluster {
+    pub(super) fn new(layout: &Layout, link: Link) -> Cluster {
+        let picos = |time: Duration| time.as_nanos() as Time * 1000;
+        let domains = |rank| {
+            let [_, domains @ ..] = layout.units(rank);
+            domains.map(|domain| domain as u32)
+        };
+        let send_overhead = picos(link.gap);
+        let nic_overhead = (send_overhead as f64 / NIC_QUEUES) as Time;
+        Cluster {
+            domains: (0..layout.ranks()).map(domains).collect(),
+            hosts: layout.hosts(),
+            eager_bytes: link.eager_bytes,
+            send_overhead,
+            wire: picos(link.latency).saturating_sub(send_overhead + nic_overhead),
+            nic_overhead,
+            bandwidth: link.bandwidth as f64,
+        }
+    }
+
+    pub(super) fn host(&self, rank: usize) -> usize {
+        self.domains[rank][Level::Host as usize] as usize
+    }
+
+    /// `None` between hosts.
+    pub(super) fn local_path(&self, a: usize, b: usize) -> Option<LocalPath> {
+        let shared =
+            |&level: &Level| self.domains[a][level as usize] == self.domains[b][level as usize];
+        Level::IN_HOST.into_iter().find(shared).and_then(hardware::shared_memory).map(LocalPath)
+    }
+
+    /// How long a message holds a NIC, at either end.
+    pub(super) fn nic_time(&self, bytes: usize) -> Time {
+        self.nic_overhead + at_rate(bytes, self.bandwidth)
+    }
+
+    /// The flight of a handshake's message once a core has started it. It jumps the NICs' queues.
+    pub(super) fn control_flight(&self) -> Time {
+        self.nic_overhead + self.wire
+    }
+}
+
+impl LocalPath {
+    pub(super) fn latency(&self) -> Time {
+        (self.0.latency * SECOND) as Time
+    }
+
+    /// The receiving core's work.
+    pub(super) fn read_time(&self, bytes: usize) -> Time {
+        LOCAL_OVERHEAD + at_rate(bytes, self.0.rate)
+    }
+}
+
+/// A core's work on a step that is not a message.
+pub(super) fn compute_time(step: &Step) -> Time {
+    match step {
+        Step::Reduce { into, .. } => at_rate(into.len, REDUCE_RATE),
+        Step::Copy { into, .. } => at_rate(into.len, COPY_RATE),
+        Step::Send { .. } | Step::Receive { .. } => 0,
+    }
+}
+
+fn at_rate(bytes: usize, rate: f64) -> Time {
+    (bytes as f64 / rate * SECOND) as Time
+}

@@ -1,0 +1,255 @@
+//! One run of all ranks' plans, event by event.
+//!
+//! Each core, and each direction of each NIC, does one thing at a time in the order asked.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use radix_heap::RadixHeapMap;
+
+use super::cluster::{Cluster, LOCAL_EAGER_BYTES, LOCAL_OVERHEAD, SECOND, Time, compute_time};
+use crate::{Plan, Step};
+
+/// How much of the plans to run: the first segments, and the first rounds of each.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub(super) segments: usize,
+    pub(super) rounds: usize,
+}
+
+/// The time at which the last rank finishes.
+pub(super) fn seconds(cluster: &Cluster, plans: &[Plan], extent: Extent) -> f64 {
+    let lanes_per_rank = plans[0].lanes();
+    let lane = |index| Lane { segment: index % lanes_per_rank, ..Lane::default() };
+    let mut run = Run {
+        cluster,
+        plans,
+        extent,
+        lanes_per_rank,
+        lanes: (0..plans.len() * lanes_per_rank).map(lane).collect(),
+        cores: vec![Queue::default(); plans.len()],
+        nics_out: vec![Queue::default(); cluster.hosts],
+        nics_in: vec![Queue::default(); cluster.hosts],
+        events: RadixHeapMap::new(),
+        steps: Vec::new(),
+    };
+    (0..run.lanes.len()).for_each(|lane| run.next_round(lane, 0));
+    while let Some((Reverse(now), event)) = run.events.pop() {
+        match event {
+            Event::RoundComplete(lane) => run.next_round(lane as usize, now),
+            Event::Depart(message) => run.depart(message, now),
+            Event::Arrive(message) => run.arrive(message, now),
+            Event::Read(message) => run.read(message, now),
+        }
+    }
+    let finished = run.lanes.iter().all(|lane| lane.segment >= extent.segments);
+    assert!(finished || extent.rounds < usize::MAX, "the plans deadlock");
+    run.cores.iter().map(|core| core.free_at).fold(0, Time::max) as f64 / SECOND
+}
+
+struct Run<'a> {
+    cluster: &'a Cluster,
+    plans: &'a [Plan],
+    extent: Extent,
+    lanes_per_rank: usize,
+    /// Rank by rank.
+    lanes: Vec<Lane>,
+    cores: Vec<Queue>,
+    nics_out: Vec<Queue>,
+    nics_in: Vec<Queue>,
+    events: RadixHeapMap<Reverse<Time>, Event>,
+    steps: Vec<Step>,
+}
+
+#[derive(Default)]
+struct Lane {
+    segment: usize,
+    next_round: usize,
+    /// The current round's transfers that have no end time yet.
+    pending: usize,
+    /// When the round began, and when the last of its other transfers ends.
+    began: Time,
+    ends: Time,
+    /// Its reduces and copies.
+    work: Time,
+    /// The lanes that its unmatched receives wait for.
+    expected: VecDeque<u32>,
+    /// Messages that no receive has matched, each with the time from which it is known here.
+    unexpected: VecDeque<(Message, Time)>,
+}
+
+#[derive(Clone, Copy)]
+struct Message {
+    from: u32,
+    to: u32,
+    bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    /// All of a lane's transfers have ended.
+    RoundComplete(u32),
+    /// A message joins the queue of its sender's NIC.
+    Depart(Message),
+    /// Its first byte reaches the receiver's NIC.
+    Arrive(Message),
+    /// A receiver may copy a message out of shared memory.
+    Read(Message),
+}
+
+/// Something that does one thing at a time.
+#[derive(Clone, Copy, Default)]
+struct Queue {
+    free_at: Time,
+}
+
+impl Queue {
+    /// Takes on work that is asked for at `now`, and says when it is done.
+    fn serve(&mut self, now: Time, work: Time) -> Time {
+        self.free_at = self.free_at.max(now) + work;
+        self.free_at
+    }
+}
+
+impl Run<'_> {
+    /// Does the finished round's work and posts the next.
+    fn next_round(&mut self, index: usize, now: Time) {
+        let rank = self.rank(index as u32);
+        let lane = &mut self.lanes[index];
+        let now = self.cores[rank].serve(now, lane.work);
+        loop {
+            if lane.segment >= self.extent.segments {
+                return;
+            }
+            let plan = &self.plans[rank];
+            if lane.next_round < self.extent.rounds
+                && plan.round(lane.segment, lane.next_round, &mut self.steps)
+            {
+                break;
+            }
+            (lane.segment, lane.next_round) = (lane.segment + self.lanes_per_rank, 0);
+        }
+        lane.next_round += 1;
+        lane.work = self.steps.iter().map(compute_time).sum();
+        // The extra one keeps the round open until all of it is posted.
+        (lane.began, lane.pending) = (now, 1);
+
+        let (me, lanes_per_rank) = (index as u32, self.lanes_per_rank);
+        let lane_of = |peer| (index - rank * lanes_per_rank + peer * lanes_per_rank) as u32;
+        for position in 0..self.steps.len() {
+            match self.steps[position] {
+                Step::Send { to, data } => {
+                    self.send(Message { from: me, to: lane_of(to), bytes: data.len }, now);
+                }
+                Step::Receive { from, .. } => self.receive(index, lane_of(from)),
+                Step::Reduce { .. } | Step::Copy { .. } => {}
+            }
+        }
+        self.complete(me, now);
+    }
+
+    fn send(&mut self, message: Message, now: Time) {
+        let (from, to) = (self.rank(message.from), self.rank(message.to));
+        let path = self.cluster.local_path(from, to);
+        let overhead = if path.is_some() { LOCAL_OVERHEAD } else { self.cluster.send_overhead };
+        let started = self.cores[from].serve(now, overhead);
+        self.lanes[message.from as usize].pending += 1;
+        match path {
+            Some(path) => {
+                self.announce(message, started + path.latency());
+                if message.bytes <= LOCAL_EAGER_BYTES {
+                    self.complete(message.from, started);
+                }
+            }
+            None if self.is_eager(message) => self.schedule(started, Event::Depart(message)),
+            None => self.announce(message, started + self.cluster.control_flight()),
+        }
+    }
+
+    fn receive(&mut self, index: usize, from: u32) {
+        let lane = &mut self.lanes[index];
+        lane.pending += 1;
+        let position = lane.unexpected.iter().position(|(message, _)| message.from == from);
+        match position.and_then(|position| lane.unexpected.remove(position)) {
+            Some((message, known)) => self.matched(message, known),
+            None => lane.expected.push_back(from),
+        }
+    }
+
+    /// The receiver learns of a message: its data if that was sent eagerly, else its envelope.
+    fn announce(&mut self, message: Message, known: Time) {
+        let lane = &mut self.lanes[message.to as usize];
+        let position = lane.expected.iter().position(|&from| from == message.from);
+        match position.and_then(|position| lane.expected.remove(position)) {
+            Some(_) => self.matched(message, known),
+            None => lane.unexpected.push_back((message, known)),
+        }
+    }
+
+    fn matched(&mut self, message: Message, known: Time) {
+        let (from, to) = (self.rank(message.from), self.rank(message.to));
+        let time = known.max(self.lanes[message.to as usize].began);
+        if self.cluster.host(from) == self.cluster.host(to) {
+            self.schedule(time, Event::Read(message));
+        } else if self.is_eager(message) {
+            self.complete(message.to, time);
+        } else {
+            // The receiver starts its go-ahead, and when that lands the sender starts the data.
+            let answered = time + 2 * self.cluster.send_overhead + self.cluster.control_flight();
+            self.schedule(answered, Event::Depart(message));
+        }
+    }
+
+    fn depart(&mut self, message: Message, now: Time) {
+        let (host, held) = (self.host(message.from), self.cluster.nic_time(message.bytes));
+        let sent = self.nics_out[host].serve(now, held);
+        self.schedule(sent - held + self.cluster.wire, Event::Arrive(message));
+        self.complete(message.from, if self.is_eager(message) { now } else { sent });
+    }
+
+    fn arrive(&mut self, message: Message, now: Time) {
+        let (host, held) = (self.host(message.to), self.cluster.nic_time(message.bytes));
+        let received = self.nics_in[host].serve(now, held);
+        if self.is_eager(message) {
+            self.announce(message, received);
+        } else {
+            self.complete(message.to, received);
+        }
+    }
+
+    fn read(&mut self, message: Message, now: Time) {
+        let (from, to) = (self.rank(message.from), self.rank(message.to));
+        let path = self.cluster.local_path(from, to).expect("only local messages are read");
+        let done = self.cores[to].serve(now, path.read_time(message.bytes));
+        self.complete(message.to, done);
+        if message.bytes > LOCAL_EAGER_BYTES {
+            self.complete(message.from, done);
+        }
+    }
+
+    /// One of a lane's transfers is known to end at `time`.
+    fn complete(&mut self, index: u32, time: Time) {
+        let lane = &mut self.lanes[index as usize];
+        lane.ends = lane.ends.max(time);
+        lane.pending -= 1;
+        if lane.pending == 0 {
+            self.events.push(Reverse(lane.ends), Event::RoundComplete(index));
+        }
+    }
+
+    fn schedule(&mut self, time: Time, event: Event) {
+        self.events.push(Reverse(time), event);
+    }
+
+    fn is_eager(&self, message: Message) -> bool {
+        message.bytes <= self.cluster.eager_bytes
+    }
+
+    fn rank(&self, lane: u32) -> usize {
+        (lane / self.lanes_per_rank as u32) as usize
+    }
+
+    fn host(&self, lane: u32) -> usize {
+        self.cluster.host(self.rank(lane))
+    }
+}

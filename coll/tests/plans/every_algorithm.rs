@@ -1,0 +1,326 @@
+//! Every form of every algorithm passes the checker, at every width.
+
+use ripstop_coll::checker::{Part, check};
+use ripstop_coll::{
+    Blocks, Candidate, Collective, Layout, Place, Region, Root, Space, Tuning, Vector, explain,
+    plan,
+};
+
+use crate::support::*;
+
+const MOST_RANKS: usize = 70;
+
+/// Makes a collective's calls from the number of ranks and a count of elements.
+type Family = fn(usize, usize) -> Vec<Calls>;
+
+const FAMILIES: [Family; 8] =
+    [allreduces, reduces, scans, reduce_scatters, bcasts, gathers, allgathers, alltoalls];
+
+fn allreduces(ranks: usize, count: usize) -> Vec<Calls> {
+    vec![vec![Collective::Allreduce { vector: vector(count, true) }; ranks]]
+}
+
+fn reduces(ranks: usize, count: usize) -> Vec<Calls> {
+    let call = |root| Collective::Reduce { vector: vector(count, true), root: Root::Rank(root) };
+    roots(ranks).map(|root| vec![call(root); ranks]).collect()
+}
+
+fn scans(ranks: usize, count: usize) -> Vec<Calls> {
+    let vector = vector(count, true);
+    vec![vec![Collective::Scan { vector }; ranks], vec![Collective::Exscan { vector }; ranks]]
+}
+
+fn reduce_scatters(ranks: usize, count: usize) -> Vec<Calls> {
+    let call =
+        |blocks| Collective::ReduceScatter { blocks, element_bytes: ELEMENT, commutative: true };
+    both_kinds(ranks, count * ELEMENT).map(|blocks| vec![call(blocks); ranks]).into()
+}
+
+fn bcasts(ranks: usize, count: usize) -> Vec<Calls> {
+    let call = |root| Collective::Bcast { bytes: count, root: Root::Rank(root) };
+    roots(ranks).map(|root| vec![call(root); ranks]).collect()
+}
+
+fn gathers(ranks: usize, count: usize) -> Vec<Calls> {
+    roots(ranks).flat_map(|root| rooted(ranks, root, count)).collect()
+}
+
+fn allgathers(ranks: usize, count: usize) -> Vec<Calls> {
+    let [uniform, uneven] = both_kinds(ranks, count);
+    let call = |rank| Collective::Allgather { own: ragged(count, rank), blocks: uneven.clone() };
+    vec![
+        vec![Collective::Allgather { own: count, blocks: uniform }; ranks],
+        (0..ranks).map(call).collect(),
+    ]
+}
+
+fn alltoalls(ranks: usize, count: usize) -> Vec<Calls> {
+    let uniform =
+        Collective::Alltoall { send: Blocks::Uniform(count), receive: Blocks::Uniform(count) };
+    let uneven = |rank| Collective::Alltoall {
+        send: varying(ranks, |to| ragged(count, 2 * rank + to)),
+        receive: varying(ranks, |from| ragged(count, 2 * from + rank)),
+    };
+    vec![vec![uniform; ranks], (0..ranks).map(uneven).collect()]
+}
+
+fn both_kinds(ranks: usize, unit: usize) -> [Blocks; 2] {
+    [Blocks::Uniform(unit), varying(ranks, |rank| ragged(unit, rank))]
+}
+
+/// Every root of a small group; otherwise one that moves with the group's size.
+fn roots(ranks: usize) -> impl Iterator<Item = usize> {
+    (0..ranks).filter(move |&root| ranks <= 9 || root == [0, ranks / 3, ranks - 1][ranks % 3])
+}
+
+fn non_commutative(call: &Collective) -> Collective {
+    let mut call = call.clone();
+    match &mut call {
+        Collective::Allreduce { vector }
+        | Collective::Reduce { vector, .. }
+        | Collective::Scan { vector }
+        | Collective::Exscan { vector } => vector.commutative = false,
+        Collective::ReduceScatter { commutative, .. } => *commutative = false,
+        _ => {}
+    }
+    call
+}
+
+/// The call that `explain` reads: a gather's or scatter's at the root.
+fn leading(calls: &[Collective]) -> &Collective {
+    match calls[0] {
+        Collective::Gather { root: Root::Rank(root), .. }
+        | Collective::Scatter { root: Root::Rank(root), .. } => &calls[root],
+        _ => &calls[0],
+    }
+}
+
+fn eligible(calls: &[Collective], layout: &Layout, tuning: &Tuning) -> Vec<Candidate> {
+    let mut candidates = explain(leading(calls), layout, tuning).candidates;
+    candidates.retain(|candidate| candidate.prediction().is_ok());
+    candidates
+}
+
+/// Holds a candidate to the strongest promise that it makes for these calls.
+fn check_candidate(candidate: &Candidate, calls: &Calls, layout: &Layout) {
+    let mut tuning = Tuning { reproducible: true, ..Tuning::default() };
+    tuning.reproducible = eligible(calls, layout, &tuning).contains(candidate);
+    let ordered: Calls = calls.iter().map(non_commutative).collect();
+    let calls =
+        if eligible(&ordered, layout, &tuning).contains(candidate) { &ordered } else { calls };
+
+    // In place, an alltoall has an algorithm of its own.
+    let in_place = !matches!(calls[0], Collective::Alltoall { .. })
+        && calls.iter().enumerate().any(|(rank, call)| may_be_in_place(call, rank));
+    for in_place in [false, true].into_iter().take(1 + usize::from(in_place)) {
+        if let Err(flaw) = check(&parts(candidate, calls, in_place, layout), &tuning) {
+            let (ranks, hosts, call) = (layout.ranks(), layout.hosts(), leading(calls));
+            panic!(
+                "{candidate}, {ranks} ranks, {hosts} hosts, in place {in_place}: {flaw}\n{call:?}"
+            );
+        }
+    }
+}
+
+/// Checks each candidate on 0 and 1 elements, on fewer than the ranks, and on several segments.
+fn check_family(family: Family, layout: &Layout) {
+    let ranks = layout.ranks();
+    let mut counts = vec![0, 1, ranks * 2 / 3];
+    counts.dedup();
+    for calls in counts.into_iter().flat_map(|count| family(ranks, count)) {
+        for candidate in eligible(&calls, layout, &Tuning::default()) {
+            check_candidate(&candidate, &calls, layout);
+        }
+    }
+    // Each candidate takes the shortest of these vectors that it cuts into three segments or more.
+    let mut done = Vec::new();
+    for count in (12..26).map(|power| (1 << power) + 7) {
+        for (index, calls) in family(ranks, count).iter().enumerate() {
+            for candidate in eligible(calls, layout, &Tuning::default()) {
+                let segments = candidate.plan(&calls[0], false, 0, layout).segments();
+                if segments >= 3 && !done.contains(&(index, candidate)) {
+                    check_candidate(&candidate, calls, layout);
+                    done.push((index, candidate));
+                }
+            }
+        }
+    }
+}
+
+/// The size of the hosts varies with the rank count, and the last one is seldom full.
+fn sweep(family: Family) {
+    for ranks in 1..=MOST_RANKS {
+        check_family(family, &on_hosts((0..ranks).map(|rank| rank / (2 + ranks % 7))));
+    }
+}
+
+#[test]
+fn allreduce_on_1_to_70_ranks() {
+    sweep(allreduces);
+}
+
+#[test]
+fn reduce_on_1_to_70_ranks() {
+    sweep(reduces);
+}
+
+#[test]
+fn scan_on_1_to_70_ranks() {
+    sweep(scans);
+}
+
+#[test]
+fn reduce_scatter_on_1_to_70_ranks() {
+    sweep(reduce_scatters);
+}
+
+#[test]
+fn bcast_on_1_to_70_ranks() {
+    sweep(bcasts);
+}
+
+#[test]
+fn gather_and_scatter_on_1_to_70_ranks() {
+    sweep(gathers);
+}
+
+#[test]
+fn allgather_on_1_to_70_ranks() {
+    sweep(allgathers);
+}
+
+#[test]
+fn alltoall_on_1_to_70_ranks() {
+    sweep(alltoalls);
+}
+
+#[test]
+fn barrier_on_1_to_70_ranks() {
+    sweep(|ranks, count| if count == 0 { vec![vec![Collective::Barrier; ranks]] } else { vec![] });
+}
+
+/// Patterns among hosts meet every team size only when each rank is a host.
+#[test]
+fn patterns_among_1_to_70_hosts() {
+    for hosts in 1..=MOST_RANKS {
+        let layout = Layout::regular(hosts, 1);
+        check_family(bcasts, &layout);
+        for calls in [allreduces, reduces].iter().flat_map(|family| family(hosts, 3 * hosts + 1)) {
+            for candidate in eligible(&calls, &layout, &Tuning::default()) {
+                check_candidate(&candidate, &calls, &layout);
+            }
+        }
+    }
+}
+
+#[test]
+fn uneven_and_round_robin_placements() {
+    let scattered = |rank: usize| Place { host: rank % 3, numa: rank / 3 % 2, cache: rank / 6 % 2 };
+    let lopsided = |rank: usize| Place { host: rank / 11, numa: rank % 11 / 4, cache: rank % 2 };
+    let layouts = [
+        on_hosts([0, 0, 0, 1, 1, 2]),
+        on_hosts([7, 3, 7, 5, 3, 7]),
+        on_hosts((0..12).map(|rank| rank % 4)),
+        on_hosts([0; 7]),
+        Layout::new(&(0..24).map(scattered).collect::<Vec<_>>()),
+        Layout::new(&(0..27).map(lopsided).collect::<Vec<_>>()),
+    ];
+    for layout in &layouts {
+        FAMILIES.into_iter().for_each(|family| check_family(family, layout));
+    }
+}
+
+/// Hosts of 2 sockets, 8 NUMA nodes, 24 caches and 192 cores.
+#[test]
+fn hierarchies_of_large_hosts() {
+    let core = |host, core: usize| Place { host, numa: core / 24, cache: core / 8 };
+    let by_core =
+        |hosts: usize| (0..hosts * 192).map(|rank| core(rank / 192, rank % 192)).collect();
+    let by_socket = (0..192).map(|rank| core(0, rank % 2 * 96 + rank / 2)).collect();
+    let places: [Vec<Place>; 3] = [by_core(1), by_socket, by_core(2)];
+    for layout in places.map(|places| Layout::new(&places)) {
+        let ranks = layout.ranks();
+        let families = [allreduces, reduces, bcasts].iter().flat_map(|family| family(ranks, 1000));
+        for calls in families.chain([vec![Collective::Barrier; ranks]]) {
+            for candidate in eligible(&calls, &layout, &Tuning::default()) {
+                check_candidate(&candidate, &calls, &layout);
+            }
+        }
+    }
+}
+
+/// Checks what `plan` itself picks on each rank.
+fn check_choice(calls: &[Collective], in_place: bool, layout: &Layout) {
+    let tuning = Tuning::default();
+    let part = |(rank, call)| {
+        let in_place = in_place && may_be_in_place(call, rank);
+        Part::new(call, in_place, &plan(call, in_place, rank, layout, &tuning))
+    };
+    let parts: Vec<_> = calls.iter().enumerate().map(part).collect();
+    assert_eq!(check(&parts, &tuning), Ok(()), "{:?}", leading(calls));
+}
+
+#[test]
+fn all_ranks_make_the_same_choice() {
+    for layout in [Layout::regular(2, 1), Layout::regular(13, 1), Layout::regular(3, 4)] {
+        for count in [0, 1, 100, 10_000, 1_000_000] {
+            for calls in FAMILIES.iter().flat_map(|family| family(layout.ranks(), count)) {
+                check_choice(&calls, false, &layout);
+            }
+        }
+    }
+}
+
+#[test]
+fn alltoall_in_place_on_1_to_70_ranks() {
+    for ranks in 1..=MOST_RANKS {
+        for unit in [0, 1, 1 << 19] {
+            let call = |receive| Collective::Alltoall { send: Blocks::Uniform(0), receive };
+            let uneven = |rank| call(varying(ranks, |peer| ragged(unit, rank + peer)));
+            let layout = Layout::regular(ranks, 1);
+            check_choice(&vec![call(Blocks::Uniform(3 * unit)); ranks], true, &layout);
+            check_choice(&(0..ranks).map(uneven).collect::<Calls>(), true, &layout);
+        }
+    }
+}
+
+#[test]
+fn elements_of_megabytes() {
+    for element_bytes in [300_000, 3 << 20, 20 << 20] {
+        let vector = Vector { count: 3, element_bytes, commutative: true };
+        let blocks = Blocks::Uniform(2 * element_bytes);
+        for call in [
+            Collective::Allreduce { vector },
+            Collective::Reduce { vector, root: Root::Rank(4) },
+            Collective::Exscan { vector },
+            Collective::ReduceScatter { blocks, element_bytes, commutative: true },
+        ] {
+            let (calls, layout) = (vec![call; 10], Layout::regular(5, 2));
+            for candidate in eligible(&calls, &layout, &Tuning::default()) {
+                check_candidate(&candidate, &calls, &layout);
+            }
+        }
+    }
+}
+
+/// On a periodic line of one or two ranks, both neighbours are the same rank.
+#[test]
+fn neighbours_may_repeat_be_absent_or_be_the_rank_itself() {
+    for ranks in 1..=5 {
+        let call = |rank: usize| {
+            let (left, right) = (Some((rank + ranks - 1) % ranks), Some((rank + 1) % ranks));
+            let region = |space, offset, len| Region { space, offset, len };
+            let sends = [(left, 0, 8), (None, 8, 8), (right, 16, 4), (right, 20, 0)];
+            let receives = [(right, 4, 8), (left, 0, 4), (None, 12, 8), (left, 20, 0)];
+            Collective::Neighbours {
+                sends: sends
+                    .map(|(to, offset, len)| (to, region(Space::Input, offset, len)))
+                    .into(),
+                receives: receives
+                    .map(|(from, offset, len)| (from, region(Space::Output, offset, len)))
+                    .into(),
+            }
+        };
+        check_choice(&(0..ranks).map(call).collect::<Calls>(), false, &Layout::regular(ranks, 1));
+    }
+}
