@@ -19,6 +19,6 @@ mod run;
 pub use compare::Compare;
 pub use error::Error;
 pub use link::measure_link;
-pub use options::Options;
+pub use options::{Options, Sizes};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -163,10 +163,13 @@ impl Options {
     }
 }
 
+/// The value of `-m`: `[MIN:]MAX` in bytes, where either may be left out.
 #[derive(Clone, Copy, Debug, Default)]
-struct Sizes {
-    min: Option<usize>,
-    max: Option<usize>,
+pub struct Sizes {
+    /// The first size.
+    pub min: Option<usize>,
+    /// The size to stop at.
+    pub max: Option<usize>,
 }
 
 impl FromStr for Sizes {

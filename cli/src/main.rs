@@ -6,6 +6,7 @@ mod bench;
 mod info;
 mod reference;
 mod run;
+mod simulate;
 
 use std::env;
 use std::ffi::OsString;
@@ -28,6 +29,8 @@ enum Command {
     Bench(Box<bench::Args>),
     /// Show this host's hardware, the libfabric providers found and every setting
     Info,
+    /// Predict each algorithm's time on a cluster, by running its plans on a model
+    Simulate(simulate::Args),
     /// Print a shell's completion script
     Completions(reference::Completions),
     /// Write the manual pages into a folder
@@ -58,6 +61,7 @@ fn dispatch(words: Vec<OsString>) -> Outcome {
         Command::Run(args) => run::start(*args, Vec::new()),
         Command::Info => info::show(),
         Command::Bench(args) => args.run(),
+        Command::Simulate(args) => args.run(),
         Command::Completions(args) => args.print(Command::command()),
         Command::Manpages(args) => args.write(Command::command()),
     }
