@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use ripstop_topology::Host;
 
 use crate::census::Census;
-use crate::copy::{Stores, copy};
+use crate::copy::copy;
 use crate::links::Links;
 use crate::network::Network;
 use crate::protocol::Protocol;
@@ -116,7 +116,7 @@ impl Fabric {
         len: usize,
     ) -> bool {
         // SAFETY: the caller vouches for `address`, and the payload is `len` bytes long.
-        let fill = |to: &mut [u8]| unsafe { copy(address, to.as_mut_ptr(), len, Stores::Cached) };
+        let fill = |to: &mut [u8], stores| unsafe { copy(address, to.as_mut_ptr(), len, stores) };
         self.protocol.try_send(&mut self.links, peer, envelope, len, fill)
     }
 

@@ -1,6 +1,7 @@
 //! The two transports behind one way to send and receive packets.
 
 use crate::Error;
+use crate::copy::Stores;
 use crate::network::{Event, Network};
 use crate::shm::SharedMemory;
 use crate::wire::{Flaw, Frame};
@@ -95,7 +96,7 @@ impl Links {
         peer: usize,
         frame: Frame,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
         match self.place(peer) {
             Some(place) => self.shared.try_send(place, frame, len, fill),
@@ -109,10 +110,11 @@ impl Links {
         peer: usize,
         frame: Frame,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
         let network = self.network.as_mut().expect("a job that spans hosts has a network");
-        network.try_send(peer, Frame::BYTES + len, |packet| fill(frame.prefix(packet)))
+        network
+            .try_send(peer, Frame::BYTES + len, |packet| fill(frame.prefix(packet), Stores::Cached))
     }
 
     /// Lets the packets that `send` sends to `peer` share system calls.

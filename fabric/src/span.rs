@@ -75,7 +75,7 @@ impl Span {
     /// # Safety
     /// The span is readable, and holds `at + to.len()` bytes.
     #[inline(always)]
-    pub(crate) unsafe fn load(&self, at: usize, to: &mut [u8]) {
+    pub(crate) unsafe fn load(&self, at: usize, to: &mut [u8], stores: Stores) {
         if to.is_empty() {
             return;
         }
@@ -83,7 +83,7 @@ impl Span {
         unsafe {
             match self {
                 Span::Contiguous { address, .. } => {
-                    copy(address.add(at), to.as_mut_ptr(), to.len(), Stores::Cached);
+                    copy(address.add(at), to.as_mut_ptr(), to.len(), stores);
                 }
                 Span::Scattered { data, offset, .. } => {
                     data.pack(offset + at, to.as_mut_ptr(), to.len());

@@ -4,6 +4,7 @@ use super::Protocol;
 use super::budget::Budget;
 use super::peer::{Outgoing, Peer};
 use super::transfers::{Entry, Stage, Transfers};
+use crate::copy::Stores;
 use crate::links::Links;
 use crate::network::Ticket;
 use crate::wire::{Header, NOTICE_LIMIT, Terms};
@@ -18,7 +19,7 @@ impl Protocol {
         peer: usize,
         envelope: &Envelope,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
         if len > links.piece_bytes(peer, len) {
             return false;
@@ -47,7 +48,7 @@ impl Protocol {
         mode: Mode,
     ) -> Transfer {
         // SAFETY: the caller vouches for the span, and the payload is as long as it.
-        let fill = |to: &mut [u8]| unsafe { span.load(0, to) };
+        let fill = |to: &mut [u8], stores| unsafe { span.load(0, to, stores) };
         if mode == Mode::Standard && self.try_send(links, peer, envelope, span.len(), fill) {
             return self.transfers.insert_done(Outcome::Sent);
         }
@@ -168,7 +169,7 @@ impl Port<'_> {
     fn advance(&mut self, transfers: &mut Transfers, send: Transfer) -> bool {
         let Some(Entry { span, stage, .. }) = transfers.get(send) else { return true };
         // SAFETY: a span is readable until its transfer ends, and pieces stay within its length.
-        let load = |at, to: &mut [u8]| unsafe { span.load(at, to) };
+        let load = |at, to: &mut [u8], stores| unsafe { span.load(at, to, stores) };
         let is_out = match stage {
             Stage::Eager { envelope, sent } => {
                 let first = Header::Eager { envelope: *envelope, len: span.len() };
@@ -195,7 +196,7 @@ impl Port<'_> {
     }
 
     fn put_notice(&mut self, bytes: &[u8], sent: &mut usize) -> bool {
-        let load = |at, to: &mut [u8]| to.copy_from_slice(&bytes[at..at + to.len()]);
+        let load = |at, to: &mut [u8], _| to.copy_from_slice(&bytes[at..at + to.len()]);
         self.put_pieces([Header::Notice { len: bytes.len() }; 2], bytes.len(), sent, load)
     }
 
@@ -206,12 +207,14 @@ impl Port<'_> {
         [first, later]: [Header; 2],
         len: usize,
         sent: &mut usize,
-        load: impl Fn(usize, &mut [u8]),
+        load: impl Fn(usize, &mut [u8], Stores),
     ) -> bool {
         let piece = self.links.piece_bytes(self.peer, len);
         loop {
             let (at, piece) = (*sent, piece.min(len - *sent));
-            if !self.put_with(if at == 0 { first } else { later }, piece, |to| load(at, to)) {
+            if !self.put_with(if at == 0 { first } else { later }, piece, |to, stores| {
+                load(at, to, stores)
+            }) {
                 return false;
             }
             *sent += piece;
@@ -222,11 +225,16 @@ impl Port<'_> {
     }
 
     fn put(&mut self, header: Header, payload: &[u8]) -> bool {
-        self.put_with(header, payload.len(), |to| to.copy_from_slice(payload))
+        self.put_with(header, payload.len(), |to, _| to.copy_from_slice(payload))
     }
 
     #[inline(always)]
-    fn put_with(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+    fn put_with(
+        &mut self,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8], Stores),
+    ) -> bool {
         let is_out = self.links.try_send(self.peer, header.encode(), len, fill);
         self.moved |= is_out;
         self.traffic.sent += u64::from(is_out && header.is_traffic());

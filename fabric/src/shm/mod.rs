@@ -9,6 +9,7 @@ mod linux;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod meeting;
+mod pace;
 mod segment;
 
 use std::ptr::NonNull;
@@ -22,9 +23,11 @@ pub(crate) use linux::{Door, random};
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
 pub(crate) use meeting::{Meeting, failure};
+use pace::{LONG_PIECE, Pace};
 use segment::{BoardView, ChannelView, Geometry, RANK_LIMIT, Segment};
 
 use crate::Error;
+use crate::copy::Stores;
 use crate::links::{Flow, Sink};
 use crate::wire::Frame;
 
@@ -48,6 +51,7 @@ unsafe impl Send for SharedMemory {}
 struct Outgoing {
     writer: Writer<ChannelView>,
     board: BoardView,
+    pace: Pace,
 }
 
 struct Incoming {
@@ -72,6 +76,7 @@ impl SharedMemory {
         let outgoing = (0..ranks).map(|other| Outgoing {
             writer: Writer::new(segment.channel(place, other)),
             board: segment.board(other),
+            pace: Pace::new(),
         });
         let incoming = processes.iter().enumerate().map(|(other, &(peer, _))| Incoming {
             reader: Reader::new(segment.channel(other, place)),
@@ -110,10 +115,12 @@ impl SharedMemory {
         place: usize,
         frame: Frame,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
-        let Outgoing { writer, board } = &mut self.outgoing[place];
-        let sent = writer.try_write(frame, len, fill);
+        let Outgoing { writer, board, pace } = &mut self.outgoing[place];
+        let sent = writer.try_write(frame, len, |payload| {
+            if len < LONG_PIECE { fill(payload, Stores::Cached) } else { pace.write(payload, fill) }
+        });
         if sent {
             bell::announce(board, self.place);
         }
