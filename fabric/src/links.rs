@@ -8,6 +8,9 @@ use crate::wire::{Flaw, Frame};
 
 /// The longest eager message over shared memory. It is sent in pieces.
 const LOCAL_EAGER_LIMIT: usize = 256 << 10;
+/// The longest eager message over the network, in packets. Beyond it, two copies cost more than
+/// an offer's round trip.
+const FAR_EAGER_PACKETS: usize = 2;
 /// Bounds on the pieces of a message over shared memory.
 const SMALLEST_PIECE: usize = 4 << 10;
 const LARGEST_PIECE: usize = 32 << 10;
@@ -85,7 +88,7 @@ impl Links {
     pub(crate) fn eager_limit(&self, peer: usize) -> usize {
         match self.places[peer] {
             Some(_) => LOCAL_EAGER_LIMIT,
-            None => self.packet_bytes(peer),
+            None => FAR_EAGER_PACKETS * self.packet_bytes(peer),
         }
     }
 
