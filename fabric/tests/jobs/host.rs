@@ -1,6 +1,7 @@
 //! What ranks on one host share.
 
-use ripstop_fabric::Roster;
+use ripstop_fabric::{Config, Fabric, Roster};
+use ripstop_topology::Host;
 
 use crate::delivery::all_pairs_exchange_at_once;
 use crate::rank::{RESERVED_BYTES, Rank, jobs, noise};
@@ -8,6 +9,7 @@ use crate::rank::{RESERVED_BYTES, Rank, jobs, noise};
 jobs! { inside_a_host:
     reserved_bytes_are_shared_zeroed_and_aligned on 3,
     direct_reads_work_on_all_ranks_or_none on 3,
+    one_filtered_rank_turns_direct_reads_off_for_all on 3,
     a_fork_disturbs_nothing on 2,
     a_rank_alone_talks_to_itself on 1,
     more_ranks_than_a_bell_word_holds_all_talk on 67,
@@ -44,6 +46,32 @@ fn direct_reads_work_on_all_ranks_or_none(rank: &mut Rank) {
         assert!(got == noise(peer, data.len()));
     }
     rank.barrier();
+}
+
+fn one_filtered_rank_turns_direct_reads_off_for_all(rank: &mut Rank) {
+    if rank.me == 1 {
+        forbid_direct_reads();
+    }
+    let host = Host::discover().unwrap();
+    rank.fabric = Fabric::open(&rank.member, &host, &Config::default()).unwrap();
+    assert!(rank.fabric.direct_reader().is_none());
+    all_pairs_exchange_at_once(rank);
+}
+
+/// Installs a seccomp filter on this thread, as a container runtime might.
+fn forbid_direct_reads() {
+    let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_process_vm_readv as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    rustix::thread::set_no_new_privs(true).unwrap();
+    let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
+    // SAFETY: the program outlives the call, which copies it.
+    assert_eq!(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) }, 0);
 }
 
 fn a_fork_disturbs_nothing(rank: &mut Rank) {
