@@ -73,7 +73,8 @@ fn srun(size: usize, script: &str) -> Vec<Session> {
         let server = Arc::clone(&server);
         thread::spawn(move || server.serve(ours));
         let command = format!(
-            "PMI_FD=7 PMI_RANK={rank} PMI_SIZE={size} SLURM_STEP_NUM_TASKS={size} exec $PUPPET 7<&0 </dev/null"
+            "PMI_FD=7 PMI_RANK={rank} PMI_SIZE={size} SLURM_STEP_NUM_TASKS={size} exec $PUPPET \
+             7<&0 </dev/null"
         );
         Session::start_with(&command, script, OwnedFd::from(theirs).into())
     };

@@ -110,7 +110,8 @@ impl Executable {
         let name = self.name.display();
         if cause.kind() == std::io::ErrorKind::NotFound {
             let reason = format!(
-                "cannot run {name}: its interpreter is missing; check its #! line and its line endings"
+                "cannot run {name}: its interpreter is missing; check its #! line and its line \
+                 endings"
             );
             return Refusal { status: NOT_FOUND, reason };
         }
@@ -162,7 +163,8 @@ fn add_preload(
     }
     if folder.as_os_str().as_bytes().iter().any(|byte| b" :;".contains(byte)) {
         return refuse(
-            "the system's loader splits paths at spaces, colons and semicolons; move the installation",
+            "the system's loader splits paths at spaces, colons and semicolons; move the \
+             installation",
         );
     }
     let mut prepend = |name: &str, path: PathBuf| {

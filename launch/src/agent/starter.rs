@@ -41,7 +41,8 @@ impl Starter {
         let needed = OWN_FILES + FILES_PER_RANK * ranks.len() as u64;
         if let Some(limit) = getrlimit(Resource::Nofile).current.filter(|&limit| limit < needed) {
             let reason = format!(
-                "{} ranks on one host need {needed} open files, but the open-file limit is {limit}; raise it with `ulimit -n`",
+                "{} ranks on one host need {needed} open files, but the open-file limit is \
+                 {limit}; raise it with `ulimit -n`",
                 ranks.len()
             );
             return Err(Refusal { status: 1, reason });

@@ -170,7 +170,8 @@ impl<'a> Supervisor<'a> {
             Source::Signals => match self.signals.take() {
                 Some(Signal::CHILD) => self.reap(),
                 Some(Signal::TERM | Signal::INT | Signal::HUP) => return Ok(Break(Abandoned)),
-                // The rest are meant for the launcher, which has the same name in a list of processes.
+                // The rest are meant for the launcher, which has the same name in a list of
+                // processes.
                 _ => {}
             },
             Source::Input if self.input.write() => self.uplink.channel.send(&FromAgent::InputTaken),

@@ -30,7 +30,8 @@ pub(super) struct Link {
     pid: Pid,
     /// The remote shell's standard error.
     complaints: Option<OwnedFd>,
-    /// What is to be sent once a remote agent has answered. Until then, a login script might read it.
+    /// What is to be sent once a remote agent has answered. Until then, a login script might read
+    /// it.
     before_greeting: Option<Vec<Frame>>,
     silent_beats: u32,
 }

@@ -35,7 +35,8 @@ const PRINTER_PERIOD: Duration = Duration::from_millis(5);
 /// The most that is read at once for a remote rank 0.
 const INPUT_BYTES: usize = 1 << 16;
 
-/// Runs a job to its end and returns its exit status, having explained any failure on standard error.
+/// Runs a job to its end and returns its exit status, having explained any failure on standard
+/// error.
 ///
 /// The ranks write to this process's standard output and error, and rank 0 reads its standard
 /// input. The calling thread takes the signals that control a job until it returns. No process of

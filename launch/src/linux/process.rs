@@ -15,7 +15,8 @@ use super::signals::unblock_all;
 /// descriptor but `link`. That saves loading a program, and works whichever program this is.
 pub(crate) fn fork(link: OwnedFd, work: fn(OwnedFd)) -> io::Result<Pid> {
     // SAFETY: the child never returns into the caller. The C library keeps its allocator and loader
-    // usable across a fork, and `work`, a plain function, is handed nothing that other threads share.
+    // usable across a fork, and `work`, a plain function, is handed nothing that other threads
+    // share.
     if let Some(child) = Pid::from_raw(checked(unsafe { libc::fork() })?) {
         return Ok(child);
     }

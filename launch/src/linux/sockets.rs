@@ -56,7 +56,8 @@ pub(crate) fn withhold_from_forks(socket: BorrowedFd<'_>) {
         slot.compare_exchange(-1, socket.as_raw_fd(), Ordering::Relaxed, Ordering::Relaxed)
     };
     if SOCKETS.iter().any(|slot| claim(slot).is_ok()) {
-        // SAFETY: the handler is safe after a fork, and is unregistered if this library is unloaded.
+        // SAFETY: the handler is safe after a fork, and is unregistered if this library is
+        // unloaded.
         HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(disconnect)) });
     }
 }

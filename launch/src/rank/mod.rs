@@ -100,7 +100,8 @@ impl Job {
         }
     }
 
-    /// Ends the whole job with `status`. The message of the first rank to do so is printed as given.
+    /// Ends the whole job with `status`. The message of the first rank to do so is printed as
+    /// given.
     pub fn abort(&self, status: i32, message: &str) -> ! {
         // Only eight bits reach the shell, and they must not turn a failure into a success.
         let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };

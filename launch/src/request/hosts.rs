@@ -29,7 +29,8 @@ pub(crate) struct Host {
 }
 
 impl Hosts {
-    /// Reads a host file in Open MPI's form (`a slots=4`), MPICH's (`a:4`) or PBS's (a line for each slot).
+    /// Reads a host file in Open MPI's form (`a slots=4`), MPICH's (`a:4`) or PBS's (a line for
+    /// each slot).
     pub fn read(path: &Path) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         File::open(path)

@@ -52,7 +52,8 @@ pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<Share>, Error> {
         if count == 0 || count > MAX_RANKS - size {
             let name = program.path.display();
             return Err(Error::Request(format!(
-                "{name} would have {count} ranks, but a program needs at least 1 and a job has at most {MAX_RANKS}; use -n"
+                "{name} would have {count} ranks, but a program needs at least 1 and a job has \
+                 at most {MAX_RANKS}; use -n"
             )));
         }
         for room in deal(count, &mut rooms, launch.map_by)? {
@@ -64,7 +65,8 @@ pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<Share>, Error> {
     Ok(shares)
 }
 
-/// The count that replaces every host's slots, if any. All hosts are taken to be built like this one.
+/// The count that replaces every host's slots, if any. All hosts are taken to be built like this
+/// one.
 fn ranks_per_host(map_by: MapBy) -> Result<Option<usize>, Error> {
     let (None, Some(level), Some(ranks)) = (map_by.per_host, map_by.level, map_by.per_part) else {
         return Ok(map_by.per_host.map(usize::from));
@@ -110,7 +112,8 @@ fn deal(count: usize, rooms: &mut [Room], map_by: MapBy) -> Result<Vec<usize>, E
         if dealt.len() == before {
             if rooms.iter().all(|room| room.slots == 0 || room.used >= room.max) {
                 return Err(Error::Request(format!(
-                    "the hosts' slots and max_slots leave room for {before} of {count} ranks; ask for fewer, or add hosts"
+                    "the hosts' slots and max_slots leave room for {before} of {count} ranks; \
+                     ask for fewer, or add hosts"
                 )));
             }
             passes += 1;

@@ -249,7 +249,8 @@ impl Referee {
         if self.count(&[State::Finished]) > 0 && kind == Exchange::Allgather {
             self.bury_absentees();
         }
-        // A rank that has left may join again with its script's next program, and is then in the allgather.
+        // A rank that has left may join again with its script's next program, and is then in the
+        // allgather.
         let awaited = match kind {
             Exchange::Allgather => self.count(&[State::Starting, State::Member, State::Left]),
             Exchange::Barrier => self.count(&[State::Starting, State::Member]),

@@ -209,7 +209,8 @@ impl Store for Pmix {
         collect.key[..key.len()].copy_from_slice(key);
         let (done, completion) = mpsc::channel();
         let pending = Box::into_raw(Box::new(Pending { collect, done }));
-        // SAFETY: the box lives until `complete`, which the library calls only if it returns SUCCESS.
+        // SAFETY: the box lives until `complete`, which the library calls only if it returns
+        // SUCCESS.
         unsafe {
             match (self.api.fence_nb)(
                 ptr::null(),
@@ -235,10 +236,11 @@ impl Store for Pmix {
     }
 
     fn get(&self, rank: usize, key: &str) -> Result<Vec<u8>, Error> {
-        // SAFETY: `read` has checked the value's kind, and `put` never stores an empty one.
-        self.read(rank as u32, &CString::new(key).map_err(trouble)?, BYTE_OBJECT, |data| unsafe {
-            slice::from_raw_parts(data.bytes.start, data.bytes.len - 1).to_vec()
-        })
+        let copy = |data: &Data| {
+            // SAFETY: `read` has checked the value's kind, and `put` never stores an empty one.
+            unsafe { slice::from_raw_parts(data.bytes.start, data.bytes.len - 1) }.to_vec()
+        };
+        self.read(rank as u32, &CString::new(key).map_err(trouble)?, BYTE_OBJECT, copy)
     }
 
     fn finalize(&self) {
