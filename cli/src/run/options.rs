@@ -60,14 +60,17 @@ pub(crate) struct ProgramArgs {
 #[command(next_help_heading = "Job options")]
 pub(super) struct JobArgs {
     /// Ranks on each host, whatever its slots
-    #[arg(short = 'N', long, aliases = ["ppn", "npernode", "perhost"], value_name = "N", value_parser = count)]
+    #[arg(short = 'N', long, aliases = ["ppn", "npernode", "perhost"])]
+    #[arg(value_name = "N", value_parser = count)]
     pub(super) ranks_per_host: Option<NonZeroUsize>,
 
     /// Cores for each rank's threads [default: $OMP_NUM_THREADS, or 1]
-    #[arg(long, aliases = ["cpus-per-rank", "cpus-per-proc"], value_name = "N", value_parser = count)]
+    #[arg(long, aliases = ["cpus-per-rank", "cpus-per-proc"])]
+    #[arg(value_name = "N", value_parser = count)]
     pub(super) cores_per_rank: Option<NonZeroUsize>,
 
-    /// How ranks are dealt: slot, node, l3cache, numa, package or ppr:N:PART, each with an optional :PE=N
+    /// How ranks are dealt: slot, node, l3cache, numa, package or ppr:N:PART, each with an
+    /// optional :PE=N
     #[arg(long, value_name = "POLICY")]
     pub(super) map_by: Option<MapBy>,
 
@@ -99,7 +102,8 @@ pub(super) struct JobArgs {
     pub(super) mca: Vec<OsString>,
 
     /// Other launchers' switches for what ripstop always does.
-    #[arg(long = "oversubscribe", aliases = ["allow-run-as-root", "genvall", "envall"], hide = true)]
+    #[arg(long = "oversubscribe", hide = true)]
+    #[arg(aliases = ["allow-run-as-root", "genvall", "envall"])]
     _always_on: bool,
 
     /// MPICH's list of variables to pass on, which all are.

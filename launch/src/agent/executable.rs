@@ -29,8 +29,8 @@ const NOT_FOUND: u8 = 127;
 
 pub(crate) fn rebuild_advice(program: &str) -> String {
     format!(
-        "{program} is linked to Open MPI ({OPEN_MPI_LIBRARY}), whose binary interface is not ripstop's; \
-         rebuild it with ripstop's mpicc, mpicxx or mpifort"
+        "{program} is linked to Open MPI ({OPEN_MPI_LIBRARY}), whose binary interface is not \
+         ripstop's; rebuild it with ripstop's mpicc, mpicxx or mpifort"
     )
 }
 

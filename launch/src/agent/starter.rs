@@ -116,8 +116,8 @@ impl Starter {
         let suspect = self.job_size > 1
             && self.executables.values().any(|program| program.may_use_another_mpi);
         suspect.then(|| {
-            "no rank joined the job; if the program found another MPI library, and each process ran as a job of \
-             its own, use --preload"
+            "no rank joined the job; if the program found another MPI library, and each process \
+             ran as a job of its own, use --preload"
                 .into()
         })
     }

@@ -175,24 +175,27 @@ mod tests {
     }
 
     proptest! {
-    #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-    #[test]
-    fn lines_stay_whole_and_in_order(writes in prop::collection::vec((0..60u64, 0..3usize, "[x\n]{1,5}"), 0..40)) {
-    let letter = |rank: usize| ["a", "b", "c"][rank];
-    let mut time = 0;
-    let mut texts: Vec<_> = writes.iter().map(|(wait, rank, text)| {
-    time += wait;
-    (time, *rank, text.replace('\n', "x\n").replace('x', letter(*rank)))
-    }).collect();
-    texts.extend((0..3).map(|rank| (time, rank, format!("{}\n", letter(rank)))));
-    let writes: Vec<_> = texts.iter().map(|(time, rank, text)| (*time, *rank, text.as_str())).collect();
-    let output = merge(Lines::default(), &writes, time);
-    for rank in 0..3 {
-    let written: String = writes.iter().filter(|write| write.1 == rank).map(|write| write.2).collect();
-    let shown: String = output.split_inclusive('\n').filter(|line| line.starts_with(letter(rank))).collect();
-    prop_assert_eq!(shown, written);
-    }
-    }
+        #[test]
+        fn lines_stay_whole_and_in_order(
+            pieces in prop::collection::vec((0..60u64, 0..3usize, "(x|x\n){1,5}"), 0..40),
+        ) {
+            let letters = ["a", "b", "c"];
+            let endings = (0..3).map(|rank| (0, rank, "x\n".to_owned()));
+            let (mut lines, mut now) = (Lines::default(), Instant::now());
+            let mut written = [const { String::new() }; 3];
+            for (wait, rank, piece) in pieces.into_iter().chain(endings) {
+                now += Duration::from_millis(wait);
+                let text = piece.replace('x', letters[rank]);
+                lines.push(Writer::Rank(rank, Stream::Out), text.as_bytes(), now);
+                written[rank] += &text;
+            }
+            let output = String::from_utf8(lines.ready).unwrap();
+            for (letter, written) in letters.into_iter().zip(written) {
+                let shown = output.split_inclusive('\n').filter(|line| line.starts_with(letter));
+                prop_assert_eq!(shown.collect::<String>(), written);
+            }
+        }
     }
 }

@@ -83,7 +83,8 @@ impl Link {
             (_, io::ErrorKind::Other) => format!("cannot understand {}: {error}", self.name()),
             (true, _) => format!("lost the connection to {}", self.name()),
             (false, _) => format!(
-                "cannot start {}: check that you can log in there without a password, and that {} is there too",
+                "cannot start {}: check that you can log in there without a password, and that \
+                 {} is there too",
                 self.name(),
                 env::current_exe().unwrap_or_default().display()
             ),

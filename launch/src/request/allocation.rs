@@ -95,9 +95,13 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn any_list_gives_plain_names_or_nothing(nodes in "(n|-|,|\\[[0-3]{1,2}(-[0-3])?\\]|[\\[\\]; é]){0,5}", hosts in 1..4usize) {
-            for host in from_slurm(&nodes, &format!("2(x{hosts})")).unwrap_or_default().0 {
-                prop_assert!(!host.name.starts_with('-') && !host.name.contains(['[', ']', ';', ' ']));
+        fn any_list_gives_plain_names_or_nothing(
+            nodes in "(n|-|,|\\[[0-3]{1,2}(-[0-3])?\\]|[\\[\\]; é]){0,5}",
+            hosts in 1..4usize,
+        ) {
+            let hosts = from_slurm(&nodes, &format!("2(x{hosts})")).unwrap_or_default();
+            for Host { name, .. } in hosts.0 {
+                prop_assert!(!name.starts_with('-') && !name.contains(['[', ']', ';', ' ']));
             }
         }
     }

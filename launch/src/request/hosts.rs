@@ -272,26 +272,30 @@ mod tests {
     }
 
     proptest! {
-    #![proptest_config(seeded())]
+        #![proptest_config(seeded())]
 
-    #[test]
-    fn any_text_gives_harmless_names_or_an_error(
-    text in "([a-c0-9]{1,3}|[-:=@,# \\[\\]\r\n;$]|slots|user|max_slots|\\PC){0,12}",
-    ) {
-    for Host { name, slots, max_slots } in Hosts::parse(&text).unwrap_or_default().0 {
-    prop_assert!(!name.is_empty() && !name.starts_with('-') && !name.contains("@-"));
-    prop_assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:".contains(c)));
-    prop_assert!(max_slots.is_none_or(|max| max >= slots));
-    }
-    }
+        #[test]
+        fn any_text_gives_harmless_names_or_an_error(
+            text in "([a-c0-9]{1,3}|[-:=@,# \\[\\]\r\n;$]|slots|user|max_slots|\\PC){0,12}",
+        ) {
+            for Host { name, slots, max_slots } in Hosts::parse(&text).unwrap_or_default().0 {
+                prop_assert!(!name.is_empty() && !name.starts_with('-') && !name.contains("@-"));
+                prop_assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || "._-@:".contains(c)));
+                prop_assert!(max_slots.is_none_or(|max| max >= slots));
+            }
+        }
 
-    #[test]
-    fn no_slot_is_lost_in_any_mix_of_forms(
-    lines in prop::collection::vec(("[a-c]", " ?: ?|\tslots ?= ?| ", 0..9usize, " ?(#[ -~]*)?\r?\n\n?"), 1..8),
-    ) {
-    let text: String = lines.iter().map(|(name, sign, slots, end)| format!("{name}{sign}{slots}{end}")).collect();
-    let total: usize = Hosts::parse(&text).unwrap().0.iter().map(|host| host.slots).sum();
-    prop_assert_eq!(total, lines.iter().map(|line| line.2).sum::<usize>());
-    }
+        #[test]
+        fn no_slot_is_lost_in_any_mix_of_forms(
+            lines in prop::collection::vec(
+                ("[a-c]( ?: ?|\tslots ?= ?| )", 0..9usize, " ?(#[ -~]*)?\r?\n\n?"),
+                1..8,
+            ),
+        ) {
+            let text = lines.iter().map(|(start, slots, end)| format!("{start}{slots}{end}"));
+            let hosts = Hosts::parse(&text.collect::<String>()).unwrap();
+            let total: usize = hosts.0.iter().map(|host| host.slots).sum();
+            prop_assert_eq!(total, lines.iter().map(|line| line.1).sum::<usize>());
+        }
     }
 }

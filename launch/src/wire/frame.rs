@@ -151,31 +151,37 @@ mod tests {
     }
 
     proptest! {
-    #![proptest_config(proptest::test_runner::Config { cases: 2000, ..seeded() })]
+        #![proptest_config(proptest::test_runner::Config { cases: 2000, ..seeded() })]
 
-    #[test]
-    fn messages_survive_being_cut_anywhere(payloads in vec(vec(any::<u8>(), 0..200), 0..5), cut in 1..50usize) {
-    let sent: Vec<_> = payloads.into_iter().map(FromRank::Allgather).collect();
-    let stream: Vec<u8> = sent.iter().flat_map(|message| Frame::of(message).bytes().to_vec()).collect();
-    let (reader, writer) = rustix::pipe::pipe().unwrap();
-    let mut inbox = Inbox::new(Inbox::LIMIT);
-    let mut received: Vec<FromRank> = Vec::new();
-    for piece in stream.chunks(cut) {
-    rustix::io::write(&writer, piece).unwrap();
-    inbox.fill(&reader).unwrap();
-    received.extend(std::iter::from_fn(|| inbox.take().unwrap()));
-    }
-    prop_assert_eq!(received, sent);
-    }
+        #[test]
+        fn messages_survive_being_cut_anywhere(
+            payloads in vec(vec(any::<u8>(), 0..200), 0..5),
+            cut in 1..50usize,
+        ) {
+            let sent: Vec<_> = payloads.into_iter().map(FromRank::Allgather).collect();
+            let frames: Vec<_> = sent.iter().map(Frame::of).collect();
+            let stream: Vec<u8> = frames.iter().flat_map(Frame::bytes).copied().collect();
+            let (reader, writer) = rustix::pipe::pipe().unwrap();
+            let mut inbox = Inbox::new(Inbox::LIMIT);
+            let mut received: Vec<FromRank> = Vec::new();
+            for piece in stream.chunks(cut) {
+                rustix::io::write(&writer, piece).unwrap();
+                inbox.fill(&reader).unwrap();
+                received.extend(std::iter::from_fn(|| inbox.take().unwrap()));
+            }
+            prop_assert_eq!(received, sent);
+        }
 
-    #[test]
-    fn any_body_is_decoded_or_refused(body in vec(prop_oneof![0..9u8, Just(255), any::<u8>()], 0..40)) {
-    let frame = [&(body.len() as u32).to_le_bytes()[..], &body].concat();
-    check_decoding::<Hello>(&frame);
-    check_decoding::<FromRank>(&frame);
-    check_decoding::<ToRank>(&frame);
-    check_decoding::<FromAgent>(&frame);
-    check_decoding::<ToAgent>(&frame);
-    }
+        #[test]
+        fn any_body_is_decoded_or_refused(
+            body in vec(prop_oneof![0..9u8, Just(255), any::<u8>()], 0..40),
+        ) {
+            let frame = [&(body.len() as u32).to_le_bytes()[..], &body].concat();
+            check_decoding::<Hello>(&frame);
+            check_decoding::<FromRank>(&frame);
+            check_decoding::<ToRank>(&frame);
+            check_decoding::<FromAgent>(&frame);
+            check_decoding::<ToAgent>(&frame);
+        }
     }
 }

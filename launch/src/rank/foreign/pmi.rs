@@ -251,17 +251,22 @@ mod tests {
 
         #[test]
         fn words_are_found_in_any_order_among_unknown_ones(
-            words in prop::collection::vec("(x|rc|cmd|value)[a-z_]{1,4}=[ -~]{0,3}x", 0..4).prop_flat_map(|extra| {
-                Just([extra, vec!["cmd=get_result".into(), "value=z00ff".into()]].concat()).prop_shuffle()
-            }),
+            mut words in prop::collection::vec("(x|rc|cmd|value)[a-z_]{1,4}=[ -~]{0,3}x", 0..4),
+            places in any::<[prop::sample::Index; 2]>(),
         ) {
+            for (place, word) in places.into_iter().zip(["cmd=get_result", "value=z00ff"]) {
+                words.insert(place.index(words.len() + 1), word.into());
+            }
             let value = scripted(format!("{}\r\n", words.join("  ")).into()).get(1, "k");
             prop_assert_eq!(value.unwrap(), [0, 255]);
         }
 
         #[test]
         fn a_value_comes_only_from_a_reply_that_holds_it(
-            words in prop::collection::vec("cmd=get_result|rc=(0|1|-1|)|value=[mzé]?[0-9a-g]{0,4}|\n|\\PC{0,6}", 0..12),
+            words in prop::collection::vec(
+                "cmd=get_result|rc=(0|1|-1|)|value=[mzé]?[0-9a-g]{0,4}|\n|\\PC{0,6}",
+                0..12,
+            ),
         ) {
             let script = words.join(" ") + "\n";
             if let Ok(value) = scripted(script.clone().into()).get(1, "k") {

@@ -143,8 +143,10 @@ struct Pmix {
 
 impl Pmix {
     fn number(&self, rank: u32, key: &CStr) -> Result<usize, Error> {
-        // SAFETY: `read` has checked the value's kind.
-        self.read(rank, key, UINT32, |data| unsafe { data.uint32 } as usize)
+        self.read(rank, key, UINT32, |data| {
+            // SAFETY: `read` has checked the value's kind.
+            unsafe { data.uint32 as usize }
+        })
     }
 
     fn read<T>(
@@ -183,8 +185,8 @@ impl Store for Pmix {
         let bytes = ByteObject { start: padded.as_ptr(), len: padded.len() };
         let mut value = Value { kind: BYTE_OBJECT, data: Data { bytes } };
         // SAFETY: the key and the bytes outlive the call, which copies them.
-        self.api
-            .check("PMIx_Put", unsafe { (self.api.put)(GLOBAL_SCOPE, key.as_ptr(), &mut value) })?;
+        let status = unsafe { (self.api.put)(GLOBAL_SCOPE, key.as_ptr(), &mut value) };
+        self.api.check("PMIx_Put", status)?;
         // SAFETY: the library is initialised.
         self.api.check("PMIx_Commit", unsafe { (self.api.commit)() })
     }

@@ -102,8 +102,8 @@ pub(super) fn connect(
         match socket {
             Some(socket) => lines.push(Line { rank: parent, host: there.name, socket }),
             None => print_here(&format!(
-                "ripstop: rank {rank} on {} cannot reach rank {parent} on {} (tried {:?}), so only the \
-                 launcher will notice if either dies",
+                "ripstop: rank {rank} on {} cannot reach rank {parent} on {} (tried {:?}), so \
+                 only the launcher will notice if either dies",
                 here.name, there.name, door.addresses
             )),
         }
