@@ -31,6 +31,21 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize, stores: Stor
     }
 }
 
+/// Starts fetching the line at `address`. Any address is harmless.
+#[inline(always)]
+pub(crate) fn prepare_to_read(address: *const u8) {
+    // SAFETY: a prefetch changes no state and cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    // SAFETY: a prefetch changes no state and cannot fault.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// Starts fetching the line at `address` for writing. Any address is harmless.
 #[inline(always)]
 pub(crate) fn prepare_to_write(address: *const u8) {

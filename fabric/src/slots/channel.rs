@@ -1,10 +1,11 @@
 //! One member's end of a channel.
 
 use std::mem::offset_of;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::page::{CELLS, Cell, INLINE_BYTES, LANE_BYTES, LANES, Page, RING_BYTES};
+use crate::copy::{prepare_to_read, prepare_to_write};
 
 const LINE: usize = 64;
 
@@ -138,7 +139,7 @@ impl Channel {
         if turn + 2 - self.horizon < CELLS as u64 {
             // Take a cell back from its old readers now, rather than when they are waiting for it.
             // SAFETY: the page outlives `self`.
-            prefetch_to_write(unsafe { self::cell(self.own, turn + 2) });
+            prepare_to_write(ptr::from_ref(unsafe { self::cell(self.own, turn + 2) }).cast());
         }
         true
     }
@@ -157,6 +158,13 @@ impl Channel {
         let cell = unsafe { cell(self.pages[member], turn) };
         // Acquire: pairs with the release in `try_post`.
         (cell.flag.load(Acquire) == turn + 1).then(|| cell.stamp.load(Relaxed))
+    }
+
+    /// Starts fetching the flag of a post that will be wanted soon.
+    #[inline(always)]
+    pub fn prefetch(&self, member: usize, turn: u64) {
+        // SAFETY: the page outlives `self`.
+        prepare_to_read(ptr::from_ref(unsafe { cell(self.pages[member], turn) }).cast());
     }
 
     /// What a post whose [`stamp`](Self::stamp) has been seen holds for this rank. It stays as it
@@ -231,17 +239,6 @@ impl Channel {
 unsafe fn cell<'a>(page: NonNull<Page>, turn: u64) -> &'a Cell {
     // SAFETY: the caller keeps the page mapped; all that changes in it is atomic or in a cell.
     &unsafe { page.as_ref() }.cells[turn as usize % CELLS]
-}
-
-#[inline(always)]
-fn prefetch_to_write(cell: &Cell) {
-    // SAFETY: a prefetch changes no value, and CPUs that lack this one ignore it.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("prefetchw [{}]", in(reg) cell, options(nostack, readonly, preserves_flags));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) cell, options(nostack, readonly, preserves_flags));
-    }
 }
 
 #[cfg(all(test, loom))]

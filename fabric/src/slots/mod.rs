@@ -19,3 +19,25 @@ mod pool;
 
 pub use channel::{Channel, Post};
 pub use pool::Pool;
+
+use crate::copy::Stores;
+
+/// Copies to or from a post, in the way that suits lines which another core has just used.
+///
+/// # Safety
+/// `from` holds `len` bytes, `to` has room for them, and the two do not overlap.
+#[inline(always)]
+pub unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: as the caller says; both words lie within `len` bytes.
+    unsafe {
+        // One or two numbers, the commonest collective of all, are not worth a call.
+        if (8..=16).contains(&len) {
+            let word =
+                |at| to.add(at).cast::<[u8; 8]>().write(from.add(at).cast::<[u8; 8]>().read());
+            word(0);
+            word(len - 8);
+        } else {
+            crate::copy::copy(from, to, len, Stores::Cached);
+        }
+    }
+}

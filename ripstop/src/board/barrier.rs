@@ -1,15 +1,26 @@
 //! A barrier: empty posts, read in stages. Up to 16 ranks take one stage, up to 256 two.
 
-use super::{Post, Posts, Protocol, Sources, Team, Tools};
+use super::{Exchange, Post, Posts, Protocol, Sources, Team, Tools};
 
-pub(crate) struct Barrier(pub(super) Team);
+pub(crate) struct Barrier(Team);
+
+impl Barrier {
+    #[inline(always)]
+    pub(crate) fn new(team: Team) -> Self {
+        Self(team)
+    }
+}
 
 impl Protocol for Barrier {
     const NAME: &'static str = "slots-barrier";
 
+    fn into_exchange(self) -> Exchange {
+        Exchange::Barrier(self)
+    }
+
     #[inline(always)]
     fn turns(&self) -> usize {
-        self.0.stages()
+        self.0.stages
     }
 
     fn needs(&self, turn: usize) -> usize {

@@ -3,11 +3,11 @@
 //! It has the fewest turns, but a reader takes in (p-1)n bytes. Where everybody reads and there
 //! are many ranks, it goes in stages: a rank folds 16 posts, posts the result, and folds 16 such.
 
+use ripstop_fabric::slots::copy;
 use ripstop_ops::Stores;
 
 use super::fold::fold;
-use super::{Pieces, Post, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
-use crate::raw::copy;
+use super::{Exchange, Pieces, Post, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
 
 /// The bytes that a rank can read in the time that one more turn costs.
 const TURN_BYTES: usize = 4096;
@@ -22,24 +22,23 @@ pub(crate) struct Direct {
 }
 
 impl Direct {
-    /// Whether this beats [`Shared`](super::Shared), which takes one more turn and in which a rank
-    /// reads 2n(p-1)/p bytes. With two ranks both read the same, so this one always wins.
+    /// `None` if the vector is too long for this to be the best way.
     #[inline(always)]
-    pub(super) fn suits(team: Team, bytes: usize, readers: Who) -> bool {
-        let p = team.size;
-        let posts = match readers {
-            Who::All if team.stages() > 1 => super::RADIX + p / super::RADIX,
-            _ => p - 1,
+    pub(crate) fn new(team: Team, vectors: Vectors, readers: Who) -> Option<Self> {
+        let (stages, longest) = match readers {
+            Who::All => (team.stages, team.direct_bytes[0]),
+            Who::Only(_) => (1, team.direct_bytes[1]),
         };
-        bytes.saturating_mul(posts * p - 2 * (p - 1)) <= p * (TURN_BYTES + p * super::LINE)
+        let pieces = Pieces { total: vectors.bytes, each: team.piece };
+        (vectors.bytes <= longest).then_some(Self { team, vectors, readers, pieces, stages })
     }
 
-    #[inline(always)]
-    pub(super) fn new(team: Team, vectors: Vectors, readers: Who, piece: usize) -> Self {
-        let stages = if readers == Who::All { team.stages() } else { 1 };
-        let pieces = Pieces { total: vectors.bytes, each: piece / super::LINE * super::LINE };
-        debug_assert!(stages == 1 || pieces.count() == 1);
-        Self { team, vectors, readers, pieces, stages }
+    /// The length up to which reading `posts` whole vectors beats [`Shared`](super::Shared), which
+    /// reads 2n(p-1)/p bytes but takes one more turn, with a flag from each of the `p` ranks. With
+    /// two ranks both read the same, so there is no limit.
+    pub(super) fn longest(p: usize, posts: usize) -> usize {
+        let saved = p * (TURN_BYTES + p * super::LINE);
+        saved.checked_div(posts * p - 2 * (p - 1)).unwrap_or(usize::MAX)
     }
 
     /// A turn's stage, the offset and length of its piece, and where this rank's operand is.
@@ -54,6 +53,10 @@ impl Direct {
 
 impl Protocol for Direct {
     const NAME: &'static str = "slots-direct";
+
+    fn into_exchange(self) -> Exchange {
+        Exchange::Direct(self)
+    }
 
     #[inline(always)]
     fn turns(&self) -> usize {

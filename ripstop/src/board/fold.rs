@@ -4,8 +4,6 @@ use std::ops::Range;
 
 use ripstop_ops::{Kernel, Stores};
 
-use crate::raw::copy;
-
 /// Operands are folded this many bytes at a time, so that partial results stay in L1.
 const CHUNK_BYTES: usize = 4096;
 
@@ -62,7 +60,7 @@ unsafe fn fold_many(
     // alive together are at different levels.
     unsafe {
         if count == 1 {
-            return copy(into, operand(0), len);
+            return into.copy_from(operand(0), len);
         }
         for at in (0..len).step_by(CHUNK_BYTES) {
             let elements = elements(kernel, CHUNK_BYTES.min(len - at));
@@ -145,13 +143,14 @@ mod tests {
     #[test]
     fn every_rank_evaluates_the_canonical_tree_in_one_stage_or_several() {
         for size in (2..=70).chain([127, 128, 129, 192, 255, 256, 257, 300]) {
+            let team = |rank| Team::new(rank, size, 0).unwrap();
             let mut values: Vec<_> = (0..size).map(|rank| rank.to_string()).collect();
             let flat = symbolic(&values.iter().map(String::as_str).collect::<Vec<_>>());
             assert_eq!(flat, canonical(0, size));
 
-            for stage in 0..(Team { rank: 0, size }).stages() {
+            for stage in 0..team(0).stages {
                 let next = |rank| {
-                    let sources = Team { rank, size }.stage(stage);
+                    let sources = team(rank).stage(stage);
                     let read = (0..sources.count).map(|index| &*values[sources.rank(index)]);
                     symbolic(&read.collect::<Vec<_>>())
                 };

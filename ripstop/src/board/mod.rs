@@ -15,22 +15,22 @@ mod spread;
 use std::ops::RangeInclusive;
 
 use ripstop_coll::{Blocks, Collective as Shape, Root};
-use ripstop_fabric::slots::{Channel, Post};
-use ripstop_ops::{Kernel, Kernels};
+use ripstop_fabric::slots::{self, Channel, Post};
+use ripstop_ops::{Kernel, Kernels, Stores};
 
-use barrier::Barrier;
-use direct::Direct;
+pub(crate) use barrier::Barrier;
+pub(crate) use direct::Direct;
 pub(crate) use fold::Temporaries;
-pub(crate) use run::Run;
+pub(crate) use run::{Run, begin};
 use shared::Shared;
-use spread::{Flow, Spread};
+pub(crate) use spread::{Flow, Spread};
 
 use crate::collective::Call;
 use crate::communicator::Communicator;
 use crate::raw::Reducer;
 
 /// The sizes of communicator that use slots. The largest still posts a line for each rank.
-pub(crate) const RANKS: RangeInclusive<usize> = 2..=Channel::POST_BYTES / LINE;
+const RANKS: RangeInclusive<usize> = 2..=Channel::POST_BYTES / LINE;
 
 const LINE: usize = 64;
 
@@ -46,8 +46,10 @@ pub(crate) enum Exchange {
 }
 
 /// What a protocol does in each of its turns, which count from 0.
-trait Protocol {
+pub(crate) trait Protocol {
     const NAME: &'static str;
+
+    fn into_exchange(self) -> Exchange;
 
     fn turns(&self) -> usize;
 
@@ -74,23 +76,29 @@ trait Protocol {
     fn team(&self) -> Team;
 }
 
-/// This rank among the others.
+/// This rank among the others of a communicator that can use slots.
 #[derive(Clone, Copy)]
-struct Team {
+pub(crate) struct Team {
     rank: usize,
     size: usize,
+    /// The most bytes that a rank posts in a turn: a whole number of lines.
+    piece: usize,
+    /// How many stages it takes to hear from everybody, [`RADIX`] at a time.
+    stages: usize,
+    /// The longest vector for [`Direct`], where everybody reads and where only a root does.
+    direct_bytes: [usize; 2],
 }
 
 /// Everybody, or only a root.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Who {
+pub(crate) enum Who {
     All,
     Only(usize),
 }
 
 /// Evenly spaced ranks, where one past the last rank stands for the last.
 #[derive(Clone, Copy)]
-struct Sources {
+pub(crate) struct Sources {
     first: usize,
     stride: usize,
     count: usize,
@@ -99,24 +107,24 @@ struct Sources {
 
 /// The posts of one turn.
 #[derive(Clone, Copy)]
-struct Posts<'a> {
+pub(crate) struct Posts<'a> {
     channel: &'a Channel,
     turn: u64,
 }
 
-struct Tools<'a> {
+pub(crate) struct Tools<'a> {
     kernels: &'a Kernels,
     temporaries: &'a mut Temporaries,
 }
 
 /// The vectors of a reduction.
 #[derive(Clone, Copy)]
-struct Vectors {
-    kernel: Kernel,
-    input: *const u8,
-    output: *mut u8,
+pub(crate) struct Vectors {
+    pub(crate) kernel: Kernel,
+    pub(crate) input: *const u8,
+    pub(crate) output: *mut u8,
     /// Of the whole vector or, in a reduce-scatter, of each rank's block.
-    bytes: usize,
+    pub(crate) bytes: usize,
 }
 
 // SAFETY: the caller lent the memory to the operation, whichever thread advances it.
@@ -125,11 +133,8 @@ unsafe impl Send for Vectors {}
 impl Exchange {
     /// The protocol for a call, if it has one. All ranks get the same answer, since it rests on
     /// nothing but the signature and job-wide settings.
-    #[inline(always)]
     pub(crate) fn of(call: &Call, communicator: &Communicator) -> Option<Self> {
-        let engine = communicator.engine();
-        let team = Team { rank: communicator.rank(), size: communicator.size() };
-        let piece = engine.piece_bytes().max(team.size * SHARE_BYTES).min(Channel::POST_BYTES);
+        let (engine, team) = (communicator.engine(), Team::of(communicator)?);
         let (input, output) = (call.input.contiguous(), call.output.contiguous());
         let vectors = |bytes| {
             let Some(Reducer::Kernel(kernel)) = call.reducer else { return None };
@@ -137,17 +142,17 @@ impl Exchange {
             Some(Vectors { kernel, input: input?, output: output?, bytes })
         };
         let (flow, bytes) = match call.shape {
-            Shape::Barrier => return Some(Self::Barrier(Barrier(team))),
+            Shape::Barrier => return Some(Self::Barrier(Barrier::new(team))),
             Shape::Allreduce { vector } if engine.tuning().allreduce.is_none() => {
                 let vectors = vectors(vector.count * vector.element_bytes)?;
-                return Some(Self::reduction(team, vectors, Who::All, piece));
+                return Some(Self::reduction(team, vectors, Who::All));
             }
             Shape::Reduce { vector, root: Root::Rank(root) } => {
                 let vectors = vectors(vector.count * vector.element_bytes)?;
-                return Some(Self::reduction(team, vectors, Who::Only(root), piece));
+                return Some(Self::reduction(team, vectors, Who::Only(root)));
             }
             Shape::ReduceScatter { blocks: Blocks::Uniform(bytes), .. } => {
-                return Some(Self::Shared(Shared::scattered(team, vectors(bytes)?, piece)));
+                return Some(Self::Shared(Shared::scattered(team, vectors(bytes)?)));
             }
             Shape::Bcast { bytes, root: Root::Rank(root) } => (Flow::Bcast(root), bytes),
             Shape::Gather { blocks: Blocks::Uniform(bytes), root: Root::Rank(root), .. } => {
@@ -164,15 +169,20 @@ impl Exchange {
             }
             _ => return None,
         };
-        Some(Self::Spread(Spread::new(team, call, flow, bytes, piece)))
+        let (input, output) = (call.input.clone(), call.output.clone());
+        Some(Self::Spread(match flow {
+            Flow::Bcast(_) => Spread::new(team, flow, None, output, bytes),
+            Flow::Scatter(Who::Only(_)) if call.in_place => {
+                Spread::new(team, flow, Some(input), output, bytes).leaving_own_block()
+            }
+            _ => Spread::new(team, flow, (!call.in_place).then_some(input), output, bytes),
+        }))
     }
 
-    #[inline(always)]
-    fn reduction(team: Team, vectors: Vectors, readers: Who, piece: usize) -> Self {
-        if Direct::suits(team, vectors.bytes, readers) {
-            Self::Direct(Direct::new(team, vectors, readers, piece))
-        } else {
-            Self::Shared(Shared::whole(team, vectors, readers, piece))
+    fn reduction(team: Team, vectors: Vectors, readers: Who) -> Self {
+        match Direct::new(team, vectors, readers) {
+            Some(direct) => Self::Direct(direct),
+            None => Self::Shared(Shared::whole(team, vectors, readers)),
         }
     }
 
@@ -187,6 +197,22 @@ impl Exchange {
 }
 
 impl Team {
+    /// For ranks that share a host; `None` if they are too few or too many.
+    pub(crate) fn new(rank: usize, size: usize, piece_bytes: usize) -> Option<Self> {
+        RANKS.contains(&size).then(|| {
+            let piece = piece_bytes.max(size * SHARE_BYTES).min(Channel::POST_BYTES);
+            let stages = ((size - 1).ilog2() / RADIX.ilog2()) as usize + 1;
+            let in_stages = if stages > 1 { RADIX + size / RADIX } else { size - 1 };
+            let direct_bytes = [in_stages, size - 1].map(|posts| Direct::longest(size, posts));
+            Self { rank, size, piece, stages, direct_bytes }
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(communicator: &Communicator) -> Option<Self> {
+        communicator.members().team
+    }
+
     #[inline(always)]
     fn others(self) -> impl Iterator<Item = usize> {
         (0..self.size).filter(move |&rank| rank != self.rank)
@@ -200,12 +226,6 @@ impl Team {
             Some(Who::Only(root)) => (root, 1),
         };
         Sources { first, stride: 1, count, last_rank: self.size - 1 }
-    }
-
-    /// How many stages it takes to hear from everybody, [`RADIX`] at a time.
-    #[inline(always)]
-    fn stages(self) -> usize {
-        ((self.size - 1).ilog2() / RADIX.ilog2()) as usize + 1
     }
 
     /// In stage s, ranks that are `RADIX^s` apart read each other. Each speaks for its aligned
@@ -239,6 +259,21 @@ impl Sources {
     #[inline(always)]
     fn rank(self, index: usize) -> usize {
         (self.first + index * self.stride).min(self.last_rank)
+    }
+}
+
+impl Tools<'_> {
+    /// # Safety
+    /// `from` holds `len` bytes, `to` has room for them, and the two do not overlap.
+    #[inline(always)]
+    unsafe fn copy(&self, to: *mut u8, from: *const u8, len: usize, stores: Stores) {
+        // SAFETY: as the caller says.
+        unsafe {
+            match stores {
+                Stores::Cached => slots::copy(to, from, len),
+                Stores::Streaming => self.kernels.copy(to, from, len, stores),
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Takes a protocol through its turns, as far as the other ranks allow.
 
+use std::mem::ManuallyDrop;
+
 use ripstop_fabric::slots::Channel;
 use slab::Slab;
 
@@ -30,6 +32,15 @@ struct Cursor {
     stamp: Stamp,
 }
 
+/// How many of the posts that a turn reads are there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrivals {
+    Some,
+    All,
+    /// One belongs to another call.
+    Stranger,
+}
+
 /// Runs `$body` with `$protocol` bound to whichever protocol an exchange holds.
 macro_rules! with_protocol {
     ($exchange:expr, $protocol:ident => $body:expr) => {
@@ -43,37 +54,44 @@ macro_rules! with_protocol {
 }
 
 impl Exchange {
-    /// Starts the exchange. `None` if it has finished already, as a small blocking one mostly has.
-    ///
-    /// # Safety
-    /// The call's buffers are lent until the task is collected.
-    #[inline(always)]
+    /// Like [`begin`], for whichever protocol this is.
+    #[inline(never)]
     pub(crate) unsafe fn begin(
         self,
-        communicator: &Communicator,
+        on: &Communicator,
         state: &mut State,
-        index: usize,
+        channel: usize,
         stamp: Stamp,
         mode: Mode,
     ) -> Option<TaskId> {
-        macro_rules! begin {
-            ($protocol:ident, $variant:path) => {{
-                let mut protocol = $protocol;
-                let cursor =
-                    Cursor::begin(&mut protocol, communicator.engine(), state, index, stamp, mode)?;
-                Some(
-                    Run { exchange: $variant(protocol), channel: index, cursor }
-                        .into_task(communicator, state),
-                )
-            }};
-        }
-        match self {
-            Self::Barrier(protocol) => begin!(protocol, Self::Barrier),
-            Self::Direct(protocol) => begin!(protocol, Self::Direct),
-            Self::Shared(protocol) => begin!(protocol, Self::Shared),
-            Self::Spread(protocol) => begin!(protocol, Self::Spread),
-        }
+        // SAFETY: the caller lends the buffers.
+        with_protocol!(self, protocol => unsafe {
+            let mut protocol = protocol;
+            let cursor = Cursor::begin(&mut protocol, on.engine(), state, channel, stamp, mode)?;
+            Some(Run { exchange: protocol.into_exchange(), channel, cursor }.into_task(on, state))
+        })
     }
+}
+
+/// Starts a protocol that owns nothing. `None` if it has finished already, as a small blocking one
+/// mostly has.
+///
+/// # Safety
+/// The call's buffers are lent until the task is collected.
+#[inline(always)]
+pub(crate) unsafe fn begin(
+    mut protocol: ManuallyDrop<impl Protocol>,
+    on: &Communicator,
+    state: &mut State,
+    channel: usize,
+    stamp: Stamp,
+    mode: Mode,
+) -> Option<TaskId> {
+    // SAFETY: the caller lends the buffers.
+    let cursor =
+        unsafe { Cursor::begin(&mut *protocol, on.engine(), state, channel, stamp, mode) }?;
+    let exchange = ManuallyDrop::into_inner(protocol).into_exchange();
+    Some(Run { exchange, channel, cursor }.into_task(on, state))
 }
 
 impl Run {
@@ -133,7 +151,7 @@ impl Cursor {
     /// Takes a protocol's turns from the channel. One of a single turn is tried from start to end,
     /// and gives `None` if that worked.
     #[inline(always)]
-    fn begin(
+    unsafe fn begin(
         protocol: &mut impl Protocol,
         engine: &Engine,
         state: &mut State,
@@ -146,9 +164,15 @@ impl Cursor {
         if turns > 1 || channel.finished() != cursor.first || !cursor.try_post(protocol, channel) {
             return Some(cursor);
         }
+        if protocol.offers(0).is_none() {
+            // Those that post wait for nobody, so their next posts may well be there already.
+            let sources = protocol.sources(0);
+            (0..sources.count)
+                .for_each(|index| channel.prefetch(sources.rank(index), cursor.first + 1));
+        }
         let mut looks = if mode == Mode::Blocking && !engine.crowded() { QUICK_LOOKS } else { 1 };
         // A mismatch is left for the task to find again, so that there is one way to fail.
-        while !matches!(cursor.arrived(protocol, channel), Ok(true)) {
+        while cursor.arrivals(protocol, channel) != Arrivals::All {
             looks -= 1;
             if looks == 0 {
                 return Some(cursor);
@@ -170,7 +194,14 @@ impl Cursor {
         while self.read < protocol.turns() {
             self.post_ahead(protocol, channel, lookahead(engine));
             // A turn is posted before it is read, since reading may overwrite an input in place.
-            if self.read == self.posted || !self.arrived(protocol, channel)? {
+            let arrivals = if self.read == self.posted {
+                Arrivals::Some
+            } else {
+                self.arrivals(protocol, channel)
+            };
+            if arrivals == Arrivals::Stranger {
+                return Err(Stamp::mismatch());
+            } else if arrivals == Arrivals::Some {
                 let moved = self.posted + self.read > before;
                 return Ok(if moved { Advance::Moved } else { Advance::Blocked });
             }
@@ -202,20 +233,20 @@ impl Cursor {
         true
     }
 
-    /// Whether all the posts that the next turn reads are there.
     #[inline(always)]
-    fn arrived(&self, protocol: &impl Protocol, channel: &Channel) -> Result<bool> {
-        let (sources, mut all) = (protocol.sources(self.read), true);
+    fn arrivals(&self, protocol: &impl Protocol, channel: &Channel) -> Arrivals {
+        let (sources, mut arrivals) = (protocol.sources(self.read), Arrivals::All);
         // No early exit: the cache misses on all of them overlap.
         for source in (0..sources.count).map(|index| sources.rank(index)) {
             if source != protocol.team().rank {
                 match channel.stamp(source, self.first + self.read as u64) {
-                    Some(theirs) => self.stamp.check(theirs)?,
-                    None => all = false,
+                    Some(theirs) if self.stamp.accepts(theirs) => {}
+                    Some(_) => return Arrivals::Stranger,
+                    None => arrivals = Arrivals::Some,
                 }
             }
         }
-        Ok(all)
+        arrivals
     }
 
     #[inline(always)]

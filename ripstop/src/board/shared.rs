@@ -6,11 +6,11 @@
 //!
 //! The turns run C0 C1 R0 C2 R1 … so that there is work to do while a result is on its way.
 
+use ripstop_fabric::slots::copy;
 use ripstop_ops::Stores;
 
 use super::fold::fold;
-use super::{LINE, Pieces, Post, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
-use crate::raw::copy;
+use super::{Exchange, LINE, Pieces, Post, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
 
 pub(crate) struct Shared {
     team: Team,
@@ -32,17 +32,17 @@ enum Turn {
 }
 
 impl Shared {
-    pub(super) fn whole(team: Team, vectors: Vectors, readers: Who, piece: usize) -> Self {
+    pub(super) fn whole(team: Team, vectors: Vectors, readers: Who) -> Self {
         let even = vectors.bytes.div_ceil(team.size).next_multiple_of(LINE);
-        let share = even.min(piece / team.size / LINE * LINE);
+        let share = even.min(team.piece / team.size / LINE * LINE);
         let pieces = Pieces { total: vectors.bytes, each: share * team.size };
         let results = vec![0; if readers.includes(team.rank) { 0 } else { 2 * share }];
         Self { team, vectors, readers: Some(readers), pieces, share, results }
     }
 
     #[inline(always)]
-    pub(super) fn scattered(team: Team, vectors: Vectors, piece: usize) -> Self {
-        let pieces = Pieces::across(team.size - 1, vectors.bytes, piece);
+    pub(super) fn scattered(team: Team, vectors: Vectors) -> Self {
+        let pieces = Pieces::across(team.size - 1, vectors.bytes, team.piece);
         Self { team, vectors, readers: None, pieces, share: pieces.each, results: Vec::new() }
     }
 
@@ -86,6 +86,10 @@ impl Shared {
 
 impl Protocol for Shared {
     const NAME: &'static str = "slots-shared";
+
+    fn into_exchange(self) -> Exchange {
+        Exchange::Shared(self)
+    }
 
     #[inline(always)]
     fn turns(&self) -> usize {
@@ -139,7 +143,7 @@ impl Protocol for Shared {
 
     #[inline(always)]
     unsafe fn read(&mut self, turn: usize, posts: Posts<'_>, tools: Tools<'_>) {
-        let (Team { rank: me, size }, Vectors { kernel, input, output, bytes }) =
+        let (Team { rank: me, size, .. }, Vectors { kernel, input, output, bytes }) =
             (self.team, self.vectors);
         // All ranks' inputs and outputs pass through the cache.
         let stores =
@@ -160,7 +164,7 @@ impl Protocol for Shared {
                 for rank in self.team.others() {
                     let (offset, len) = self.share(piece, rank);
                     // SAFETY: the share lies within the output, and its post holds it.
-                    unsafe { tools.kernels.copy(output.add(offset), posts.of(rank), len, stores) };
+                    unsafe { tools.copy(output.add(offset), posts.of(rank), len, stores) };
                 }
             }
             Turn::Results(_) => {}

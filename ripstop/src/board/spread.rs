@@ -2,23 +2,23 @@
 
 use ripstop_ops::Stores;
 
-use super::{Pieces, Post, Posts, Protocol, Sources, Team, Tools, Who};
-use crate::collective::Call;
+use super::{Exchange, Pieces, Post, Posts, Protocol, Sources, Team, Tools, Who};
 use crate::raw::Stream;
 
 pub(crate) struct Spread {
     team: Team,
     flow: Flow,
-    in_place: bool,
-    /// What this rank sends from, which in place may be the output.
-    source: Stream,
+    /// `None` if what this rank sends lies in the output.
+    input: Option<Stream>,
+    /// Whether this rank's block for itself has to be copied.
+    copies_own_block: bool,
     output: Stream,
     /// Of one block.
     pieces: Pieces,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Flow {
+pub(crate) enum Flow {
     /// The root's one block goes to everybody.
     Bcast(usize),
     /// Everybody's one block goes to these readers: a gather or an allgather.
@@ -29,15 +29,21 @@ pub(super) enum Flow {
 
 impl Spread {
     #[inline(always)]
-    pub(super) fn new(team: Team, call: &Call, flow: Flow, bytes: usize, piece: usize) -> Self {
-        let (from_output, blocks) = match flow {
-            Flow::Bcast(_) => (true, 1),
-            Flow::Gather(_) => (call.in_place, 1),
-            Flow::Scatter(posters) => (call.in_place && posters == Who::All, team.size - 1),
-        };
-        let source = if from_output { call.output.clone() } else { call.input.clone() };
-        let pieces = Pieces::across(blocks, bytes, piece);
-        Self { team, flow, in_place: call.in_place, source, output: call.output.clone(), pieces }
+    pub(crate) fn new(
+        team: Team,
+        flow: Flow,
+        input: Option<Stream>,
+        output: Stream,
+        bytes: usize,
+    ) -> Self {
+        let blocks = if let Flow::Scatter(_) = flow { team.size - 1 } else { 1 };
+        let pieces = Pieces::across(blocks, bytes, team.piece);
+        Self { team, flow, copies_own_block: input.is_some(), input, output, pieces }
+    }
+
+    /// For the root of a scatter in place.
+    pub(super) fn leaving_own_block(self) -> Self {
+        Self { copies_own_block: false, ..self }
     }
 
     /// Copies part of a post to the output.
@@ -52,11 +58,9 @@ impl Spread {
     ) {
         // SAFETY: the caller passes a range of the output, and a post that holds `len` bytes.
         unsafe {
-            match self.output.run(offset, len) {
-                Some(to) if stores == Stores::Streaming => {
-                    tools.kernels.copy(to, from, len, stores)
-                }
-                _ => self.output.unpack(offset, from, len),
+            match &self.output {
+                Stream::Contiguous(output) => tools.copy(output.add(offset), from, len, stores),
+                scattered => scattered.unpack(offset, from, len),
             }
         }
     }
@@ -64,6 +68,10 @@ impl Spread {
 
 impl Protocol for Spread {
     const NAME: &'static str = "slots-spread";
+
+    fn into_exchange(self) -> Exchange {
+        Exchange::Spread(self)
+    }
 
     #[inline(always)]
     fn turns(&self) -> usize {
@@ -89,12 +97,17 @@ impl Protocol for Spread {
     unsafe fn write(&self, turn: usize, reader: usize, to: *mut u8) {
         let (offset, len) = self.pieces.get(turn);
         let block = match self.flow {
-            Flow::Gather(_) if self.in_place => self.team.rank,
+            Flow::Gather(_) if self.input.is_none() => self.team.rank,
             Flow::Bcast(_) | Flow::Gather(_) => 0,
             Flow::Scatter(_) => reader,
         };
         // SAFETY: this is a piece of one of the source's blocks, and `to` has room for it.
-        unsafe { self.source.pack(block * self.pieces.total + offset, to, len) };
+        unsafe {
+            match &self.input {
+                Some(input) => input.pack(block * self.pieces.total + offset, to, len),
+                None => self.output.pack(block * self.pieces.total + offset, to, len),
+            }
+        }
     }
 
     #[inline(always)]
@@ -117,11 +130,11 @@ impl Protocol for Spread {
             unsafe {
                 if poster != me {
                     self.store(at, posts.of(poster), len, stores, &tools);
-                } else if !self.in_place && !matches!(self.flow, Flow::Bcast(_)) {
+                } else if let (Some(input), true) = (&self.input, self.copies_own_block) {
                     let from = if personal { me * block + offset } else { offset };
-                    match self.source.run(from, len) {
+                    match input.run(from, len) {
                         Some(own) => self.store(at, own, len, stores, &tools),
-                        None => self.output.copy_from(at, &self.source, from, len),
+                        None => self.output.copy_from(at, input, from, len),
                     }
                 }
             }

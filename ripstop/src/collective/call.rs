@@ -25,17 +25,6 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    /// [`new`](Self::new), as one piece of code for callers that do not know the kind.
-    #[inline(never)]
-    pub(crate) fn of_any_kind(
-        on: &Communicator,
-        collective: Collective<'_>,
-        mode: Mode,
-    ) -> Result<Self> {
-        Self::new(on, collective, mode)
-    }
-
-    #[inline(always)]
     pub(crate) fn new(on: &Communicator, collective: Collective<'_>, mode: Mode) -> Result<Self> {
         let lower = Lowering { on, mode };
         let call = match collective {
@@ -80,7 +69,6 @@ impl Call {
         Ok(Self { label: Label::new(collective, &call.signature), ..call })
     }
 
-    #[inline(always)]
     pub(super) fn empty(signature: Signature, shape: Shape) -> Self {
         let (input, output) = (Stream::NONE, Stream::NONE);
         Self {
@@ -94,7 +82,6 @@ impl Call {
         }
     }
 
-    #[inline(always)]
     fn sending(mut self, blocks: Option<Blocks<'_>>, count: usize) -> Self {
         match blocks {
             Some(blocks) => {
@@ -105,7 +92,6 @@ impl Call {
         self
     }
 
-    #[inline(always)]
     fn receiving(mut self, blocks: Option<Blocks<'_>>, count: usize) -> Self {
         match blocks {
             Some(blocks) => {
@@ -119,7 +105,6 @@ impl Call {
 }
 
 /// What the elements of all non-empty blocks have in common.
-#[inline(always)]
 fn representation(blocks: Blocks<'_>) -> u8 {
     let of = |buffer: &Buffer| (buffer.count > 0).then(|| buffer.datatype.representation());
     match blocks {
@@ -138,7 +123,6 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    #[inline(always)]
     fn bcast(self, buffer: Buffer<'_>, root: Root) -> Result<Call> {
         let buffer = if root == Root::Elsewhere { Buffer::unused() } else { buffer };
         let bytes = buffer.bytes();
@@ -149,7 +133,6 @@ impl Lowering<'_> {
         Ok(call)
     }
 
-    #[inline(always)]
     fn reduction(
         self,
         kind: Kind,
@@ -160,7 +143,6 @@ impl Lowering<'_> {
     }
 
     /// A reduction whose input has `total` items and whose result has `kept`.
-    #[inline(always)]
     fn reduction_of(
         self,
         kind: Kind,
@@ -171,15 +153,14 @@ impl Lowering<'_> {
     ) -> Result<Call> {
         let Reduction { send, receive, count, datatype, operation } = data;
         let (reducer, vector) = Reducer::bind(self.on.engine(), operation, datatype, count)?;
-        let size = Size::Bytes(vector.count * vector.element_bytes);
         let elements = datatype.representation();
         let combine = match *operation {
             Operation::Predefined(operator) => Combine::Predefined(operator, elements),
             Operation::User { commutative, .. } => Combine::User { commutative },
         };
-        let plain = Signature::new(kind, self.mode, size);
+        let plain = Signature::of(kind, self.mode, vector.count * vector.element_bytes, elements);
         Ok(Call {
-            signature: Signature { combine, sends: elements, expects: elements, ..plain },
+            signature: Signature { combine, ..plain },
             label: Label::bare(&plain),
             shape: shape(vector),
             in_place: send.is_none(),
@@ -189,7 +170,6 @@ impl Lowering<'_> {
         })
     }
 
-    #[inline(always)]
     fn reduce_scatter(self, data: Reduction<'_>, counts: Option<&[usize]>) -> Result<Call> {
         let (rank, size) = (self.on.rank(), self.on.size());
         let (total, kept) = match counts {
@@ -217,7 +197,6 @@ impl Lowering<'_> {
         Ok(call)
     }
 
-    #[inline(always)]
     fn gather(self, send: Option<Buffer<'_>>, receive: Blocks<'_>, root: Root) -> Result<Call> {
         let (single, all, own, size) = self.root_and_rest(send, receive, root)?;
         let shape = Shape::Gather { own, blocks: self.lengths(all, size), root };
@@ -225,7 +204,6 @@ impl Lowering<'_> {
         Ok(call.receiving(Some(all), self.on.peer_count()).sending(single, 1))
     }
 
-    #[inline(always)]
     fn scatter(self, send: Blocks<'_>, receive: Option<Buffer<'_>>, root: Root) -> Result<Call> {
         let (single, all, own, size) = self.root_and_rest(receive, send, root)?;
         let shape = Shape::Scatter { own, blocks: self.lengths(all, size), root };
@@ -235,7 +213,6 @@ impl Lowering<'_> {
 
     /// For a gather or scatter: this rank's one block and the root's many, each emptied if it is
     /// not used here; the bytes of the one; and the size to compare.
-    #[inline(always)]
     fn root_and_rest<'b>(
         self,
         single: Option<Buffer<'b>>,
@@ -262,12 +239,10 @@ impl Lowering<'_> {
     }
 
     /// The root's block lengths, which in a uniform call every rank knows from its own.
-    #[inline(always)]
     fn lengths(self, all: Blocks<'_>, size: Size) -> Lengths {
         if let Size::Bytes(bytes) = size { Lengths::Uniform(bytes) } else { all.lengths() }
     }
 
-    #[inline(always)]
     fn allgather(self, send: Option<Buffer<'_>>, receive: Blocks<'_>) -> Result<Call> {
         let blocks = self.one_for_each_peer(receive)?.lengths();
         let sent = send.map(|send| send.bytes());
@@ -284,7 +259,6 @@ impl Lowering<'_> {
         Ok(self.each_way(call.sending(send.map(Blocks::Uniform), 1)))
     }
 
-    #[inline(always)]
     fn alltoall(self, send: Option<Blocks<'_>>, receive: Blocks<'_>) -> Result<Call> {
         let sent = self.one_for_each_peer(send.unwrap_or(receive))?;
         self.one_for_each_peer(receive)?;
@@ -302,7 +276,6 @@ impl Lowering<'_> {
     }
 
     /// Two groups may send each other different types, which ranks of one group also pass on.
-    #[inline(always)]
     fn each_way(self, mut call: Call) -> Call {
         if self.on.is_inter() {
             (call.signature.sends, call.signature.expects) = (0, 0);
@@ -329,7 +302,6 @@ impl Lowering<'_> {
         Ok(call.receiving(Some(receive), sources.len()).sending(Some(send), sent_blocks))
     }
 
-    #[inline(always)]
     fn rooted(self, kind: Kind, size: Size, root: Root, shape: Shape) -> Result<Call> {
         let signature =
             Signature { root: self.root(root)?, ..Signature::new(kind, self.mode, size) };
@@ -337,7 +309,6 @@ impl Lowering<'_> {
     }
 
     /// Checks a root, and gives it as signatures compare it.
-    #[inline(always)]
     fn root(self, root: Root) -> Result<Option<u32>> {
         let (inter, size) = (self.on.is_inter(), self.on.peer_count());
         let Root::Rank(rank) = root else {
@@ -348,7 +319,6 @@ impl Lowering<'_> {
         Ok((!inter).then_some(rank as u32))
     }
 
-    #[inline(always)]
     fn is_root(self, root: Root) -> bool {
         root == if self.on.is_inter() { Root::Here } else { Root::Rank(self.on.rank()) }
     }
@@ -358,13 +328,11 @@ impl Lowering<'_> {
         Ok(self)
     }
 
-    #[inline(always)]
     fn one_for_each_peer(self, blocks: Blocks<'_>) -> Result<Blocks<'_>> {
         check_count(blocks, self.on.peer_count()).map(|()| blocks)
     }
 
     /// The bytes of this rank's block among `all`, which must equal what it passes to itself.
-    #[inline(always)]
     fn own_block(self, passed: Option<usize>, all: Blocks<'_>) -> Result<usize> {
         let (rank, own) = (self.on.rank(), block_bytes(all, self.on.rank()));
         let passed = passed.unwrap_or(own);
@@ -377,7 +345,6 @@ impl Lowering<'_> {
     }
 }
 
-#[inline(always)]
 fn check_count(blocks: Blocks<'_>, wanted: usize) -> Result<()> {
     if let Blocks::Varying(each) = blocks {
         ensure!(each.len() == wanted, Count, "there are {} blocks for {wanted} ranks", each.len());
@@ -385,7 +352,6 @@ fn check_count(blocks: Blocks<'_>, wanted: usize) -> Result<()> {
     Ok(())
 }
 
-#[inline(always)]
 fn block_bytes(blocks: Blocks<'_>, index: usize) -> usize {
     match blocks {
         Blocks::Uniform(block) => block.bytes(),

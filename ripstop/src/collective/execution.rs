@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ripstop_coll::{Plan, Region, Space, Step};
 use ripstop_fabric::{Awaited, Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
 
-use super::{Call, Ticket};
+use super::{Call, Stamp, Ticket};
 use crate::communicator::Directory;
 use crate::engine::Advance;
 use crate::error::ensure;
@@ -234,7 +234,9 @@ impl Lane {
             match (outcome, self.steps[step]) {
                 (Outcome::Failed(error), _) => return Err(error.into()),
                 (Outcome::Received(delivery), Step::Receive { from, into }) => {
-                    route.ticket.stamp.check(delivery.stamp)?;
+                    if !route.ticket.stamp.accepts(delivery.stamp) {
+                        return Err(Stamp::mismatch());
+                    }
                     let (sent, expected) = (delivery.len, into.len);
                     ensure!(
                         sent == expected,

@@ -3,6 +3,7 @@
 mod call;
 mod execution;
 mod persistent;
+pub(crate) mod quick;
 mod roll;
 mod signature;
 
@@ -27,28 +28,17 @@ impl Call {
     ///
     /// # Safety
     /// Its buffers are lent until the task is collected.
-    #[inline(always)]
     pub(crate) unsafe fn begin(self, communicator: &Communicator) -> Result<Option<TaskId>> {
         let mut state = communicator.engine().lock();
         let State { seats, watch, .. } = &mut *state;
         let seat = &mut seats[communicator.seat()];
-        let (ticket, channel) = (seat.admit(&self, &mut watch.history)?, seat.channel);
+        let (ticket, channel) =
+            (seat.admit(&self.signature, self.label, &mut watch.history)?, seat.channel);
         // SAFETY: the caller lends the buffers.
         unsafe { self.launch(communicator, &mut state, ticket, channel) }
     }
 
-    /// [`begin`](Self::begin), as one piece of code for callers that do not know the kind.
-    #[inline(never)]
-    pub(crate) unsafe fn begin_any_kind(
-        self,
-        communicator: &Communicator,
-    ) -> Result<Option<TaskId>> {
-        // SAFETY: the caller lends the buffers.
-        unsafe { self.begin(communicator) }
-    }
-
     /// Starts the call under a ticket that it has been given before.
-    #[inline(never)]
     unsafe fn resume(
         self,
         communicator: &Communicator,
@@ -61,7 +51,6 @@ impl Call {
         unsafe { self.launch(communicator, &mut state, ticket, channel) }
     }
 
-    #[inline(always)]
     unsafe fn launch(
         self,
         communicator: &Communicator,
@@ -84,7 +73,6 @@ impl Call {
         }
     }
 
-    #[inline(never)]
     unsafe fn launch_plan(
         self,
         communicator: &Communicator,

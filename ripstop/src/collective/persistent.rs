@@ -24,13 +24,10 @@ impl Persistent {
         let engine = communicator.engine();
         let ticket = {
             let State { seats, watch, .. } = &mut *engine.lock();
-            seats[communicator.seat()].admit(&call, &mut watch.history)?
+            seats[communicator.seat()].admit(&call.signature, call.label, &mut watch.history)?
         };
         let mut channel = None;
-        if communicator.suits_slots()
-            && !call.signature.moves_nothing()
-            && Exchange::of(&call, communicator).is_some()
-        {
+        if !call.signature.moves_nothing() && Exchange::of(&call, communicator).is_some() {
             let mine = engine.lock().pool.take(SPARED_PAGES);
             let pages = Roll::under(communicator, ticket, mine.unwrap_or(NO_PAGE))?.wait()?;
             channel = engine.lock().open_channel(communicator, mine, pages.iter().copied());

@@ -24,7 +24,7 @@ impl<T: Pod + Send> Roll<T> {
     pub(crate) fn call(on: &Communicator, kind: Kind, mode: Mode, mine: T) -> Result<Self> {
         let (call, answers) = allgather(on.members(), kind, mode, mine);
         // SAFETY: `answers` is kept, untouched, until the request has completed.
-        let task = unsafe { call.begin_any_kind(on) }?;
+        let task = unsafe { call.begin(on) }?;
         Ok(Self { request: Request::new(on.engine(), Pending::of_task(task)), answers })
     }
 

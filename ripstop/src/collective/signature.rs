@@ -2,7 +2,7 @@
 
 use ripstop_ops::Operator;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind};
 
 /// The part of a call that is the same on every rank of a correct program.
 #[derive(Clone, Copy)]
@@ -100,6 +100,12 @@ impl Signature {
         Self { kind, mode, size, root: None, combine: Combine::Nothing, sends: 0, expects: 0 }
     }
 
+    /// For a call whose blocks are all `bytes` long, with elements of one representation.
+    #[inline(always)]
+    pub(crate) fn of(kind: Kind, mode: Mode, bytes: usize, elements: u8) -> Self {
+        Self { sends: elements, expects: elements, ..Self::new(kind, mode, Size::Bytes(bytes)) }
+    }
+
     /// Such a call takes its number, and waits for nobody.
     #[inline(always)]
     pub(crate) fn moves_nothing(&self) -> bool {
@@ -132,19 +138,16 @@ impl Signature {
 }
 
 impl Stamp {
-    /// Fails unless data stamped `theirs` belongs to the same call.
+    /// Whether data stamped `theirs` belongs to the same call.
     #[inline(always)]
-    pub(crate) fn check(self, theirs: u64) -> Result<()> {
+    pub(crate) fn accepts(self, theirs: u64) -> bool {
         let sent = theirs as u8;
-        let elements_agree = sent == self.expects || sent == 0 || self.expects == 0;
-        if (theirs ^ self.word) >> 8 == 0 && elements_agree {
-            return Ok(());
-        }
-        Err(mismatch())
+        (theirs ^ self.word) >> 8 == 0 && (sent == self.expects || sent == 0 || self.expects == 0)
     }
-}
 
-#[cold]
-fn mismatch() -> Error {
-    Error::new(ErrorKind::Mismatch, "data has arrived from another call, or of another type")
+    /// What it means that a stamp was not accepted.
+    #[cold]
+    pub(crate) fn mismatch() -> Error {
+        Error::new(ErrorKind::Mismatch, "data has arrived from another call, or of another type")
+    }
 }

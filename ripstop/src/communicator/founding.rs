@@ -120,7 +120,7 @@ impl Communicator {
 
     /// Whether its collectives could run out of shared slots.
     pub(crate) fn suits_slots(&self) -> bool {
-        self.members().on_one_host && !self.is_inter() && crate::board::RANKS.contains(&self.size())
+        self.members().team.is_some()
     }
 }
 

@@ -14,6 +14,7 @@ pub(crate) use founding::NO_PAGE;
 use founding::Reservation;
 pub(crate) use seat::{Directory, Inboxes, Seat};
 
+use crate::board::Team;
 use crate::engine::Engine;
 use crate::error::ensure;
 use crate::{Group, Result, Topology};
@@ -46,7 +47,8 @@ pub(crate) struct Members {
     pub(crate) layout: Layout,
     /// For collectives among `everyone`.
     pub(crate) flat_layout: Layout,
-    pub(crate) on_one_host: bool,
+    /// `None` unless its collectives could run out of shared slots.
+    pub(crate) team: Option<Team>,
 }
 
 impl Members {
@@ -64,15 +66,18 @@ impl Members {
         };
         let all_places = places(&everyone);
         let flat_layout = Layout::new(&all_places);
+        let rank = local.rank_of(engine.job_rank()).expect("this rank is in its own group");
+        let on_one_host = all_places.iter().all(|place| place.host == all_places[0].host);
         Self {
-            rank: local.rank_of(engine.job_rank()).expect("this rank is in its own group"),
+            rank,
             size: local.size(),
             layout: match &remote {
                 None => flat_layout.clone(),
                 Some(remote) => Layout::inter(&places(&local), &places(remote)),
             },
             flat_layout,
-            on_one_host: all_places.iter().all(|place| place.host == all_places[0].host),
+            team: Team::new(rank, local.size(), engine.piece_bytes())
+                .filter(|_| on_one_host && remote.is_none()),
             peers: remote.unwrap_or_else(|| local.clone()),
             local,
             everyone,

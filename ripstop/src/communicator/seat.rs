@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use ripstop_fabric::Context;
 
-use crate::collective::{Call, PlanCache, Ticket};
-use crate::watch::{History, Ledger, Record};
+use crate::collective::{PlanCache, Signature, Ticket};
+use crate::watch::{History, Label, Ledger, Record};
 use crate::{Error, ErrorKind, Result};
 
 /// This rank's state in one communicator. It lives under the engine's lock.
@@ -74,12 +74,17 @@ impl Seat {
 
     /// Gives a collective its number in sequence, and records it.
     #[inline(always)]
-    pub(crate) fn admit(&mut self, call: &Call, history: &mut History) -> Result<Ticket> {
+    pub(crate) fn admit(
+        &mut self,
+        signature: &Signature,
+        label: Label,
+        history: &mut History,
+    ) -> Result<Ticket> {
         self.check()?;
         self.ledger.calls += 1;
         let Ledger { identity: communicator, calls: number, .. } = self.ledger;
-        let ticket = call.signature.ticket(number, self.reproducible);
-        let record = Record { communicator, number, stamp: ticket.stamp.word, label: call.label };
+        let ticket = signature.ticket(number, self.reproducible);
+        let record = Record { communicator, number, stamp: ticket.stamp.word, label };
         self.ledger.enter(&record);
         history.push(record);
         Ok(ticket)

@@ -3,6 +3,7 @@
 use std::ptr;
 use std::sync::{Arc, LazyLock};
 
+use ripstop_fabric::slots::copy;
 use ripstop_fabric::{Scattered, Span};
 
 use crate::Datatype;
@@ -128,7 +129,7 @@ impl Stream {
     }
 
     /// The address of bytes `offset..offset + len`, if they are one run in memory.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(&self, offset: usize, len: usize) -> Option<*mut u8> {
         match self {
             Self::Contiguous(address) => Some(address.wrapping_add(offset)),
@@ -151,7 +152,7 @@ impl Stream {
 
     /// # Safety
     /// The stream holds `offset + len` bytes, and `to` has room for `len` outside them.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn pack(&self, offset: usize, to: *mut u8, len: usize) {
         // SAFETY: as the caller says.
         unsafe {
@@ -164,7 +165,7 @@ impl Stream {
 
     /// # Safety
     /// The stream holds `offset + len` writable bytes, and `from` holds `len` outside them.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn unpack(&self, offset: usize, from: *const u8, len: usize) {
         // SAFETY: as the caller says.
         unsafe {
@@ -178,7 +179,7 @@ impl Stream {
     /// Copies `len` bytes at `from_offset` of `from` to `offset` of this stream.
     ///
     /// # Safety
-    /// Both ranges are within their streams, and do not overlap unless both are single runs.
+    /// Both ranges are within their streams, and do not overlap.
     #[inline]
     pub(crate) unsafe fn copy_from(
         &self,
@@ -207,22 +208,6 @@ impl Stream {
                 from.pack(from_offset + at, bounce.as_mut_ptr().cast(), piece);
                 self.unpack(offset + at, bounce.as_ptr().cast(), piece);
             }
-        }
-    }
-}
-
-/// `memmove`, with the commonest collective of all, one or two numbers, done in line.
-#[inline(always)]
-pub(crate) unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
-    // SAFETY: the caller vouches for `len` bytes at each, and both words lie within those.
-    unsafe {
-        if (8..=16).contains(&len) {
-            let first = from.cast::<[u8; 8]>().read();
-            let last = from.add(len - 8).cast::<[u8; 8]>().read();
-            to.cast::<[u8; 8]>().write(first);
-            to.add(len - 8).cast::<[u8; 8]>().write(last);
-        } else if len > 0 {
-            ptr::copy(from, to, len);
         }
     }
 }

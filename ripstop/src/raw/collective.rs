@@ -3,7 +3,7 @@
 use ripstop_coll::Root;
 
 use super::{Blocks, Buffer, Communicator, Operation, Pending, Recipe, Request};
-use crate::collective::{Call, Mode, Persistent};
+use crate::collective::{Call, Mode, Persistent, quick};
 use crate::engine::TaskId;
 use crate::{Datatype, Result};
 
@@ -65,7 +65,7 @@ impl Communicator {
     #[inline(always)]
     pub unsafe fn run(&self, collective: Collective<'_>) -> Result<()> {
         // SAFETY: the buffers are lent until the wait below has ended.
-        match unsafe { self.begin(&collective, Mode::Blocking) }? {
+        match unsafe { self.begin(collective, Mode::Blocking) }? {
             None => Ok(()),
             Some(task) => self.engine().wait_for_task(task),
         }
@@ -78,7 +78,7 @@ impl Communicator {
     #[inline(always)]
     pub unsafe fn start(&self, collective: Collective<'_>) -> Result<Request> {
         // SAFETY: the buffers are lent until the request completes.
-        let task = unsafe { self.begin(&collective, Mode::Nonblocking) }?;
+        let task = unsafe { self.begin(collective, Mode::Nonblocking) }?;
         Ok(Request::new(self.engine(), Pending::of_task(task)))
     }
 
@@ -88,47 +88,29 @@ impl Communicator {
     /// # Safety
     /// See [the module](super).
     pub unsafe fn prepare(&self, collective: Collective<'_>) -> Result<Request> {
-        let persistent =
-            Persistent::new(self, Call::of_any_kind(self, collective, Mode::Persistent)?)?;
+        let persistent = Persistent::new(self, Call::new(self, collective, Mode::Persistent)?)?;
         Ok(Request::persistent(self.engine(), Recipe::Collective(persistent)))
     }
 
     /// The name of the algorithm that this call would use.
     pub fn algorithm(&self, collective: Collective<'_>) -> Result<&'static str> {
-        Ok(Call::of_any_kind(self, collective, Mode::Blocking)?.algorithm(self))
+        Ok(Call::new(self, collective, Mode::Blocking)?.algorithm(self))
     }
 
-    /// The collectives that can finish in tens of nanoseconds each get a copy of the whole path, in
-    /// which all that depends on the kind of call is folded away.
     #[inline(always)]
-    unsafe fn begin(&self, collective: &Collective<'_>, mode: Mode) -> Result<Option<TaskId>> {
-        macro_rules! copy_for {
-            ($kind:pat) => {{
-                #[inline(never)]
-                unsafe fn begin(
-                    on: &Communicator,
-                    collective: &Collective<'_>,
-                    mode: Mode,
-                ) -> Result<Option<TaskId>> {
-                    assert!(matches!(collective, $kind));
-                    // SAFETY: the caller lends the buffers.
-                    unsafe { Call::new(on, *collective, mode)?.begin(on) }
-                }
-                begin
-            }};
-        }
-        let begin: unsafe fn(&Self, &Collective<'_>, Mode) -> _ = match collective {
-            Collective::Barrier => copy_for!(Collective::Barrier),
-            Collective::Bcast { .. } => copy_for!(Collective::Bcast { .. }),
-            Collective::Reduce { .. } => copy_for!(Collective::Reduce { .. }),
-            Collective::Allreduce(_) => copy_for!(Collective::Allreduce(_)),
-            Collective::Allgather { .. } => copy_for!(Collective::Allgather { .. }),
-            _ => |on, collective, mode| {
-                // SAFETY: the caller lends the buffers.
-                unsafe { Call::of_any_kind(on, *collective, mode)?.begin_any_kind(on) }
-            },
-        };
+    unsafe fn begin(&self, collective: Collective<'_>, mode: Mode) -> Result<Option<TaskId>> {
         // SAFETY: the caller lends the buffers.
-        unsafe { begin(self, collective, mode) }
+        unsafe {
+            match quick::begin(self, collective, mode) {
+                Some(task) => Ok(task),
+                None => self.begin_any(collective, mode),
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn begin_any(&self, collective: Collective<'_>, mode: Mode) -> Result<Option<TaskId>> {
+        // SAFETY: the caller lends the buffers.
+        unsafe { Call::new(self, collective, mode)?.begin(self) }
     }
 }

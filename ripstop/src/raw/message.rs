@@ -68,7 +68,10 @@ impl Communicator {
         mode: SendMode,
     ) -> Result<()> {
         // SAFETY: the buffer is lent until the wait has ended.
-        unsafe { self.start_send(buffer, to, tag, mode) }?.wait().map(drop)
+        match unsafe { self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode) }? {
+            Pending::Complete => Ok(()),
+            pending => Request::new(self.engine(), pending).wait().map(drop),
+        }
     }
 
     /// Starts a receive. A blocking receive is this and [`Request::wait`].

@@ -32,7 +32,7 @@ pub use ripstop_ops::{Element, ExactSum, Operator};
 pub use crate::communicator::{Communicator, Locality};
 pub use crate::engine::{Engine, Threads};
 
-pub(crate) use buffer::{Stream, copy};
+pub(crate) use buffer::Stream;
 pub(crate) use buffered::Allowance;
 pub(crate) use operation::{Reducer, operator_name};
 pub(crate) use request::{Pending, Recipe};

@@ -41,7 +41,6 @@ pub(crate) enum Reducer {
 
 impl Reducer {
     /// The reducer for `count` items, and the vector of elements that it sees in them.
-    #[inline(always)]
     pub(crate) fn bind(
         engine: &Engine,
         operation: &Operation,
@@ -50,14 +49,10 @@ impl Reducer {
     ) -> Result<(Self, Vector)> {
         match operation {
             Operation::Predefined(operator) => {
-                // A padded pair is reduced as it lies in memory, padding and all.
-                let element = datatype.element().filter(|_| datatype.is_basic());
-                let Some((element, kernel)) = element
-                    .and_then(|element| Some((element, engine.kernels().get(element, *operator)?)))
-                else {
-                    return Err(undefined(*operator, datatype));
-                };
-                let vector = Vector { count, element_bytes: element.bytes(), commutative: true };
+                let kernel = engine.kernel(*operator, datatype);
+                let kernel = kernel.ok_or_else(|| undefined(*operator, datatype))?;
+                let vector =
+                    Vector { count, element_bytes: kernel.element_bytes(), commutative: true };
                 Ok((Self::Kernel(kernel), vector))
             }
             Operation::User { function, commutative } => {
@@ -201,14 +196,35 @@ impl Engine {
         let Buffer { address, count, datatype } = inout;
         // SAFETY: the caller vouches for `count` items at each address.
         unsafe {
-            match Reducer::bind(self, operation, datatype, count)?.0 {
-                Reducer::Kernel(kernel) => {
-                    self.kernels().reduce_local(kernel, address, input, address, count);
-                    Ok(())
-                }
-                Reducer::User(_) if count == 0 => Ok(()),
-                Reducer::User(user) => user.call(input, address, count),
+            if let Operation::Predefined(operator) = *operation
+                && let Some(kernel) = self.kernel(operator, datatype)
+            {
+                self.kernels().reduce_local(kernel, address, input, address, count);
+                return Ok(());
             }
+            self.reduce_local_by_user(input, inout, operation)
         }
+    }
+
+    #[inline(never)]
+    unsafe fn reduce_local_by_user(
+        &self,
+        input: *const u8,
+        inout: Buffer<'_>,
+        operation: &Operation,
+    ) -> Result<()> {
+        match Reducer::bind(self, operation, inout.datatype, inout.count)?.0 {
+            // SAFETY: the caller vouches for `count` items at each address.
+            Reducer::User(user) if inout.count > 0 => unsafe {
+                user.call(input, inout.address, inout.count)
+            },
+            _ => Ok(()),
+        }
+    }
+
+    /// The kernel for a basic type. A padded pair is reduced as it lies in memory, padding and all.
+    #[inline(always)]
+    pub(crate) fn kernel(&self, operator: Operator, datatype: &Datatype) -> Option<Kernel> {
+        self.kernels().get(datatype.element().filter(|_| datatype.is_basic())?, operator)
     }
 }

@@ -209,8 +209,18 @@ impl Request {
 
     /// Waits for the operation to end, and leaves the request inactive. Whether or not it
     /// succeeds, the buffers are the caller's again.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self) -> Result<Status> {
+        if let Pending::Complete = self.pending {
+            // There is nothing to drop, which the compiler cannot see across the call below.
+            mem::forget(mem::replace(&mut self.pending, Pending::Inactive));
+        } else {
+            self.finish()?;
+        }
+        Ok(self.status)
+    }
+
+    fn finish(&mut self) -> Result<()> {
         match mem::replace(&mut self.pending, Pending::Inactive) {
             Pending::Inactive => self.status = Status::default(),
             Pending::Complete => {}
@@ -219,7 +229,7 @@ impl Request {
             Pending::Task(task) => self.engine.wait_for_task(task)?,
             other => self.finish_other(other)?,
         }
-        Ok(self.status)
+        Ok(())
     }
 
     /// Makes progress once and, if the operation has ended, does as [`wait`](Self::wait).

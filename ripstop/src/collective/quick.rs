@@ -1,0 +1,141 @@
+//! A short way to the slots, for the plainest forms of the commonest calls.
+//!
+//! A small collective inside a host is one cache miss, and building a [`Call`](super::Call) costs
+//! more than that. These functions give the same signature to the same protocol without one. They
+//! decline whatever is unusual or wrong, and each rank may decide that for itself.
+
+use std::mem::ManuallyDrop;
+
+use ripstop_coll::Root;
+
+use super::{Combine, Kind, Mode, Signature, Size};
+use crate::board::{self, Barrier, Direct, Flow, Protocol, Spread, Team, Vectors, Who};
+use crate::communicator::Communicator;
+use crate::engine::{State, TaskId};
+use crate::raw::{Blocks, Buffer, Collective, Operation, Reduction, Stream};
+use crate::watch::Label;
+
+/// `None` if the call was declined, and nothing has happened; else its task, unless it has finished.
+type Begun = Option<Option<TaskId>>;
+
+/// # Safety
+/// The call's buffers are lent until the task is collected.
+#[inline(always)]
+pub(crate) unsafe fn begin(on: &Communicator, collective: Collective<'_>, mode: Mode) -> Begun {
+    // SAFETY: the caller lends the buffers.
+    unsafe {
+        match collective {
+            Collective::Barrier => barrier(on, mode),
+            Collective::Bcast { buffer, root: Root::Rank(root) } => bcast(on, &buffer, root, mode),
+            Collective::Reduce { data, root: Root::Rank(root) } => reduce(on, &data, root, mode),
+            Collective::Allreduce(data) => allreduce(on, &data, mode),
+            Collective::Allgather { send: Some(send), receive: Blocks::Uniform(receive) } => {
+                allgather(on, &send, &receive, mode)
+            }
+            _ => None,
+        }
+    }
+}
+
+#[inline(never)]
+fn barrier(on: &Communicator, mode: Mode) -> Begun {
+    let signature = Signature::new(Kind::Barrier, mode, Size::Bytes(0));
+    // SAFETY: there is no buffer.
+    unsafe { launch(on, Collective::Barrier, signature, Barrier::new(Team::of(on)?)) }
+}
+
+#[inline(never)]
+unsafe fn bcast(on: &Communicator, &buffer: &Buffer<'_>, root: usize, mode: Mode) -> Begun {
+    let (team, bytes) = (Team::of(on)?, buffer.bytes());
+    let data = || buffer.contiguous().map(Stream::Contiguous);
+    let spread = Spread::new(team, Flow::Bcast(root), None, data()?, bytes);
+    let signature = Signature::of(Kind::Bcast, mode, bytes, buffer.datatype.representation());
+    let signature = Signature { root: Some(rank_of(on, root)?), ..signature };
+    let collective = Collective::Bcast { buffer, root: Root::Rank(root) };
+    // SAFETY: the caller lends the buffer.
+    unsafe { launch(on, collective, signature, spread) }
+}
+
+#[inline(never)]
+unsafe fn allgather(
+    on: &Communicator,
+    &send: &Buffer<'_>,
+    &receive: &Buffer<'_>,
+    mode: Mode,
+) -> Begun {
+    let (team, bytes, elements) = (Team::of(on)?, send.bytes(), send.datatype.representation());
+    if (bytes, elements) != (receive.bytes(), receive.datatype.representation()) {
+        return None;
+    }
+    let all = Buffer { count: receive.count * on.size(), ..receive };
+    let [input, output] = [send.contiguous()?, all.contiguous()?].map(Stream::Contiguous);
+    let spread = Spread::new(team, Flow::Gather(Who::All), Some(input), output, bytes);
+    let collective = Collective::Allgather { send: Some(send), receive: Blocks::Uniform(receive) };
+    // SAFETY: the caller lends the buffers.
+    unsafe { launch(on, collective, Signature::of(Kind::Allgather, mode, bytes, elements), spread) }
+}
+
+#[inline(never)]
+unsafe fn allreduce(on: &Communicator, &data: &Reduction<'_>, mode: Mode) -> Begun {
+    if on.engine().tuning().allreduce.is_some() {
+        return None;
+    }
+    let (signature, direct) = reduction(on, Kind::Allreduce, data, Who::All, mode)?;
+    // SAFETY: the caller lends the buffers.
+    unsafe { launch(on, Collective::Allreduce(data), signature, direct) }
+}
+
+#[inline(never)]
+unsafe fn reduce(on: &Communicator, &data: &Reduction<'_>, root: usize, mode: Mode) -> Begun {
+    if data.send.is_none() && root != on.rank() {
+        return None;
+    }
+    let (signature, direct) = reduction(on, Kind::Reduce, data, Who::Only(root), mode)?;
+    let signature = Signature { root: Some(rank_of(on, root)?), ..signature };
+    // SAFETY: the caller lends the buffers.
+    unsafe { launch(on, Collective::Reduce { data, root: Root::Rank(root) }, signature, direct) }
+}
+
+#[inline(always)]
+fn reduction(
+    on: &Communicator,
+    kind: Kind,
+    Reduction { send, receive, count, datatype, operation }: Reduction<'_>,
+    readers: Who,
+    mode: Mode,
+) -> Option<(Signature, Direct)> {
+    let Operation::Predefined(operator) = *operation else { return None };
+    let (team, kernel) = (Team::of(on)?, on.engine().kernel(operator, datatype)?);
+    let (bytes, elements) = (count * kernel.element_bytes(), datatype.representation());
+    let vectors = Vectors { kernel, input: send.unwrap_or(receive), output: receive, bytes };
+    let combine = Combine::Predefined(operator, elements);
+    let signature = Signature { combine, ..Signature::of(kind, mode, bytes, elements) };
+    Some((signature, Direct::new(team, vectors, readers)?))
+}
+
+#[inline(always)]
+fn rank_of(on: &Communicator, root: usize) -> Option<u32> {
+    (root < on.size()).then_some(root as u32)
+}
+
+#[inline(always)]
+unsafe fn launch(
+    on: &Communicator,
+    collective: Collective<'_>,
+    signature: Signature,
+    protocol: impl Protocol,
+) -> Begun {
+    // Its streams own nothing. With a destructor to run on a panic, it could not live in registers.
+    let protocol = ManuallyDrop::new(protocol);
+    if signature.moves_nothing() {
+        return None;
+    }
+    let mut state = on.engine().lock();
+    let State { seats, watch, .. } = &mut *state;
+    let seat = &mut seats[on.seat()];
+    let channel = seat.channel?;
+    let ticket =
+        seat.admit(&signature, Label::new(collective, &signature), &mut watch.history).ok()?;
+    // SAFETY: the caller lends the buffers.
+    Some(unsafe { board::begin(protocol, on, &mut state, channel, ticket.stamp, signature.mode) })
+}
