@@ -71,7 +71,8 @@ impl Offer {
             // SAFETY: `entry` is part of a list that `fi_getinfo` filled in.
             let offer = unsafe { Self::new(Info::copy(library, entry)) };
             let repeats = offers.iter().any(|known| known.interface == offer.interface);
-            if !repeats && offers.first().is_none_or(|first| first.provider == offer.provider) {
+            let same_provider = offers.first().is_none_or(|first| first.provider == offer.provider);
+            if same_provider && !repeats && !offer.interface.is_link_local() {
                 offers.push(offer);
             }
             // SAFETY: as above.

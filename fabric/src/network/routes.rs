@@ -23,10 +23,9 @@ impl Interface {
         self.ip.is_some_and(|ip| ip.is_loopback())
     }
 
-    /// Whether its address would mean this host to another one.
-    fn is_outward(&self) -> bool {
-        let link_local = matches!(self.ip, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local());
-        !self.is_loopback() && !link_local
+    /// Such an address holds an interface's number, which means nothing to another host.
+    pub fn is_link_local(&self) -> bool {
+        matches!(self.ip, Some(IpAddr::V6(ip)) if ip.is_unicast_link_local())
     }
 }
 
@@ -72,7 +71,7 @@ pub(super) fn attempts(sites: &[Site<'_>], rank: usize, reach: Reach) -> Vec<Vec
     let ambiguous = on_several_hosts(sites);
     let usable = |interface: &Interface| match reach {
         Reach::Loopback => interface.is_loopback() || interface.ip.is_none(),
-        _ => interface.is_outward() && !interface.ip.is_some_and(|ip| ambiguous.contains(&ip)),
+        _ => !interface.is_loopback() && !interface.ip.is_some_and(|ip| ambiguous.contains(&ip)),
     };
     let select = |site: &Site<'_>, format: u32, rule: Rule<'_>| -> Vec<usize> {
         let found = site.interfaces.iter().enumerate();
@@ -143,9 +142,9 @@ mod tests {
     }
 
     #[test]
-    fn a_container_bridge_loopback_and_link_local_addresses_are_never_tried() {
-        let a = ["172.17.0.1", "fe80::1", "10.0.0.1", "127.0.0.1"];
-        let b = ["172.17.0.1", "fe80::2", "10.0.0.2", "127.0.0.1"];
+    fn a_container_bridge_and_loopback_are_never_tried() {
+        let a = ["172.17.0.1", "10.0.0.1", "127.0.0.1"];
+        let b = ["172.17.0.1", "10.0.0.2", "127.0.0.1"];
         assert_eq!(tried(&[&a, &b], Reach::Sockets), ["10.0.0.1", "10.0.0.1"]);
     }
 
