@@ -81,7 +81,14 @@ pub(super) fn agree(
         let mut tried = Vec::new();
         for &interface in &choices {
             let opened = Port::open(&meeting.offers[interface], interface, roster.size());
-            let (port, listings) = exchange(roster, opened)?;
+            let (port, listings) = match exchange(roster, opened) {
+                // A last resort that will not open must not hide what was tried before it.
+                Err(Error::Network(failure)) if !failures.is_empty() => {
+                    failures.push(failure);
+                    continue;
+                }
+                exchanged => exchanged?,
+            };
             // Different rules often come to the same interfaces.
             let interfaces: Vec<_> = listings.iter().map(|listing| listing.interface).collect();
             if tried.contains(&interfaces) {
