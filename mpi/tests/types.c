@@ -53,12 +53,13 @@ static void packing(void) {
     double real = 2;
     unsigned char packed[10];
     MPI_Aint places[2], position = 0;
-    MPI_Datatype both;
+    MPI_Datatype fields[] = {MPI_SHORT, MPI_DOUBLE}, both;
     OK(MPI_Get_address(&small, &places[0]));
     OK(MPI_Get_address(&real, &places[1]));
-    OK(MPI_Type_create_struct(2, (int[]){1, 1}, places, (MPI_Datatype[]){MPI_SHORT, MPI_DOUBLE}, &both));
+    OK(MPI_Type_create_struct(2, (int[]){1, 1}, places, fields, &both));
     OK(MPI_Type_commit(&both));
-    FAILS(MPI_ERR_TRUNCATE, MPI_Pack_external("external32", MPI_BOTTOM, 1, both, packed, 9, &position));
+    FAILS(MPI_ERR_TRUNCATE,
+          MPI_Pack_external("external32", MPI_BOTTOM, 1, both, packed, 9, &position));
     FAILS(MPI_ERR_UNSUPPORTED_DATAREP, MPI_Pack_external_size("native", 1, both, &position));
     OK(MPI_Pack_external("external32", MPI_BOTTOM, 1, both, packed, 10, &position));
     CHECK(position == 10 && memcmp(packed, "\1\2\x40\0\0\0\0\0\0\0", 10) == 0);
@@ -120,7 +121,8 @@ static void topologies(void) {
     OK(MPI_Dist_graph_create(MPI_COMM_WORLD, 1, &up, (int[]){1}, (int[]){(up + 1) % size}, &weight,
                              MPI_INFO_NULL, 0, &ring));
     OK(MPI_Dist_graph_neighbors(ring, 1, &source, &weights[0], 1, &destination, &weights[1]));
-    CHECK(source == down && weights[0] == 10 + down && destination == up && weights[1] == 10 + rank);
+    CHECK(source == down && weights[0] == 10 + down);
+    CHECK(destination == up && weights[1] == 10 + rank);
     OK(MPI_Comm_free(&ring));
 }
 

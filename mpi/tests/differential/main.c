@@ -106,8 +106,10 @@ static void gather(Case *c) {
     c->send = own_block(c);
     c->receive = everybodys_blocks(c);
     void *from = BASE(send, here), *into = c->receive.base;
-    if (c->shape == UNIFORM) CALL(Gather, gather, from, ONE(send), into, ONE(receive), root, c->comm);
-    else CALL(Gatherv, gatherv, from, ONE(send), into, EACH(receive), root, c->comm);
+    if (c->shape == UNIFORM)
+        CALL(Gather, gather, from, ONE(send), into, ONE(receive), root, c->comm);
+    else
+        CALL(Gatherv, gatherv, from, ONE(send), into, EACH(receive), root, c->comm);
 }
 
 static void scatter(Case *c) {
@@ -115,8 +117,10 @@ static void scatter(Case *c) {
     c->send = everybodys_blocks(c);
     c->receive = own_block(c);
     void *from = c->send.base, *into = BASE(receive, here);
-    if (c->shape == UNIFORM) CALL(Scatter, scatter, from, ONE(send), into, ONE(receive), root, c->comm);
-    else CALL(Scatterv, scatterv, from, EACH(send), into, ONE(receive), root, c->comm);
+    if (c->shape == UNIFORM)
+        CALL(Scatter, scatter, from, ONE(send), into, ONE(receive), root, c->comm);
+    else
+        CALL(Scatterv, scatterv, from, EACH(send), into, ONE(receive), root, c->comm);
 }
 
 static void allgather(Case *c) {
@@ -126,7 +130,8 @@ static void allgather(Case *c) {
     if (c->neighbourly && c->shape == UNIFORM) {
         CALL(Neighbor_allgather, neighbor_allgather, from, ONE(send), into, ONE(receive), c->comm);
     } else if (c->neighbourly) {
-        CALL(Neighbor_allgatherv, neighbor_allgatherv, from, ONE(send), into, EACH(receive), c->comm);
+        CALL(Neighbor_allgatherv, neighbor_allgatherv, from, ONE(send), into, EACH(receive),
+             c->comm);
     } else if (c->shape == UNIFORM) {
         CALL(Allgather, allgather, from, ONE(send), into, ONE(receive), c->comm);
     } else {
@@ -145,7 +150,8 @@ static void alltoall(Case *c) {
     if (c->neighbourly && c->shape == UNIFORM) {
         CALL(Neighbor_alltoall, neighbor_alltoall, from, ONE(send), into, ONE(receive), c->comm);
     } else if (c->neighbourly && c->shape == VARYING) {
-        CALL(Neighbor_alltoallv, neighbor_alltoallv, from, EACH(send), into, EACH(receive), c->comm);
+        CALL(Neighbor_alltoallv, neighbor_alltoallv, from, EACH(send), into, EACH(receive),
+             c->comm);
     } else if (c->neighbourly) {
         CALL(Neighbor_alltoallw, neighbor_alltoallw, from, TYPES(send, addresses), into,
              TYPES(receive, addresses), c->comm);
@@ -178,10 +184,12 @@ static void compose(void *left, void *right, int *count, MPI_Datatype *type) {
 static MPI_Op any_predefined_operation(Case *c) {
 #define OPERATION(handle, family) {#handle, handle, family}
     static const struct { const char *name; MPI_Op op; int family; } operations[] = {
-        OPERATION(MPI_SUM, ARITHMETIC), OPERATION(MPI_PROD, ARITHMETIC), OPERATION(MPI_MIN, ORDERED),
-        OPERATION(MPI_MAX, ORDERED), OPERATION(MPI_LAND, LOGICAL), OPERATION(MPI_LOR, LOGICAL),
-        OPERATION(MPI_LXOR, LOGICAL), OPERATION(MPI_BAND, BITWISE), OPERATION(MPI_BOR, BITWISE),
-        OPERATION(MPI_BXOR, BITWISE), OPERATION(MPI_MINLOC, LOCATED), OPERATION(MPI_MAXLOC, LOCATED),
+        OPERATION(MPI_SUM, ARITHMETIC), OPERATION(MPI_PROD, ARITHMETIC),
+        OPERATION(MPI_MIN, ORDERED), OPERATION(MPI_MAX, ORDERED),
+        OPERATION(MPI_LAND, LOGICAL), OPERATION(MPI_LOR, LOGICAL),
+        OPERATION(MPI_LXOR, LOGICAL), OPERATION(MPI_BAND, BITWISE),
+        OPERATION(MPI_BOR, BITWISE), OPERATION(MPI_BXOR, BITWISE),
+        OPERATION(MPI_MINLOC, LOCATED), OPERATION(MPI_MAXLOC, LOCATED),
     };
     int i;
     do i = below(&c->shared, LENGTH(operations));
@@ -201,7 +209,8 @@ static void reduction(Case *c) {
         op = any_predefined_operation(c);
     }
     /* Both groups of an intercommunicator must be able to share the same vector out evenly. */
-    int units = scattered ? (c->most_units + 3) / 4 * c->size * (c->inter ? c->peers : 1) : c->most_units;
+    int divisor = c->size * (c->inter ? c->peers : 1);
+    int units = scattered ? (c->most_units + 3) / 4 * divisor : c->most_units;
     Shape shape = users ? UNIFORM : PLAIN;
     c->send = make_side(c->element, shape, 1, &units, c->shared, &c->own);
     c->receive = make_side(c->element, shape, 1, &units, c->shared, &c->own);
@@ -209,7 +218,8 @@ static void reduction(Case *c) {
     int count = c->send.counts[0], shares[MAX_BLOCKS];
     if (!scattered && count > 0) count -= below(&c->shared, 2);
     for (int i = 0, left = count; i < c->size; left -= shares[i++]) {
-        shares[i] = kind == 2 ? count / c->size : i == c->size - 1 ? left : below(&c->shared, left + 1);
+        if (kind == 2) shares[i] = count / c->size;
+        else shares[i] = i == c->size - 1 ? left : below(&c->shared, left + 1);
     }
     if (scattered && c->in_place) c->defined_items = shares[c->rank];
     if (kind == 5 && c->rank == 0) c->defined_items = 0;
@@ -256,7 +266,8 @@ static void run_case(uint64_t seed, const Subject subjects[], int world_rank, FI
     c.most_units = below(&c.shared, scale + 1);
     c.element = any_element(&c.shared);
 
-    fprintf(log, " %s %d/%d %s, %d units:", subject->name, c.rank, c.size, modes[c.mode], c.most_units);
+    fprintf(log, " %s %d/%d %s, %d units:", subject->name, c.rank, c.size, modes[c.mode],
+            c.most_units);
     if (always_blocking) c.mode = BLOCKING;
     anywhere[below(&c.shared, c.neighbourly ? 3 : LENGTH(anywhere))](&c);
     uint64_t received =
@@ -273,7 +284,8 @@ int main(int argc, char **argv) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (argc < 4 || size < 2 || size > MAX_BLOCKS) {
-        fprintf(stderr, "usage, on 2 to %d ranks: %s SEED CASES FOLDER [blocking]\n", MAX_BLOCKS, argv[0]);
+        fprintf(stderr, "usage, on 2 to %d ranks: %s SEED CASES FOLDER [blocking]\n",
+                MAX_BLOCKS, argv[0]);
         MPI_Abort(MPI_COMM_WORLD, 2);
     }
     always_blocking = argc > 4 && strcmp(argv[4], "blocking") == 0;
