@@ -20,7 +20,7 @@ pub(super) enum Cut<'a, T> {
 }
 
 impl<'a, T: Data> Side<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(slice: *mut [T], name: &'static str) -> Self {
         Self { address: slice.cast(), len: slice.len(), cut: Cut::Even, name }
     }
@@ -33,7 +33,7 @@ impl<'a, T: Data> Side<'a, T> {
     }
 
     /// The side as a single block.
-    #[inline]
+    #[inline(always)]
     pub(super) fn block(&self) -> Result<Buffer<'a>> {
         match self.cut {
             Cut::Even => Ok(data::buffer(self.address, self.len)),
@@ -106,7 +106,7 @@ impl<'a, T: Data> Side<'a, T> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_len(&self, wanted: usize) -> Result<()> {
         let (name, len) = (self.name, self.len);
         ensure!(len == wanted, Count, "the {name} has {len} items, but needs {wanted}");
@@ -114,7 +114,7 @@ impl<'a, T: Data> Side<'a, T> {
     }
 
     /// Fails if the side was given counts or a layout.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_plain(&self) -> Result<()> {
         match self.cut {
             Cut::Even => Ok(()),
@@ -123,7 +123,7 @@ impl<'a, T: Data> Side<'a, T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn misplaced(&self, what: &str) -> Error {
         let name = self.name;
         Error::new(ErrorKind::Argument, format_args!("this call's {name} takes no {what}"))
