@@ -1,4 +1,4 @@
-//! The types and constants of libfabric 1.17. Made by `generate-sys`; do not edit.
+//! The types and constants of libfabric 1.17. Made by generate-sys; do not edit.
 #![allow(
     non_camel_case_types,
     dead_code,

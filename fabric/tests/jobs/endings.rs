@@ -131,6 +131,8 @@ fn a_detached_send_still_arrives(rank: &mut Rank) {
     let send = rank.start_send(peer, 0, &data);
     rank.fabric.detach(send);
     rank.receive(peer, 0, &mut got);
+    // The buffer is lent until this side has heard of the end, too.
+    rank.until(|fabric| fabric.is_flushed().then_some(()));
     rank.barrier();
     assert!(got == data && rank.fabric.take(send).is_none());
 }
