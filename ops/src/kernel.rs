@@ -10,7 +10,7 @@ pub(crate) type Function =
     unsafe extern "C" fn(out: *mut u8, a: *const u8, b: *const u8, bytes: usize);
 
 /// From this many bytes on, stores that straddle no line repay the extra call that aligns them.
-const ALIGN_FROM: usize = 1024;
+pub(crate) const ALIGN_FROM: usize = 1024;
 
 /// Results on their way past the cache wait here. It is short enough for the CPU to overlap one
 /// tile's stores with the next one's loads.

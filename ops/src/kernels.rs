@@ -1,6 +1,7 @@
 //! The kernels of one instruction set, and the policies that cache sizes decide.
 
 use crate::isa::{self, Simd, Variants};
+use crate::kernel::ALIGN_FROM;
 use crate::stores::Streamer;
 use crate::workers::Workers;
 use crate::{Element, Error, Isa, Kernel, Operator, Stores, table};
@@ -94,8 +95,28 @@ impl Kernels {
         count: usize,
     ) {
         let bytes = count * kernel.element_bytes;
-        let stores = self.stores(bytes);
         // SAFETY: the caller's contract.
+        unsafe {
+            if bytes < ALIGN_FROM {
+                kernel.apply(out, a, b, count);
+            } else {
+                self.reduce_long(kernel, out, a, b, count);
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn reduce_long(
+        &self,
+        kernel: Kernel,
+        out: *mut u8,
+        a: *const u8,
+        b: *const u8,
+        count: usize,
+    ) {
+        let bytes = count * kernel.element_bytes;
+        let stores = self.stores(bytes);
+        // SAFETY: the contract of `reduce_local`.
         unsafe {
             if bytes < PARALLEL_FROM {
                 kernel.apply_with(stores, out, a, b, count);

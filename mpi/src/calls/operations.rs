@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ripstop::raw::Buffer;
+
 use super::prelude::*;
 use crate::entry::Owner;
 
@@ -30,6 +32,33 @@ pub(crate) fn commutative(op: Handle<Op>, flag: &Cell<c_int>) -> Result {
 
 #[inline(always)]
 pub(crate) unsafe fn reduce_local(
+    input: *const u8,
+    inout: *mut u8,
+    count: i64,
+    datatype: Handle<Type>,
+    op: Handle<Op>,
+) -> Result {
+    // Checking the general case takes longer than adding a few numbers.
+    let is_plain = |address: *const u8| !address.is_null() && address.addr() != MPI_IN_PLACE;
+    if let (Some(datatype), Some(&Op::Predefined(operator, _))) =
+        (datatype.predefined(), op.predefined())
+        && let Ok(count) = u32::try_from(count)
+        && datatype.operators.contains(operator)
+        && is_plain(input)
+        && is_plain(inout)
+    {
+        let inout = Buffer { address: inout, count: count as usize, datatype: &datatype.layout };
+        // SAFETY: the program vouches for both buffers.
+        if unsafe { process::engine().try_reduce_local(input, inout, operator) } {
+            return Ok(());
+        }
+    }
+    // SAFETY: likewise.
+    unsafe { reduce_local_of_any_kind(input, inout, count, datatype, op) }
+}
+
+#[inline(never)]
+unsafe fn reduce_local_of_any_kind(
     input: *const u8,
     inout: *mut u8,
     count: i64,

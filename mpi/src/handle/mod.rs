@@ -114,6 +114,12 @@ impl<T: Object> Handle<T> {
         T::table().find(self.bits())
     }
 
+    /// A short cut for predefined objects, which may miss even those: [`get`](Self::get) decides.
+    #[inline(always)]
+    pub(crate) fn predefined(self) -> Option<&'static T> {
+        T::table().find_predefined(self.bits())
+    }
+
     /// Frees the handle in a variable of the caller's, and makes that null.
     pub(crate) fn free(variable: &Cell<Self>) -> Result {
         variable.get().get()?.free()?;

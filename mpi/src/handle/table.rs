@@ -112,6 +112,14 @@ impl<T: Object> Table<T> {
         Some(handle)
     }
 
+    /// The object, if `handle` is predefined and some call has asked for one of this kind before.
+    #[inline(always)]
+    pub(super) fn find_predefined(&'static self, handle: u32) -> Option<&'static T> {
+        let slot = self.predefined_slot(handle);
+        // SAFETY: a predefined slot is written once, before it is defined, and never dropped.
+        slot.is_defined_as(handle).then(|| unsafe { (*slot.value.get()).assume_init_ref() })
+    }
+
     pub(super) fn define(&self, handle: u32, value: T) {
         let slot = self.predefined_slot(handle);
         let claimed = slot.state.compare_exchange(0, FREED, Relaxed, Relaxed).is_ok();

@@ -206,19 +206,19 @@ impl Lane {
         let scratch = Stream::Contiguous(self.scratch.as_mut_ptr().cast());
         let span = |region: Region| data.stream(region, &scratch).span(region.offset, region.len);
         let tag = route.ticket.number << LANE_BITS | index as u64;
-        // Receives first, so that no reply finds its receive missing.
+        // Sends first, as others are waiting for them. Nothing arrives until progress is made.
         for (step, &action) in self.steps.iter().enumerate() {
-            if let Step::Receive { from, into } = action {
+            if let Step::Send { to, data } = action {
                 // SAFETY: a checked plan stays within buffers that are lent until `release`.
-                let transfer = unsafe { fabric.receive(&route.pattern(from, tag), span(into)) };
-                self.transfers.push((transfer, step));
+                let transfer = unsafe { route.send(fabric, to, tag, span(data)) };
+                self.transfers.extend(transfer.map(|transfer| (transfer, step)));
             }
         }
         for (step, &action) in self.steps.iter().enumerate() {
-            if let Step::Send { to, data } = action {
+            if let Step::Receive { from, into } = action {
                 // SAFETY: as above.
-                let transfer = unsafe { route.send(fabric, to, tag, span(data)) };
-                self.transfers.extend(transfer.map(|transfer| (transfer, step)));
+                let transfer = unsafe { fabric.receive(&route.pattern(from, tag), span(into)) };
+                self.transfers.push((transfer, step));
             }
         }
         self.phase = Phase::Await;

@@ -186,7 +186,6 @@ impl Engine {
     ///
     /// # Safety
     /// See [the module](super); `input` holds as many items as `inout`.
-    #[inline(always)]
     pub unsafe fn reduce_local(
         &self,
         input: *const u8,
@@ -196,30 +195,33 @@ impl Engine {
         let Buffer { address, count, datatype } = inout;
         // SAFETY: the caller vouches for `count` items at each address.
         unsafe {
-            if let Operation::Predefined(operator) = *operation
-                && let Some(kernel) = self.kernel(operator, datatype)
-            {
-                self.kernels().reduce_local(kernel, address, input, address, count);
-                return Ok(());
+            match Reducer::bind(self, operation, datatype, count)?.0 {
+                Reducer::Kernel(kernel) => {
+                    self.kernels().reduce_local(kernel, address, input, address, count)
+                }
+                Reducer::User(user) if count > 0 => user.call(input, address, count)?,
+                Reducer::User(_) => {}
             }
-            self.reduce_local_by_user(input, inout, operation)
         }
+        Ok(())
     }
 
-    #[inline(never)]
-    unsafe fn reduce_local_by_user(
+    /// [`reduce_local`](Self::reduce_local) in line. False, with nothing done, if that would fail.
+    ///
+    /// # Safety
+    /// As for `reduce_local`.
+    #[inline(always)]
+    pub unsafe fn try_reduce_local(
         &self,
         input: *const u8,
         inout: Buffer<'_>,
-        operation: &Operation,
-    ) -> Result<()> {
-        match Reducer::bind(self, operation, inout.datatype, inout.count)?.0 {
-            // SAFETY: the caller vouches for `count` items at each address.
-            Reducer::User(user) if inout.count > 0 => unsafe {
-                user.call(input, inout.address, inout.count)
-            },
-            _ => Ok(()),
-        }
+        operator: Operator,
+    ) -> bool {
+        let Buffer { address, count, datatype } = inout;
+        let Some(kernel) = self.kernel(operator, datatype) else { return false };
+        // SAFETY: the caller vouches for `count` items at each address.
+        unsafe { self.kernels().reduce_local(kernel, address, input, address, count) };
+        true
     }
 
     /// The kernel for a basic type. A padded pair is reduced as it lies in memory, padding and all.
