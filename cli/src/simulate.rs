@@ -238,7 +238,6 @@ fn count() -> RangedU64ValueParser<usize> {
 mod tests {
     use clap::Parser;
 
-    use super::*;
     use crate::Command;
 
     fn output(words: &str) -> Result<String, String> {

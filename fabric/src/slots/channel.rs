@@ -109,7 +109,7 @@ impl Channel {
             return false;
         }
         let (start, end) = self.place(if paired { 0 } else { len });
-        if !self.has_room(turn, end) && !(self.look_ahead() && self.has_room(turn, end)) {
+        if !(self.has_room(turn, end) || self.look_ahead() && self.has_room(turn, end)) {
             return false;
         }
 

@@ -101,10 +101,10 @@ impl<L: Copy> Endpoint<L> {
         let (len, to, Target { address, key, .. }) = (bytes.len(), to.0, target);
         let data = bytemuck::cast::<_, u32>(target.signal).into();
         let apart = self.domain.offer().limits.signals_apart;
-        // SAFETY: the caller's promise.
         self.post(
             Direction::Send,
             Use::Posted(Direction::Send, label),
+            // SAFETY: the caller's promise.
             |endpoint, context| unsafe {
                 if apart {
                     call!(endpoint, rma.write(start, len, local, to, address, key, context))
