@@ -114,7 +114,13 @@ impl<L: Copy> Endpoint<L> {
             {
                 check("fi_ep_bind", call!(endpoint.fid(), ops.bind(object.raw(), flags)))?;
             }
-            check("fi_enable", call!(endpoint.fid(), ops.control(FI_ENABLE, none)))?;
+            if let Err(error) =
+                check("fi_enable", call!(endpoint.fid(), ops.control(FI_ENABLE, none)))
+            {
+                // rxm has freed its buffers already, and would free them again on closing.
+                std::mem::forget((endpoint, table, queue, domain));
+                return Err(error);
+            }
             (table, queue, endpoint)
         };
         Ok(Self {
