@@ -2,6 +2,10 @@
 
 use crate::Abi;
 
+/// The names of the handles' types, without `MPI_`.
+pub(crate) const HANDLES: &str =
+    "Comm Datatype Errhandler File Group Info Message Op Request Session Win";
+
 /// A function of the interface, or the type of a callback.
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -262,8 +266,7 @@ impl Kind {
     }
 
     pub(crate) fn handle(name: &'static str) -> Option<Kind> {
-        let handles = "Comm Datatype Errhandler File Group Info Message Op Request Session Win";
-        handles.split(' ').any(|handle| handle == name).then_some(Kind::Handle(name))
+        HANDLES.split(' ').any(|handle| handle == name).then_some(Kind::Handle(name))
     }
 }
 

@@ -79,7 +79,7 @@ fn parameter(parameter: &Parameter, form: Form) -> String {
     }
 }
 
-fn c_type(kind: Kind, form: Form) -> String {
+pub(crate) fn c_type(kind: Kind, form: Form) -> String {
     match (kind.number_in(form), kind) {
         (Some(Number::Int), _) => "int".into(),
         (Some(Number::Double), _) => "double".into(),

@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod constant;
+pub mod fortran;
 mod function;
 pub mod header;
 pub mod manual;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{env, fs, io};
 
-use ripstop_mpi_api::{Abi, header::header, manual};
+use ripstop_mpi_api::{Abi, fortran, header::header, manual};
 
 fn main() -> io::Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
@@ -12,7 +12,12 @@ fn main() -> io::Result<()> {
             fs::write(Path::new(folder).join("mpi.h"), header(Abi::Mpich))?;
             fs::write(Path::new(folder).join("mpi_abi.h"), header(Abi::Standard))
         }
+        ["fortran", folder] => fortran::files()
+            .iter()
+            .try_for_each(|(name, text)| fs::write(Path::new(folder).join(name), text)),
         ["manual", page] => fs::write(page, manual::with_list(&fs::read_to_string(page)?)),
-        _ => Err(io::Error::other("usage: mpi-generate headers FOLDER | manual PAGE")),
+        _ => Err(io::Error::other(
+            "usage: mpi-generate headers FOLDER | fortran FOLDER | manual PAGE",
+        )),
     }
 }
