@@ -9,8 +9,8 @@ use ripstop::raw::{Engine, Threads};
 
 use crate::abi::*;
 use crate::error::{Result, ensure};
-use crate::handle;
-use crate::objects::{Comm, lock};
+use crate::handle::{self, Object};
+use crate::objects::{Comm, Group, Info, Op, Request, Type, lock};
 
 static RUNNING: AtomicBool = AtomicBool::new(false);
 static ENGINE: OnceLock<&'static Engine> = OnceLock::new();
@@ -64,6 +64,16 @@ pub(crate) fn finalize() -> Result {
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
         comm.get()?.attributes.clear(comm)?;
     }
+    engine().warn_of_leaks(|| {
+        vec![
+            Comm::table().census(),
+            Group::table().census(),
+            Info::table().census(),
+            Op::table().census(),
+            Request::table().census(),
+            Type::table().census(),
+        ]
+    });
     engine().finish()?;
     MPI_COMM_WORLD.retire();
     MPI_COMM_SELF.retire();

@@ -39,6 +39,7 @@ pub mod datatype;
 mod engine;
 mod error;
 pub mod group;
+mod inspect;
 pub mod neighbours;
 pub mod raw;
 mod settings;

@@ -12,6 +12,7 @@ use ripstop_ops::Isa;
 use serde::{Deserialize, Serialize};
 
 use crate::error::ensure;
+use crate::inspect::Format;
 use crate::{Error, ErrorKind, Result};
 
 /// One environment variable.
@@ -40,6 +41,14 @@ pub(crate) const TABLE: &[Setting] = &[
                   preconditions hold",
         scope: Scope::Job,
         apply: |settings, value| parse_or_auto(&mut settings.allreduce, value),
+    },
+    Setting {
+        name: "RIPSTOP_CHECK",
+        default: "off",
+        meaning: "`on` fails calls whose buffers overlap or change in flight, and warns of leaked \
+                  requests and handles. It slows every call",
+        scope: Scope::Rank,
+        apply: |settings, value| switch(&mut settings.check, value),
     },
     Setting {
         name: "RIPSTOP_ISA",
@@ -91,6 +100,14 @@ pub(crate) const TABLE: &[Setting] = &[
         },
     },
     Setting {
+        name: "RIPSTOP_REPORT",
+        default: "off",
+        meaning: "`on` prints counts, bytes, times and algorithms at the end; `json` prints them \
+                  as JSON, and a name that ends in `.json` writes that file",
+        scope: Scope::Job,
+        apply: |settings, value| report_format(&mut settings.report, value),
+    },
+    Setting {
         name: "RIPSTOP_REPRODUCIBLE",
         default: "off",
         meaning: "`on` reduces every element along one fixed tree, so that its bits depend only \
@@ -127,11 +144,13 @@ const RESERVED_PREFIXES: [&str; 2] = ["RIPSTOP_JOB_", "RIPSTOP_TEST_"];
 /// What the environment asks for.
 pub(crate) struct Settings {
     pub(crate) allreduce: Option<AllreduceAlgorithm>,
+    pub(crate) check: bool,
     pub(crate) isa: Isa,
     pub(crate) libfabric: Option<PathBuf>,
     pub(crate) link: Option<Link>,
     pub(crate) patience: Option<Duration>,
     pub(crate) progress_thread: bool,
+    pub(crate) report: Option<Format>,
     pub(crate) reproducible: bool,
     pub(crate) shared_memory: bool,
     /// How many channels of shared slots this rank offers.
@@ -150,11 +169,13 @@ impl Settings {
     pub(crate) fn parse(variables: impl Iterator<Item = (OsString, OsString)>) -> Result<Self> {
         let mut settings = Self {
             allreduce: None,
+            check: false,
             isa: Isa::best(),
             libfabric: None,
             link: None,
             patience: Some(Duration::from_secs(60)),
             progress_thread: false,
+            report: None,
             reproducible: false,
             shared_memory: true,
             slots: Pool::PAGES,
@@ -220,6 +241,18 @@ fn switch(field: &mut bool, value: &str) -> Result<String, String> {
         _ => value,
     };
     choose(field, value, &[("on", true), ("off", false)])
+}
+
+fn report_format(field: &mut Option<Format>, value: &str) -> Result<String, String> {
+    let (mut on, lower) = (false, value.to_ascii_lowercase());
+    let (format, spelling) = match switch(&mut on, value) {
+        Ok(spelling) => (on.then_some(Format::Table), spelling),
+        Err(_) if lower == "json" => (Some(Format::Json), lower),
+        Err(_) if lower.ends_with(".json") => (Some(Format::JsonFile(value.into())), value.into()),
+        Err(_) => return Err("use on, off, json or a file name that ends in .json".into()),
+    };
+    *field = format;
+    Ok(spelling)
 }
 
 fn seconds_or_off(field: &mut Option<Duration>, value: &str) -> Result<String, String> {

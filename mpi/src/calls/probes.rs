@@ -96,5 +96,6 @@ pub(crate) unsafe fn receive(
     let claimed = message.and_then(|message| lock(&message.claimed).take());
     let claimed = claimed.unwrap_or_else(|| Claimed::from_nobody(process::engine()));
     // SAFETY: the program lends the buffer until the receive completes.
-    ending.end(unsafe { claimed.start_receive(data.buffer()) }, comm.clone()).map_err(routed)
+    let request = unsafe { claimed.start_receive(data.buffer()) }.map_err(Error::from);
+    request.and_then(|request| ending.end(request, comm.clone())).map_err(routed)
 }

@@ -130,6 +130,15 @@ impl<T: Object> Table<T> {
         slot.state.store(u64::from(handle) << 32 | 1, Release);
     }
 
+    /// The name of this kind of object, and how many handles to one the program holds.
+    pub(crate) fn census(&self) -> (&'static str, usize) {
+        // Acquire: pairs with the release in `grow`.
+        // SAFETY: a chunk that has been published lives for ever.
+        let chunks = self.chunks.iter().map_while(|chunk| unsafe { chunk.load(Acquire).as_ref() });
+        let states = chunks.flatten().map(|slot| slot.state.load(Relaxed));
+        (T::NOUN, states.filter(|state| state & FREED == 0 && state & USERS > 0).count())
+    }
+
     /// The object is left as it is, because references to predefined objects are not counted.
     pub(super) fn retire(&self, handle: u32) {
         self.predefined_slot(handle).state.fetch_or(FREED, Relaxed);

@@ -23,6 +23,7 @@ use crate::Result;
 use crate::board::Temporaries;
 use crate::collective::Workspaces;
 use crate::communicator::{Communicator, Seat};
+use crate::inspect::Inspector;
 use crate::raw::Allowance;
 use crate::watch::{Need, Pulse, Stage, Watch};
 
@@ -39,6 +40,8 @@ pub struct Engine {
     /// Whether the program has asked for [`Threads::Concurrent`].
     concurrent: AtomicBool,
     pulse: Pulse,
+    inspects: bool,
+    inspector: Inspector,
     state: Lock<State>,
     world: OnceLock<Communicator>,
     alone: OnceLock<Communicator>,
@@ -93,10 +96,10 @@ impl Engine {
     pub fn finish(&self) -> Result<()> {
         self.flush()?;
         let progress = self.wait_for_all_to_finish()?;
-        let audit = self.audit();
+        let (audit, inspections) = (self.audit(), self.conclude_inspections());
         self.lock().watch.stage = Stage::Left;
         self.job.leave();
-        progress.and(audit)
+        progress.and(audit).and(inspections)
     }
 
     /// Waits until all that this rank sent has left it.
@@ -116,6 +119,16 @@ impl Engine {
     #[inline(always)]
     pub(crate) fn pulse(&self) -> &Pulse {
         &self.pulse
+    }
+
+    /// Whether calls must go through [`inspect`](Self::inspect).
+    #[inline(always)]
+    pub(crate) fn inspects(&self) -> bool {
+        self.inspects
+    }
+
+    pub(crate) fn inspector(&self) -> &Inspector {
+        &self.inspector
     }
 
     pub(crate) fn is_concurrent(&self) -> bool {

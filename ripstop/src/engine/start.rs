@@ -14,6 +14,7 @@ use slab::Slab;
 
 use super::{Engine, Lock, State, Threads};
 use crate::communicator::Communicator;
+use crate::inspect::Inspector;
 use crate::settings::{Settings, Shared};
 use crate::watch::{Watch, adopt_new_threads, without_verdict};
 use crate::{Error, ErrorKind, Result};
@@ -80,6 +81,7 @@ impl Engine {
             allreduce: settings.allreduce,
             reproducible: settings.reproducible,
         };
+        let inspector = Inspector::new(&settings);
         let crowded = fabric.crowded();
         let state = State {
             // SAFETY: the fabric reserved that much, and lives beside the pool for ever.
@@ -103,6 +105,8 @@ impl Engine {
             crowded,
             concurrent: false.into(),
             pulse: Default::default(),
+            inspects: inspector.is_on(),
+            inspector,
             // SAFETY: the caller of `start` made this promise.
             state: unsafe { Lock::new(state) },
             world: OnceLock::new(),

@@ -5,6 +5,7 @@ use ripstop_coll::Root;
 use super::{Blocks, Buffer, Communicator, Operation, Pending, Recipe, Request};
 use crate::collective::{Call, Mode, Persistent, quick};
 use crate::engine::TaskId;
+use crate::inspect::Subject;
 use crate::{Datatype, Result};
 
 /// A collective call with its arguments, which mean what they do in MPI.
@@ -64,6 +65,10 @@ impl Communicator {
     /// See [the module](super).
     #[inline(always)]
     pub unsafe fn run(&self, collective: Collective<'_>) -> Result<()> {
+        if self.engine().inspects() {
+            // SAFETY: the buffers are lent until the wait has ended.
+            return unsafe { self.run_inspected(collective) };
+        }
         // SAFETY: the buffers are lent until the wait below has ended.
         match unsafe { self.begin(collective, Mode::Blocking) }? {
             None => Ok(()),
@@ -77,6 +82,10 @@ impl Communicator {
     /// See [the module](super).
     #[inline(always)]
     pub unsafe fn start(&self, collective: Collective<'_>) -> Result<Request> {
+        if self.engine().inspects() {
+            // SAFETY: the buffers are lent until the request completes.
+            return unsafe { self.start_inspected(collective, Mode::Nonblocking) };
+        }
         // SAFETY: the buffers are lent until the request completes.
         let task = unsafe { self.begin(collective, Mode::Nonblocking) }?;
         Ok(Request::new(self.engine(), Pending::of_task(task)))
@@ -89,12 +98,31 @@ impl Communicator {
     /// See [the module](super).
     pub unsafe fn prepare(&self, collective: Collective<'_>) -> Result<Request> {
         let persistent = Persistent::new(self, Call::new(self, collective, Mode::Persistent)?)?;
-        Ok(Request::persistent(self.engine(), Recipe::Collective(persistent)))
+        let subject = || Subject::collective(self, collective, Mode::Persistent);
+        Request::persistent(self.engine(), Recipe::Collective(persistent), subject)
     }
 
     /// The name of the algorithm that this call would use.
     pub fn algorithm(&self, collective: Collective<'_>) -> Result<&'static str> {
         Ok(Call::new(self, collective, Mode::Blocking)?.algorithm(self))
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn run_inspected(&self, collective: Collective<'_>) -> Result<()> {
+        // SAFETY: the caller lends the buffers.
+        unsafe { self.start_inspected(collective, Mode::Blocking) }?.wait().map(drop)
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn start_inspected(&self, collective: Collective<'_>, mode: Mode) -> Result<Request> {
+        let (engine, subject) = (self.engine(), Subject::collective(self, collective, mode)?);
+        let request = |task| Request::new(engine, Pending::of_task(task));
+        // SAFETY: the caller lends the buffers.
+        let pending =
+            unsafe { engine.inspect(subject, || self.begin(collective, mode).map(request)) };
+        Ok(Request::new(engine, pending?))
     }
 
     #[inline(always)]

@@ -5,6 +5,7 @@ use ripstop_fabric::{Envelope, Mode, Pattern, Span};
 use super::{Buffer, Communicator, Engine, Pending, Recipe, Request, Status, Stream};
 use crate::Result;
 use crate::engine::State;
+use crate::inspect::Subject;
 use crate::watch::Need;
 
 /// When a send may complete.
@@ -50,6 +51,10 @@ impl Communicator {
         tag: u32,
         mode: SendMode,
     ) -> Result<Request> {
+        if self.engine().inspects() {
+            // SAFETY: the buffer is lent until the request completes.
+            return unsafe { self.start_send_inspected(buffer, to, tag, mode) };
+        }
         // SAFETY: the buffer is lent until the request completes.
         let pending = unsafe { self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode) }?;
         Ok(Request::new(self.engine(), pending))
@@ -85,6 +90,10 @@ impl Communicator {
         from: Source,
         tag: Option<u32>,
     ) -> Result<Request> {
+        if self.engine().inspects() && from != Source::Nobody {
+            // SAFETY: the buffer is lent until the request completes.
+            return unsafe { self.start_receive_inspected(buffer, from, tag) };
+        }
         // SAFETY: the buffer is lent until the request completes.
         Ok(match unsafe { self.post_receive(buffer.span(), buffer.bytes(), from, tag) }? {
             Some(pending) => Request::new(self.engine(), pending),
@@ -123,7 +132,9 @@ impl Communicator {
         to.map(|to| self.peer(to)).transpose()?;
         let (data, len) = (buffer.stream(), buffer.bytes());
         let outgoing = Outgoing { communicator: self.clone(), data, len, to, tag, mode };
-        Ok(Request::persistent(self.engine(), Recipe::Send(outgoing)))
+        Request::persistent(self.engine(), Recipe::Send(outgoing), || {
+            Subject::send(self, buffer, to)
+        })
     }
 
     /// Prepares a receive to be [started](Request::start) many times.
@@ -136,7 +147,8 @@ impl Communicator {
         self.pattern(from, tag)?;
         let (data, len) = (buffer.stream(), buffer.bytes());
         let incoming = Incoming { communicator: self.clone(), data, len, from, tag };
-        Ok(Request::persistent(self.engine(), Recipe::Receive(incoming)))
+        let subject = || Ok(Subject::receive(Some(self), buffer, from));
+        Request::persistent(self.engine(), Recipe::Receive(incoming), subject)
     }
 
     /// Waits for a matching message and describes it, without receiving it.
@@ -174,6 +186,44 @@ impl Communicator {
         Ok(engine.lock().fabric.claim(&pattern).map(|(message, delivery)| {
             (Claimed { engine, message: Some(message) }, Status::of(&delivery))
         }))
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn start_send_inspected(
+        &self,
+        buffer: Buffer<'_>,
+        to: Option<usize>,
+        tag: u32,
+        mode: SendMode,
+    ) -> Result<Request> {
+        let (engine, subject) = (self.engine(), Subject::send(self, buffer, to)?);
+        let request = |pending| Request::new(engine, pending);
+        // SAFETY: the caller lends the buffer.
+        unsafe {
+            let start =
+                || self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode).map(request);
+            engine.inspect(subject, start).map(request)
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn start_receive_inspected(
+        &self,
+        buffer: Buffer<'_>,
+        from: Source,
+        tag: Option<u32>,
+    ) -> Result<Request> {
+        let (engine, subject) = (self.engine(), Subject::receive(Some(self), buffer, from));
+        // SAFETY: the caller lends the buffer.
+        let pending = unsafe {
+            engine.inspect(subject, || {
+                let pending = self.post_receive(buffer.span(), buffer.bytes(), from, tag)?;
+                Ok(Request::new(engine, pending.expect("it is from somebody")))
+            })
+        };
+        Ok(Request::new(engine, pending?))
     }
 
     #[inline(always)]
@@ -251,13 +301,22 @@ impl Claimed {
     ///
     /// # Safety
     /// See [the module](super).
-    pub unsafe fn start_receive(self, buffer: Buffer<'_>) -> Request {
+    pub unsafe fn start_receive(self, buffer: Buffer<'_>) -> Result<Request> {
         let Some(message) = self.message else {
-            return Request::complete(self.engine, Status::NOBODY);
+            return Ok(Request::complete(self.engine, Status::NOBODY));
         };
-        // SAFETY: the buffer is lent until the request completes.
-        let transfer = unsafe { self.engine.lock().fabric.receive_claimed(message, buffer.span()) };
-        Request::new(self.engine, Pending::Receive { transfer, capacity: buffer.bytes() })
+        let (engine, capacity) = (self.engine, buffer.bytes());
+        let start = || {
+            // SAFETY: the buffer is lent until the request completes.
+            let transfer = unsafe { engine.lock().fabric.receive_claimed(message, buffer.span()) };
+            Ok(Request::new(engine, Pending::Receive { transfer, capacity }))
+        };
+        if !engine.inspects() {
+            return start();
+        }
+        // SAFETY: likewise.
+        let pending = unsafe { engine.inspect(Subject::receive(None, buffer, Source::Any), start) };
+        Ok(Request::new(engine, pending?))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use ripstop_fabric::{Delivery, Outcome, Transfer};
 
@@ -11,6 +12,7 @@ use super::message::{Incoming, Outgoing};
 use crate::collective::Persistent;
 use crate::engine::{State, TaskId};
 use crate::error::ensure;
+use crate::inspect::{Inspection, Subject};
 use crate::watch::Need;
 use crate::{Error, ErrorKind, Result};
 
@@ -69,6 +71,8 @@ pub(crate) enum Pending {
     Both(Box<[Request; 2]>),
     /// Ends when the request has, and then, if that succeeded, runs the closure.
     Then(Box<(Request, Box<dyn FnOnce() + Send>)>),
+    /// Ends when the request has, and has been looked at.
+    Inspected(Box<(Request, Inspection)>),
     External(Arc<AtomicBool>),
     /// Ends when no buffered send holds any data.
     Flush,
@@ -90,6 +94,7 @@ impl Pending {
             Self::Task(task) => state.tasks.is_finished(*task),
             Self::Both(both) => both.iter().all(|request| request.pending.is_complete(state)),
             Self::Then(then) => then.0.pending.is_complete(state),
+            Self::Inspected(inspected) => inspected.0.pending.is_complete(state),
             // Acquire: pairs with the release in `Completer::complete`.
             Self::External(done) => done.load(Ordering::Acquire),
             Self::Flush => state.buffered.is_unused(),
@@ -103,6 +108,7 @@ impl Pending {
             Self::Task(task) => Need::Task(*task),
             Self::Both(both) => Need::AllOf(both.iter().map(|it| it.pending.need()).collect()),
             Self::Then(then) => then.0.pending.need(),
+            Self::Inspected(inspected) => inspected.0.pending.need(),
             Self::Flush => Need::Flush,
         }
     }
@@ -113,6 +119,41 @@ pub(crate) enum Recipe {
     Send(Outgoing),
     Receive(Incoming),
     Collective(Persistent),
+    Inspected(Box<(Recipe, Subject)>),
+}
+
+impl Recipe {
+    /// # Safety
+    /// The buffers that it was prepared with are lent until the result has been waited for.
+    #[inline(always)]
+    unsafe fn start(&self, engine: &'static Engine, status: &mut Status) -> Result<Pending> {
+        // SAFETY: as the caller says.
+        unsafe {
+            match self {
+                Self::Send(outgoing) => outgoing.start(),
+                Self::Receive(incoming) => incoming.start(status),
+                Self::Collective(persistent) => persistent.start().map(Pending::of_task),
+                Self::Inspected(inspected) => inspected.0.start_inspected(engine, &inspected.1),
+            }
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn start_inspected(
+        &self,
+        engine: &'static Engine,
+        subject: &Subject,
+    ) -> Result<Pending> {
+        // SAFETY: the caller lends the buffers.
+        unsafe {
+            engine.inspect(subject.clone(), || {
+                let mut request = Request::new(engine, Pending::Inactive);
+                request.pending = self.start(engine, &mut request.status)?;
+                Ok(request)
+            })
+        }
+    }
 }
 
 /// Completes a request made by [`Request::external`].
@@ -133,10 +174,17 @@ impl Request {
         Self { engine, pending, status: Status::default(), recipe: None }
     }
 
-    pub(crate) fn persistent(engine: &'static Engine, recipe: Recipe) -> Self {
+    pub(crate) fn persistent(
+        engine: &'static Engine,
+        mut recipe: Recipe,
+        subject: impl FnOnce() -> Result<Subject>,
+    ) -> Result<Self> {
+        if engine.inspects() {
+            recipe = Recipe::Inspected(Box::new((recipe, subject()?)));
+        }
         let mut request = Self::new(engine, Pending::Inactive);
         request.recipe = Some(Box::new(recipe));
-        request
+        Ok(request)
     }
 
     pub(crate) fn complete(engine: &'static Engine, status: Status) -> Self {
@@ -197,13 +245,7 @@ impl Request {
         };
         self.status = Status::default();
         // SAFETY: the caller lends the buffers again.
-        self.pending = unsafe {
-            match recipe {
-                Recipe::Send(outgoing) => outgoing.start()?,
-                Recipe::Receive(incoming) => incoming.start(&mut self.status)?,
-                Recipe::Collective(persistent) => Pending::of_task(persistent.start()?),
-            }
-        };
+        self.pending = unsafe { recipe.start(self.engine, &mut self.status) }?;
         Ok(())
     }
 
@@ -262,6 +304,7 @@ impl Request {
                 while !fabric.is_done(*transfer) && fabric.progress()? {}
             }
             Pending::Both(both) => both.iter().try_for_each(Self::cancel)?,
+            Pending::Inspected(inspected) => inspected.0.cancel()?,
             Pending::Task(_) | Pending::Then(_) => {
                 return Err(Error::new(ErrorKind::Request, "a collective cannot be cancelled"));
             }
@@ -302,6 +345,12 @@ impl Request {
                 self.status = both[1].status;
                 first.and(second).map(drop)
             }
+            Pending::Inspected(inspected) => {
+                let (mut request, inspection) = *inspected;
+                let result = inspection.wait(&mut request);
+                self.status = request.status;
+                result.map(drop)
+            }
             Pending::Then(then) => {
                 let (mut request, finish) = *then;
                 request.wait().map(|_| finish())
@@ -341,9 +390,13 @@ impl Engine {
             return Ok(None);
         }
         let need = || Need::AnyOf(active.clone().map(|(_, it)| it.pending.need()).collect());
-        self.wait(need, |state| {
+        let began = self.inspects().then(Instant::now);
+        let (index, _) = self.wait(need, |state| {
             active.clone().find(|(_, request)| request.pending.is_complete(state))
-        })
-        .map(|(index, _)| Some(index))
+        })?;
+        if let Some(began) = began {
+            self.inspector().count_wait_for_any(began);
+        }
+        Ok(Some(index))
     }
 }

@@ -128,7 +128,8 @@ impl Communicator {
         let address = items.as_mut_ptr();
         // SAFETY: the vector holds `len` items, and is not touched until the wait has ended.
         let (received, valid) = unsafe {
-            let received = message.start_receive(data::buffer(address, len)).wait();
+            let request = message.start_receive(data::buffer(address, len));
+            let received = request.and_then(|mut request| request.wait());
             (received, data::validate::<T>(address.cast(), len))
         };
         let status = status?;

@@ -100,7 +100,7 @@ impl Engine {
     }
 
     /// Every rank's value, by way of the launcher; `None` if the job has survived a rank's death.
-    pub(super) fn share<T: Serialize + DeserializeOwned>(
+    pub(crate) fn share<T: Serialize + DeserializeOwned>(
         &self,
         mine: &T,
     ) -> Result<Option<Vec<T>>> {

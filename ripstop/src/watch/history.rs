@@ -159,7 +159,7 @@ impl Label {
     }
 
     /// The call's name in MPI, such as `MPI_Iallgatherv`.
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         let stem = match self.kind {
             Kind::Barrier => "barrier",
             Kind::Bcast => "bcast",

@@ -16,7 +16,7 @@ use super::account::{Account, CallId, Question, Standing};
 use super::deadlock::{self, Standings, WaitGraph};
 use super::ranks::Ranks;
 use super::verdict::Finding;
-use super::{Need, Notice, Watch, mismatch};
+use super::{Need, Notice, Stage, Watch, mismatch, site};
 use crate::engine::{Engine, State};
 
 /// How long a rank waits before it asks.
@@ -31,7 +31,7 @@ const QUICK_ROUND: Duration = Duration::from_millis(50);
 const DEFERENCE: Duration = Duration::from_secs(2);
 /// How long a proven mismatch is held back, for the remaining members to say what they called.
 const GRACE: Duration = Duration::from_secs(2);
-/// How long a finding is held back, for its witnesses to look up their source lines.
+/// How long a finding is held back, for the other witnesses to look up their source lines.
 const LOOK_UP: Duration = Duration::from_millis(1500);
 /// The most collectives that one round compares.
 const COMPARED: usize = 64;
@@ -128,7 +128,7 @@ impl State {
     /// For how long this rank has had cause to ask.
     fn cause(&mut self, now: Instant) -> Option<Duration> {
         let oldest = self.tasks.running().next().map(|task| self.tasks.stamp(task));
-        let Watch { inquiry, vigils, patience, .. } = &mut self.watch;
+        let Watch { inquiry, vigils, patience, stage, .. } = &mut self.watch;
         if inquiry.oldest.map(|(stamp, _)| stamp) != oldest {
             inquiry.oldest = oldest.map(|stamp| (stamp, now));
         }
@@ -139,7 +139,9 @@ impl State {
         });
         let polled = inquiry.oldest.map(|(_, since)| since + STALL);
         let disputes = self.tasks.running().filter_map(|task| Some(self.tasks.dispute(task)?.1));
-        now.checked_duration_since(waits.chain(polled).chain(disputes).min()?)
+        // After finishing, ranks may have exited, and a question to one might never leave.
+        let stalls = waits.chain(polled).filter(|_| *stage == Stage::Running);
+        now.checked_duration_since(stalls.chain(disputes).min()?)
     }
 }
 
@@ -187,6 +189,15 @@ impl Engine {
         Step::Asking(Round { began: Instant::now(), question, leads, awaited, accounts })
     }
 
+    fn locate(&self, state: &mut State, finding: Finding) -> Step {
+        let me = self.job_rank();
+        state.notify(finding.witnesses.iter().copied().filter(|&rank| rank != me), &Notice::Locate);
+        // The clock starts afterwards, because the others need about as long.
+        let sites =
+            BTreeMap::from_iter(finding.witnesses.contains(&me).then(|| (me, site::of_caller())));
+        Step::Locating { until: Instant::now() + LOOK_UP, finding, sites }
+    }
+
     /// Draws what conclusions a round allows.
     fn weigh(&self, state: &mut State, round: Round) -> Step {
         let Round { began, question, leads: old, accounts, .. } = round;
@@ -194,7 +205,7 @@ impl Engine {
         if let Some(mismatch) = mismatch::find(&accounts) {
             let since = old.mismatch_since.unwrap_or(began);
             if mismatch.is_complete || since.elapsed() >= GRACE {
-                return locate(state, mismatch.finding);
+                return self.locate(state, mismatch.finding);
             }
             leads.calls.push(mismatch.call);
             leads.mismatch_since = Some(since);
@@ -209,7 +220,7 @@ impl Engine {
             leads.standings = leads.suspects.iter().map(|rank| standings[&rank].clone()).collect();
         }
         if is_proof(&old.standings, &leads.standings) {
-            return locate(state, graph.finding());
+            return self.locate(state, graph.finding());
         }
         let longest = accounts.values().map(|account| account.waited).max().unwrap_or(0);
         if let Some(seconds) = state.watch.patience.map(|patience| patience.as_secs())
@@ -243,9 +254,4 @@ fn to_compare(accounts: &BTreeMap<usize, Account>, round: u64) -> Vec<CallId> {
 fn is_proof(before: &[Standing], after: &[Standing]) -> bool {
     let total = |count: fn(&Standing) -> u64| after.iter().map(count).sum::<u64>();
     !after.is_empty() && before == after && total(|it| it.sent) == total(|it| it.received)
-}
-
-fn locate(state: &mut State, finding: Finding) -> Step {
-    state.notify(finding.witnesses.iter().copied(), &Notice::Locate);
-    Step::Locating { until: Instant::now() + LOOK_UP, finding, sites: BTreeMap::new() }
 }

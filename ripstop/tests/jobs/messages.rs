@@ -73,8 +73,8 @@ fn wildcards_and_probes_keep_each_senders_order() {
                 assert_eq!(claimed, seen);
                 let mut data = vec![u32::MAX; length(tag)];
                 // SAFETY: the data outlives the wait.
-                let mut receiving = unsafe { message.start_receive(buffer_mut(&mut data)) };
-                assert_eq!(receiving.wait().unwrap(), seen);
+                let receiving = unsafe { message.start_receive(buffer_mut(&mut data)) };
+                assert_eq!(receiving.unwrap().wait().unwrap(), seen);
                 assert_each(&data, |_| tag, from);
                 next[from] += 1;
             }

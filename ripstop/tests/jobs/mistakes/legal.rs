@@ -32,7 +32,7 @@ fn waits_that_somebody_can_still_end_are_not_accused() {
             compute();
             wake_rank_0(world);
         }
-        behind_rank_0(world, || drop(start_receive(world, Source::Any, 0).wait().unwrap()));
+        behind_rank_0(world, || _ = start_receive(world, Source::Any, 0).wait().unwrap());
 
         // A rank that only tests and probes may give up at any time.
         if is_odd_one(world) {
@@ -122,7 +122,7 @@ fn legal_differences_pass_even_when_they_are_looked_into() {
             let mut both = [(); 2].map(|()| world.prepare(Collective::Barrier).unwrap());
             both.rotate_left(rank % 2);
             both.iter_mut().for_each(|request| request.start().unwrap());
-            both.iter_mut().for_each(|request| drop(request.wait().unwrap()));
+            both.iter_mut().for_each(|request| _ = request.wait().unwrap());
         }
 
         let half = world.split(Some(rank as u32 % 2), 0).unwrap().unwrap();

@@ -1,0 +1,78 @@
+//! Tells Memcheck what a call does to its buffers, since it cannot see other processes write.
+
+use std::arch::asm;
+
+use super::Subject;
+use super::subject::{Access, Kind};
+use crate::raw::Status;
+
+/// Client requests, as `valgrind.h` and `memcheck.h` number them.
+const RUNNING_ON_VALGRIND: usize = 0x1001;
+const CHECK_ADDRESSABLE: usize = 0x4d43_0004;
+const CHECK_DEFINED: usize = 0x4d43_0005;
+const MAKE_DEFINED_IF_ADDRESSABLE: usize = 0x4d43_000b;
+
+pub(super) fn is_running() -> bool {
+    request(RUNNING_ON_VALGRIND, std::ptr::null(), 0) != 0
+}
+
+/// Has Memcheck complain of send buffers that are undefined, and receive buffers that are not there.
+///
+/// # Safety
+/// The subject's buffers are lent.
+pub(super) unsafe fn check(subject: &Subject) {
+    for area in &subject.areas {
+        let is_sent = area.access != Access::Write && !area.is_padded;
+        let code = if is_sent { CHECK_DEFINED } else { CHECK_ADDRESSABLE };
+        let check = |address, len| _ = request(code, address, len);
+        match area.stream.run(0, area.len) {
+            Some(address) => check(address.cast_const(), area.len),
+            // A copy is as undefined as its original, and copying checks each address.
+            // SAFETY: as the caller says.
+            None => unsafe { area.pieces(area.len, |_, piece| check(piece.as_ptr(), piece.len())) },
+        }
+    }
+}
+
+/// # Safety
+/// The call has ended, and the subject's buffers are still lent.
+pub(super) unsafe fn mark_received(subject: &Subject, status: &Status) {
+    let mark = |address, len| _ = request(MAKE_DEFINED_IF_ADDRESSABLE, address, len);
+    for area in subject.areas.iter().filter(|area| area.access != Access::Read) {
+        let len = if let Kind::Receive(_) = subject.kind { status.bytes } else { area.len };
+        match area.stream.run(0, len) {
+            Some(address) => mark(address.cast_const(), len),
+            // SAFETY: the same bytes go back where they came from, in a buffer lent for writing.
+            None => unsafe {
+                area.pieces(len, |offset, piece| {
+                    mark(piece.as_ptr(), piece.len());
+                    area.stream.unpack(offset, piece.as_ptr(), piece.len());
+                });
+            },
+        }
+    }
+}
+
+/// Valgrind recognises these instructions. A real processor runs them to no effect, and gives 0.
+fn request(code: usize, address: *const u8, len: usize) -> usize {
+    let arguments = [code, address.expose_provenance(), len, 0, 0, 0];
+    let mut answer = 0;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the rotations add up to whole turns, and Valgrind reads only the six arguments.
+    unsafe {
+        asm!(
+            "rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
+            in("rax") arguments.as_ptr(), inout("rdx") answer, options(nostack),
+        );
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the rotations add up to whole turns, and Valgrind reads only the six arguments.
+    unsafe {
+        asm!(
+            "ror x12, x12, #3", "ror x12, x12, #13", "ror x12, x12, #51", "ror x12, x12, #61",
+            "orr x10, x10, x10",
+            in("x4") arguments.as_ptr(), inout("x3") answer, options(nostack),
+        );
+    }
+    answer
+}
