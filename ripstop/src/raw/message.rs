@@ -72,6 +72,10 @@ impl Communicator {
         tag: u32,
         mode: SendMode,
     ) -> Result<()> {
+        if self.engine().inspects() {
+            // SAFETY: the buffer is lent until the wait has ended.
+            return unsafe { self.start_send_inspected(buffer, to, tag, mode) }?.wait().map(drop);
+        }
         // SAFETY: the buffer is lent until the wait has ended.
         match unsafe { self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode) }? {
             Pending::Complete => Ok(()),

@@ -32,7 +32,7 @@ const DEFERENCE: Duration = Duration::from_secs(2);
 /// How long a proven mismatch is held back, for the remaining members to say what they called.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a finding is held back, for the other witnesses to look up their source lines.
-const LOOK_UP: Duration = Duration::from_millis(1500);
+const LOOK_UP: Duration = Duration::from_secs(2);
 /// The most collectives that one round compares.
 const COMPARED: usize = 64;
 /// After a notice of a long wait, the next needs a wait this many times as long.

@@ -108,7 +108,8 @@ fn a_block_of_the_wrong_length(on: &Communicator) {
 
 #[test]
 fn ranks_that_all_abort_print_one_message_with_their_source_lines() {
-    together(usual_jobs(), |job| {
+    // One at a time, since looking up source lines is work, and is waited for only so long.
+    usual_jobs().iter().for_each(|job| {
         let ending = job.attempt(|world| {
             barrier(world).unwrap();
             let result = match is_odd_one(world) {
