@@ -14,7 +14,14 @@ pub(crate) struct Ranks(Vec<(usize, usize)>);
 
 impl Ranks {
     pub(super) fn iter(&self) -> impl Iterator<Item = usize> + Clone {
-        self.0.iter().flat_map(|&(first, last)| first..=last)
+        // Not `flat_map`, whose compiled form tests bytes that Valgrind reports as undefined.
+        let (mut runs, mut next) = (self.0.as_slice(), 0usize);
+        std::iter::from_fn(move || {
+            let (&(first, last), later) = runs.split_first()?;
+            let rank = next.max(first);
+            (runs, next) = (if rank == last { later } else { runs }, rank + 1);
+            Some(rank)
+        })
     }
 
     pub(super) fn len(&self) -> usize {
