@@ -39,6 +39,9 @@ void store_string(char *variable, size_t length, const char *text);
 MPI_Aint *c_addresses(const int *integers, int count);
 void count_from_one(int *indices, int count);
 
+/* mpich.c */
+int c_keyval(int key);
+
 /* callbacks.c: the state and the functions that C gets for a generalized request of Fortran's. */
 typedef void subroutine();
 void *grequest_state(subroutine *query, subroutine *release, subroutine *cancel, MPI_Aint state);

@@ -1,6 +1,14 @@
-/* What programs that gfortran built with MPICH's `use mpi` call besides the MPI routines: the
- * procedures inside its modules. */
+/* What only programs that were built with MPICH's mpif.h or `use mpi` need. */
 #include "binding.h"
+
+/* There, each predefined attribute key is one more than in C, where all are odd. */
+int c_keyval(int key) {
+    bool is_predefined = (key > MPI_TAG_UB && key <= MPI_APPNUM + 1) ||
+                         (key > MPI_WIN_BASE && key <= MPI_WIN_MODEL + 1);
+    return is_predefined && key % 2 == 0 ? key - 1 : key;
+}
+
+/* The procedures inside MPICH's modules, as gfortran names them. */
 
 ROUTINE int equal(const int *a, const int *b) { return *a == *b; }
 ROUTINE int different(const int *a, const int *b) { return *a != *b; }

@@ -25,7 +25,7 @@ program reduction
   integer :: rank, ranks, ierror, degree, ignored
   integer, volatile :: values(2)
   integer(MPI_ADDRESS_KIND) :: address(1)
-  logical :: weighted
+  logical :: weighted, found
   HANDLE(MPI_Datatype) :: absolute
   HANDLE(MPI_Request) :: requests(1)
   HANDLE(MPI_Comm) :: ring
@@ -66,6 +66,10 @@ program reduction
       1, [modulo(rank + 1, ranks)], MPI_UNWEIGHTED, MPI_INFO_NULL, .false., ring, ierror)
   call MPI_Dist_graph_neighbors_count(ring, degree, ignored, weighted, ierror)
   CHECK(degree == 1 .and. .not. weighted)
+
+  ! This key has another value in MPICH's mpif.h.
+  call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, address(1), found, ierror)
+  CHECK(found .and. address(1) >= 32767 .and. address(1) <= huge(0))
 #ifndef LIBRARY
   call MPI_Finalize(ierror)
 #endif

@@ -166,6 +166,9 @@ impl<'a> Shim<'a> {
                 self.on_success.push(format!("{}*{name} = {name}_in_c - 1;", self.if_found()));
                 format!("&{name}_in_c")
             }
+            _ if name.ends_with("keyval") && !parameter.is_by_address() => {
+                format!("c_keyval(*{name})")
+            }
             _ if parameter.columns.is_some() => format!("(void *){name}"),
             _ if parameter.length.is_some() || parameter.is_by_address() => name.into(),
             _ => format!("*{name}"),
@@ -244,7 +247,7 @@ impl<'a> Shim<'a> {
             ("attributes::get", [owner, key, ..]) => {
                 self.before.push("MPI_Aint value;".into());
                 self.on_success.push(format!(
-                    "if (*flag) code = PMPIX_Fortran_{holder}_get_attr(*{owner}, *{key}, &value);"
+                    "if (*flag) code = PMPIX_Fortran_{holder}_get_attr(*{owner}, c_keyval(*{key}), &value);"
                 ));
                 self.on_success.push(format!("if (*flag) *{name} = value;"));
                 return "&(void *){NULL}".into();
