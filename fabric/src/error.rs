@@ -20,6 +20,15 @@ pub enum Error {
     #[error("{0}")]
     Network(String),
 
+    /// The network failed between this rank and another, which may have died.
+    #[error("{cause}")]
+    Unreachable {
+        /// Its rank in the job.
+        peer: usize,
+        /// What the network said.
+        cause: Box<str>,
+    },
+
     /// The other rank is dead or out of reach.
     #[error("rank {peer} has failed")]
     PeerFailed {
@@ -34,6 +43,10 @@ pub enum Error {
         peer: usize,
     },
 
+    /// A receive was started on a context that has been freed.
+    #[error("the receive's context has been freed")]
+    ContextFreed,
+
     /// A packet broke the protocol.
     #[error("rank {peer} sent a malformed packet: {what}")]
     Malformed {
@@ -42,4 +55,14 @@ pub enum Error {
         /// What was wrong with it.
         what: &'static str,
     },
+}
+
+impl Error {
+    /// Notes whom a failure of the network concerned.
+    pub(crate) fn towards(self, peer: usize) -> Self {
+        match self {
+            Self::Network(cause) => Self::Unreachable { peer, cause: cause.into() },
+            other => other,
+        }
+    }
 }

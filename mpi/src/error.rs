@@ -64,6 +64,7 @@ impl From<ripstop::Error> for Error {
             ErrorKind::Mismatch => MPI_ERR_NOT_SAME,
             ErrorKind::Deadlock => MPI_ERR_OTHER,
             ErrorKind::RankFailed => MPIX_ERR_PROC_FAILED,
+            ErrorKind::Revoked => MPIX_ERR_REVOKED,
             _ => MPI_ERR_OTHER,
         };
         error!(class, "{error}")

@@ -49,6 +49,8 @@ pub enum ErrorKind {
     Deadlock,
     /// A rank that the call depends on has died.
     RankFailed,
+    /// A member has revoked the communicator.
+    Revoked,
     /// A `RIPSTOP_*` variable has a bad value, or differs between ranks.
     Setting,
     /// The job could not be joined, or has been left.

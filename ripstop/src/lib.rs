@@ -25,6 +25,7 @@
 //! | Choose a reduction, or write one | [`Operation`], [`UserOperation`] |
 //! | Send a struct, or a column of a matrix | [`Data`], [`Layout`] |
 //! | Get the same bits on any number of ranks | [`Communicator::sum_exact`] |
+//! | Carry on when ranks die | [`Communicator::shrink`] |
 //! | Bind another language | [`raw`] |
 //!
 //! Slices carry their type and length, so a wrong type or operation does not compile and a wrong
@@ -42,6 +43,7 @@ pub mod group;
 mod inspect;
 pub mod neighbours;
 pub mod raw;
+mod recovery;
 mod settings;
 mod survey;
 mod typed;

@@ -43,11 +43,12 @@ impl Sink for Protocol {
         if result.is_err() {
             self.peers.tell(entry.peer, Header::Abort { transfer: other_end });
         }
+        let result = result.map_err(|error| error.towards(entry.peer));
         self.transfers.finish(transfer, result.map_or_else(Outcome::Failed, |()| success));
     }
 
     fn unreachable(&mut self, peer: usize, error: Error) {
-        self.chores.push_back(Chore::Fail(peer, error));
+        self.chores.push_back(Chore::Fail(peer, error.towards(peer)));
     }
 }
 

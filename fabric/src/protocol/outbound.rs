@@ -111,7 +111,7 @@ impl Protocol {
                 entry.stage = Stage::Pushing { receive };
                 self.peers.get(peer).bulk_transfers += 1;
             }
-            Err(error) => self.stop(links, send, Outcome::Failed(error)),
+            Err(error) => self.stop(links, send, Outcome::Failed(error.towards(peer))),
         }
     }
 

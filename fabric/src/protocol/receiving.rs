@@ -23,7 +23,7 @@ impl Protocol {
     ) -> Transfer {
         let (context, key) = (pattern.context, Key::new(pattern.source, pattern.tag));
         let Some(space) = self.contexts.get(context) else {
-            return self.transfers.insert_done(Outcome::Cancelled);
+            return self.transfers.insert_done(Outcome::Failed(crate::Error::ContextFreed));
         };
         if let Some(id) = space.unexpected.find(key) {
             // SAFETY: the caller vouches for the span.
@@ -151,7 +151,7 @@ impl Protocol {
                 self.peers.get(peer).bulk_transfers += 1;
                 self.peers.post(peer, Outgoing::Ticket(header, ticket));
             }
-            Err(error) => self.stop(links, receive, Outcome::Failed(error)),
+            Err(error) => self.stop(links, receive, Outcome::Failed(error.towards(peer))),
         }
     }
 }

@@ -75,7 +75,7 @@ fn either_end_may_be_abandoned_at_any_moment(rank: &mut Rank) {
             rank.fabric.cancel(transfer);
             match rank.wait(transfer) {
                 Outcome::Received(_) => assert!(*buffer == data, "round {tag} brought wrong data"),
-                Outcome::Failed(Error::Abandoned { .. } | Error::Network(_)) => {}
+                Outcome::Failed(Error::Abandoned { .. } | Error::Unreachable { .. }) => {}
                 outcome => assert!(matches!(outcome, Outcome::Sent | Outcome::Cancelled)),
             }
         }

@@ -7,7 +7,7 @@ use super::prelude::*;
 type NewGroup<'a> = &'a Cell<Handle<Group>>;
 
 /// Hands a group to the program.
-fn issue(group: Group, new: NewGroup) -> Result {
+pub(super) fn issue(group: Group, new: NewGroup) -> Result {
     new.set(if group.size() == 0 { MPI_GROUP_EMPTY } else { Handle::create(group)? });
     Ok(())
 }

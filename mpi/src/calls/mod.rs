@@ -20,6 +20,7 @@ pub(crate) mod neighbours;
 pub(crate) mod operations;
 pub(crate) mod packing;
 pub(crate) mod probes;
+pub(crate) mod recovery;
 pub(crate) mod reductions;
 pub(crate) mod requests;
 pub(crate) mod sessions;

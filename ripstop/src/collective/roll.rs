@@ -10,8 +10,9 @@ use super::signature::Size;
 use super::{Call, Execution, Kind, Mode, Route, Signature};
 use crate::Result;
 use crate::communicator::{Communicator, Directory, Inboxes, Members};
-use crate::engine::{Engine, Work};
+use crate::engine::{Engine, State, Work};
 use crate::raw::{Pending, Request, Stream};
+use crate::watch::Need;
 
 /// An allgather of one value from every member, of both groups if there are two.
 pub(crate) struct Roll<T> {
@@ -70,6 +71,14 @@ pub(crate) fn allgather_by_key<T: Pod>(
     let execution = unsafe { Execution::new(call, Arc::new(plan), route, &mut state.workspaces) };
     let task = state.tasks.add(None, Work::Plan(Some(execution)));
     drop(state);
+    // It has no seat for a death to break, and may be waiting for a rank that has given up.
+    let ended = |state: &mut State| match state.tasks.is_finished(task) {
+        true => Some(Ok(())),
+        false => state.recovery.check_alive(&members.everyone).err().map(Err),
+    };
+    if let Err(error) = engine.wait(|| Need::Task(task), ended).flatten() {
+        engine.lock().fail_task(task, &error);
+    }
     engine.wait_for_task(task).map(|()| answers)
 }
 

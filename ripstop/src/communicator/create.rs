@@ -71,7 +71,10 @@ impl Communicator {
         topology: Option<Topology>,
     ) -> Result<Option<Self>> {
         let (reservation, ballots) = self.vote(Kind::Split, colour.map_or(-1, i64::from), key)?;
-        let Some(colour) = colour else { return Ok(None) };
+        let Some(colour) = colour else {
+            reservation.withdraw();
+            return Ok(None);
+        };
         let part = |group: &Group, first: usize| {
             let mut chosen: Vec<_> = (job_ranks(group).zip(&ballots[first..]))
                 .filter(|(_, ballot)| ballot.colour == i64::from(colour))
@@ -82,6 +85,7 @@ impl Communicator {
         let local = part(self.group(), self.members().first_local);
         let remote = self.remote_group().map(|remote| part(remote, self.first_peer()));
         if remote.as_ref().is_some_and(|remote| remote.size() == 0) {
+            reservation.withdraw();
             return Ok(None);
         }
         let members = Members::new(self.engine(), local, remote);

@@ -19,21 +19,22 @@ pub(crate) const NO_PAGE: u32 = u32::MAX;
 /// What a rank tells the other members of a new communicator.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Offer {
+pub(crate) struct Offer {
     pub(super) inboxes: Inboxes,
     page: u32,
     serial: u32,
 }
 
-/// A seat with its contexts and page, all given back when this is dropped.
-pub(super) struct Reservation {
+/// A seat with its contexts and page, given back when this is dropped. But a page is lost if the
+/// founding fails here: it may have succeeded on other ranks, which then use the page.
+pub(crate) struct Reservation {
     pub(super) engine: &'static Engine,
     pub(super) seat: usize,
-    pub(super) offer: Offer,
+    pub(crate) offer: Offer,
 }
 
 impl Reservation {
-    pub(super) fn new(engine: &'static Engine, parent: Option<&Communicator>) -> Self {
+    pub(crate) fn new(engine: &'static Engine, parent: Option<&Communicator>) -> Self {
         let state = &mut *engine.lock();
         let inherited = parent.is_some_and(|parent| state.seats[parent.seat()].reproducible);
         let page = state.pool.take(0);
@@ -49,8 +50,16 @@ impl Reservation {
         }
     }
 
+    /// Ends a reservation whose offer all ranks know to have been passed over.
+    pub(super) fn withdraw(self) {
+        let state = &mut *self.engine.lock();
+        if let Some(page) = state.seats[self.seat].page.take() {
+            state.pool.give_back(page);
+        }
+    }
+
     /// A communicator that can be used once it has been [founded](Communicator::found).
-    pub(super) fn seat(self, members: Members, topology: Option<Arc<Topology>>) -> Communicator {
+    pub(crate) fn seat(self, members: Members, topology: Option<Arc<Topology>>) -> Communicator {
         Communicator(Arc::new(Inner { reservation: self, members, topology }))
     }
 }
@@ -61,9 +70,6 @@ impl Drop for Reservation {
         let seat = state.seats.remove(self.seat);
         state.fabric.free_context(Context(self.offer.inboxes.messages));
         state.fabric.free_context(Context(self.offer.inboxes.collectives));
-        if let Some(page) = seat.page {
-            state.pool.give_back(page);
-        }
         if let Some(channel) = seat.channel {
             state.close_channel(channel);
         }
@@ -106,7 +112,7 @@ impl Communicator {
     }
 
     /// Takes in the offers of all members, in the order of `everyone`.
-    pub(super) fn found(&self, offers: &[Offer]) {
+    pub(crate) fn found(&self, offers: &[Offer]) {
         let state = &mut *self.engine().lock();
         let page = state.seats[self.seat()].page.take();
         let channel = state.open_channel(self, page, offers.iter().map(|offer| offer.page));
@@ -116,6 +122,7 @@ impl Communicator {
         seat.ledger.open(identity, everyone, peers, self.members().flat_rank());
         seat.directory = Some(Directory::new(offers.iter().map(|offer| offer.inboxes)));
         seat.channel = channel;
+        state.catch_up(self.seat());
     }
 
     /// Whether its collectives could run out of shared slots.

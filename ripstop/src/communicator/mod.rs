@@ -10,8 +10,7 @@ use ripstop_coll::{Layout, Place};
 use ripstop_fabric::Context;
 
 pub use create::Locality;
-pub(crate) use founding::NO_PAGE;
-use founding::Reservation;
+pub(crate) use founding::{NO_PAGE, Offer, Reservation};
 pub(crate) use seat::{Directory, Inboxes, Seat};
 
 use crate::board::Team;
@@ -53,7 +52,7 @@ pub(crate) struct Members {
 
 impl Members {
     /// `local` holds this rank, and shares no rank with `remote`.
-    fn new(engine: &Engine, local: Group, remote: Option<Group>) -> Self {
+    pub(crate) fn new(engine: &Engine, local: Group, remote: Option<Group>) -> Self {
         let places = |group: &Group| -> Vec<Place> {
             job_ranks(group).map(|rank| engine.place(rank)).collect()
         };

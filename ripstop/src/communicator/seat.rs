@@ -6,13 +6,15 @@ use bytemuck::{Pod, Zeroable};
 use ripstop_fabric::Context;
 
 use crate::collective::{PlanCache, Signature, Ticket};
+use crate::recovery::{Health, revoked};
 use crate::watch::{History, Label, Ledger, Record};
 use crate::{Error, ErrorKind, Result};
 
 /// This rank's state in one communicator. It lives under the engine's lock.
 pub(crate) struct Seat {
     pub(crate) ledger: Ledger,
-    /// `None` until all members' offers are in.
+    pub(crate) health: Health,
+    /// `None` until all members' offers are in, and again once it is revoked.
     pub(super) directory: Option<Directory>,
     /// The page of shared slots that this rank has offered, until it is put to use or returned.
     pub(super) page: Option<u32>,
@@ -63,6 +65,7 @@ impl Seat {
     pub(super) fn new(page: Option<u32>, reproducible: bool) -> Self {
         Self {
             ledger: Ledger::new(),
+            health: Health::default(),
             directory: None,
             page,
             channel: None,
@@ -105,10 +108,28 @@ impl Seat {
 
     #[inline(always)]
     pub(crate) fn directory(&self) -> Result<&Directory> {
-        self.directory.as_ref().ok_or_else(|| {
-            let message = "the communicator is not ready: wait for the request that makes it";
+        self.directory.as_ref().ok_or_else(|| self.out_of_use())
+    }
+
+    /// Fails if it has not been founded yet.
+    pub(crate) fn identity(&self) -> Result<u64> {
+        Some(self.ledger.identity).filter(|&it| it != 0).ok_or_else(|| self.out_of_use())
+    }
+
+    #[cold]
+    fn out_of_use(&self) -> Error {
+        let message = "the communicator is not ready: wait for the request that makes it";
+        if self.health.is_revoked {
+            revoked()
+        } else {
             Error::new(ErrorKind::Communicator, message)
-        })
+        }
+    }
+
+    /// Makes collectives and sends fail, by way of tests that they make anyway.
+    pub(crate) fn revoke(&mut self, error: &Error) {
+        (self.health.is_revoked, self.directory, self.broken) = (true, None, None);
+        self.break_with(error);
     }
 
     #[inline(always)]

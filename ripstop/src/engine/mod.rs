@@ -17,7 +17,7 @@ use slab::Slab;
 
 pub(crate) use lock::Guard;
 use lock::Lock;
-pub(crate) use tasks::{Advance, TaskId, Tasks, Work};
+pub(crate) use tasks::{Advance, EXPLANATION_TIME, TaskId, Tasks, Work};
 
 use crate::Result;
 use crate::board::Temporaries;
@@ -25,6 +25,7 @@ use crate::collective::Workspaces;
 use crate::communicator::{Communicator, Seat};
 use crate::inspect::Inspector;
 use crate::raw::Allowance;
+use crate::recovery::Recovery;
 use crate::watch::{Need, Pulse, Stage, Watch};
 
 /// This process's part in a job. It lives until the process exits.
@@ -67,6 +68,7 @@ pub(crate) struct State {
     pub(crate) workspaces: Workspaces,
     pub(crate) buffered: Allowance,
     pub(crate) watch: Watch,
+    pub(crate) recovery: Recovery,
     /// How many communicators this rank has offered to join.
     pub(crate) offers_made: u32,
 }

@@ -94,6 +94,7 @@ impl Engine {
             workspaces: Default::default(),
             buffered: Default::default(),
             watch: Watch::new(settings.patience),
+            recovery: Default::default(),
             offers_made: 0,
         };
         let engine: &'static Self = Box::leak(Box::new(Self {

@@ -10,8 +10,8 @@ use crate::communicator::Communicator;
 use crate::watch::{Ledger, Partners};
 use crate::{Error, ErrorKind, Result, board};
 
-/// How long a task whose partner has broken off waits to be told why.
-const EXPLANATION_TIME: Duration = Duration::from_secs(3);
+/// How long a call whose partner has broken off waits to be told why.
+pub(crate) const EXPLANATION_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct TaskId(usize);
@@ -53,10 +53,13 @@ pub(crate) enum Advance {
 }
 
 impl Task {
-    /// Keeps the task alive after a failure that another rank's mistake may explain.
+    /// Keeps the task alive after a failure that another rank's mistake or death may explain.
     #[cold]
     fn hold_back(&mut self, error: Error) -> Result<Advance> {
-        let is_symptom = matches!(error.kind(), ErrorKind::Mismatch | ErrorKind::Transport);
+        let is_symptom = matches!(
+            error.kind(),
+            ErrorKind::Mismatch | ErrorKind::Transport | ErrorKind::RankFailed
+        );
         if !is_symptom || self.communicator.is_none() {
             return Err(error);
         }

@@ -1,6 +1,6 @@
 //! Messages from one rank to another.
 
-use ripstop_fabric::{Envelope, Mode, Pattern, Span};
+use ripstop_fabric::{Envelope, Fabric, Mode, Pattern, Span};
 
 use super::{Buffer, Communicator, Engine, Pending, Recipe, Request, Status, Stream};
 use crate::Result;
@@ -158,15 +158,17 @@ impl Communicator {
     /// Waits for a matching message and describes it, without receiving it.
     pub fn probe(&self, from: Source, tag: Option<u32>) -> Result<Status> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Status::NOBODY) };
-        let need = || Need::Probe(pattern);
-        Ok(Status::of(&self.engine().wait(need, |state| state.fabric.probe(&pattern))?))
+        let found =
+            |state: &mut State| self.look(state, &pattern, |it| it.probe(&pattern)).transpose();
+        Ok(Status::of(&self.engine().wait(|| Need::Probe(pattern), found)??))
     }
 
     /// Like [`probe`](Self::probe), but gives `None` instead of waiting.
     pub fn try_probe(&self, from: Source, tag: Option<u32>) -> Result<Option<Status>> {
         let Some(pattern) = self.pattern(from, tag)? else { return Ok(Some(Status::NOBODY)) };
         self.engine().progress()?;
-        Ok(self.engine().lock().fabric.probe(&pattern).as_ref().map(Status::of))
+        let found = self.look(&mut self.engine().lock(), &pattern, |it| it.probe(&pattern))?;
+        Ok(found.as_ref().map(Status::of))
     }
 
     /// Waits for a matching message and reserves it, so that no other receive can take it.
@@ -175,8 +177,9 @@ impl Communicator {
         let Some(pattern) = self.pattern(from, tag)? else {
             return Ok((Claimed::from_nobody(engine), Status::NOBODY));
         };
-        let (message, delivery) =
-            engine.wait(|| Need::Probe(pattern), |state| state.fabric.claim(&pattern))?;
+        let found =
+            |state: &mut State| self.look(state, &pattern, |it| it.claim(&pattern)).transpose();
+        let (message, delivery) = engine.wait(|| Need::Probe(pattern), found)??;
         Ok((Claimed { engine, message: Some(message) }, Status::of(&delivery)))
     }
 
@@ -187,7 +190,8 @@ impl Communicator {
             return self.claim(from, tag).map(Some);
         };
         engine.progress()?;
-        Ok(engine.lock().fabric.claim(&pattern).map(|(message, delivery)| {
+        let found = self.look(&mut engine.lock(), &pattern, |it| it.claim(&pattern))?;
+        Ok(found.map(|(message, delivery)| {
             (Claimed { engine, message: Some(message) }, Status::of(&delivery))
         }))
     }
@@ -274,6 +278,19 @@ impl Communicator {
         // SAFETY: the caller lends the span until the transfer ends.
         let transfer = unsafe { self.engine().lock().fabric.receive(&pattern, into) };
         Ok(Some(Pending::Receive { transfer, capacity }))
+    }
+
+    /// What `find` finds; or, if that is nothing, any death or revocation that may be the reason.
+    fn look<T>(
+        &self,
+        state: &mut State,
+        pattern: &Pattern,
+        find: impl FnOnce(&mut Fabric) -> Option<T>,
+    ) -> Result<Option<T>> {
+        match find(&mut state.fabric) {
+            None => state.recovery.check_senders(&state.seats[self.seat()], pattern).map(|()| None),
+            found => Ok(found),
+        }
     }
 
     /// The job rank of `to`, and the envelope that it will match.

@@ -320,9 +320,7 @@ impl Request {
         match outcome.inspect_err(|_| self.engine.lock().fabric.abandon(transfer))? {
             Outcome::Sent => {}
             Outcome::Cancelled => self.status.cancelled = true,
-            Outcome::Failed(error) => {
-                return Err(self.engine.lock().watch.explain(transfer, error));
-            }
+            Outcome::Failed(error) => return Err(self.engine.explain(transfer, error)),
             Outcome::Received(delivery) => {
                 self.status = Status { bytes: delivery.len.min(capacity), ..Status::of(&delivery) };
                 let Delivery { source, tag, len, .. } = delivery;

@@ -10,6 +10,7 @@ mod layout;
 mod message;
 mod operation;
 mod persistent;
+mod recovery;
 mod scope;
 mod world;
 

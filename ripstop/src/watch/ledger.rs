@@ -21,11 +21,11 @@ pub(crate) struct Ledger {
     pub(super) digest: u64,
     /// The bits of a stamp that go into the digest.
     agreed_bits: u64,
-    pub(super) everyone: Group,
+    pub(crate) everyone: Group,
     /// Whom messages come from.
-    pub(super) peers: Group,
+    pub(crate) peers: Group,
     /// This rank's place in `everyone`.
-    pub(super) place: usize,
+    pub(crate) place: usize,
     /// Whether a collective has failed, so that the members are out of step for a known reason.
     pub(crate) is_broken: bool,
     /// Whether the program has been handed that failure.

@@ -60,7 +60,7 @@ pub(crate) struct Watch {
     /// The mismatches that this rank has heard of.
     mismatches: Vec<Verdict>,
     /// Why these transfers were given up.
-    deadlocked: FxHashMap<Transfer, Error>,
+    given_up: FxHashMap<Transfer, Error>,
 }
 
 /// How far this rank is from leaving the job.
@@ -100,7 +100,7 @@ impl Watch {
             inquiry: Inquiry::default(),
             patience,
             mismatches: Vec::new(),
-            deadlocked: FxHashMap::default(),
+            given_up: FxHashMap::default(),
         }
     }
 
@@ -133,10 +133,17 @@ impl Watch {
         !self.vigils.is_empty()
     }
 
-    /// The error of a failed transfer: the deadlock that ended it, if one did.
-    #[cold]
-    pub(crate) fn explain(&mut self, transfer: Transfer, error: ripstop_fabric::Error) -> Error {
-        self.deadlocked.remove(&transfer).unwrap_or_else(|| error.into())
+    /// Why this rank [gave up](State::give_up) a transfer, if it did.
+    pub(crate) fn take_reason(&mut self, transfer: Transfer) -> Option<Error> {
+        self.given_up.remove(&transfer)
+    }
+}
+
+impl State {
+    /// Ends a transfer, so that the wait for it fails with `error`.
+    pub(crate) fn give_up(&mut self, transfer: Transfer, error: &Error) {
+        self.fabric.give_up(transfer);
+        self.watch.given_up.insert(transfer, error.clone());
     }
 }
 
@@ -186,7 +193,7 @@ impl Engine {
         state.watch.beat = self.pulse().beat();
         while let Some(event) = self.pulse().next_event() {
             match event {
-                Event::Failed { rank, .. } => state.fabric.fail_peer(rank),
+                Event::Failed { rank, cause } => state.bury(rank, &cause),
                 Event::ShowCalls => self.show_calls(state),
             }
         }
@@ -196,6 +203,7 @@ impl Engine {
                 self.dispatch(state, from, notice);
             }
         }
+        state.fail_wildcards();
         state.expire_disputes();
         self.inquire(state);
     }

@@ -3,8 +3,8 @@
 use ripstop_fabric::{Awaited, Pattern, Transfer};
 use serde::{Deserialize, Serialize};
 
-use super::Ledger;
 use super::ranks::Ranks;
+use crate::communicator::Seat;
 use crate::engine::{State, TaskId};
 
 /// How many of the requests in a wait for any are put into words.
@@ -19,6 +19,8 @@ pub(crate) enum Need {
     AllOf(Vec<Need>),
     /// Receives for the buffered sends.
     Flush,
+    /// That every living member joins an agreement, whose notices are not counted as traffic.
+    Agreement,
     /// That every rank finishes.
     Finish,
     /// Nothing that another rank could withhold.
@@ -73,7 +75,7 @@ impl State {
             Need::Flush if self.buffered.is_unused() => Until::Soon,
             Need::Flush => Until::Call(self.whole_job()),
             Need::Finish => Until::Finish,
-            Need::Nothing => Until::Soon,
+            Need::Agreement | Need::Nothing => Until::Soon,
         }
     }
 
@@ -89,8 +91,8 @@ impl State {
             Awaited::Receive { peer, .. } | Awaited::Message(Pattern { peer: Some(peer), .. }) => {
                 Ranks::from_iter([peer])
             }
-            Awaited::Message(_) => match self.ledger_for(awaited) {
-                Some(ledger) => ledger.peers.job_ranks().collect(),
+            Awaited::Message(_) => match self.seat_for(awaited) {
+                Some(seat) => seat.ledger.peers.job_ranks().collect(),
                 None => self.whole_job(),
             },
         }
@@ -100,8 +102,8 @@ impl State {
         (0..self.fabric.job_size()).collect()
     }
 
-    /// The ledger of the communicator that a message travels on, unless that has been freed.
-    fn ledger_for(&self, awaited: &Awaited) -> Option<&Ledger> {
+    /// The seat of the communicator that a message travels on, unless that has been freed.
+    pub(crate) fn seat_for(&self, awaited: &Awaited) -> Option<&Seat> {
         self.seats.iter().find_map(|(_, seat)| {
             let ledger = &seat.ledger;
             let (receiver, context) = match awaited {
@@ -110,7 +112,7 @@ impl State {
                     (ledger.everyone.rank_of(*peer)?, envelope.context)
                 }
             };
-            (seat.message_context(receiver).ok()? == context).then_some(ledger)
+            (seat.message_context(receiver).ok()? == context).then_some(seat)
         })
     }
 
@@ -138,6 +140,7 @@ impl State {
                 each.join(", and ")
             }
             Need::Flush => "waited for buffered sends to be received".into(),
+            Need::Agreement => "called MPIX_Comm_agree or MPIX_Comm_shrink".into(),
             Need::Finish => "called MPI_Finalize".into(),
             Need::Nothing => "waited for a generalized request, or for data to leave".into(),
         }
@@ -160,7 +163,8 @@ impl State {
         };
         let peer = peer.map_or("any rank".into(), |peer| format!("rank {peer}"));
         let tag = tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
-        let title = self.ledger_for(awaited).map_or("a freed communicator".into(), Ledger::title);
+        let title =
+            self.seat_for(awaited).map_or("a freed communicator".into(), |it| it.ledger.title());
         format!("{verb} {way} {peer} with {tag} on {title}")
     }
 }

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::account::{Account, Question};
 use super::{Verdict, site};
+use crate::Group;
 use crate::engine::{Engine, State};
+use crate::recovery::Motion;
 
 /// A message that needs no receive. A rank acts on it when it next waits or polls.
 #[derive(Serialize, Deserialize)]
@@ -24,6 +26,11 @@ pub(crate) enum Notice {
     Noted {
         seconds: u64,
     },
+    Revoked {
+        communicator: u64,
+        members: Vec<usize>,
+    },
+    Motion(Motion),
 }
 
 impl State {
@@ -50,6 +57,10 @@ impl Engine {
             Notice::Site(site) => state.watch.inquiry.take_site(from, site),
             Notice::Verdict(verdict) => self.enforce(state, verdict),
             Notice::Noted { seconds } => state.watch.grow_patience(seconds),
+            Notice::Revoked { communicator, members } => {
+                state.take_revocation(from, communicator, Group::from_job_ranks(members));
+            }
+            Notice::Motion(motion) => state.take_motion(from, motion),
         }
     }
 }

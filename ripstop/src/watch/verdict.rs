@@ -132,8 +132,7 @@ impl State {
         }
         for (transfer, awaited) in self.fabric.unmatched() {
             if all_stuck(&self.counterparts(&awaited)) {
-                self.fabric.give_up(transfer);
-                self.watch.deadlocked.insert(transfer, error.clone());
+                self.give_up(transfer, error);
             }
         }
         for vigil in &mut self.watch.vigils {
