@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 export STAGE := $(CURDIR)/target/stage
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: demo install stage test lint compare tools
+.PHONY: demo install stage test soak lint compare tools
 
 ## Builds ripstop and prints an allreduce table, with checked results.
 demo: tools
@@ -25,6 +25,9 @@ test: tools
 ## The longer runs in ci/long/: test-verbs, test-apps and so on.
 test-%: stage
 	ci/long/$*
+
+## A thousand jobs with ranks killed at random, and a million mixed collectives.
+soak: test-soak
 
 lint: tools
 	ci/lint

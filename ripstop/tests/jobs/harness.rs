@@ -19,6 +19,7 @@ use ripstop::raw::{Communicator, Engine, Threads};
 use ripstop_launch::Launch;
 
 const ROLE: &str = "RIPSTOP_TEST_ROLE";
+const SURVIVE: &str = "RIPSTOP_TEST_SURVIVE";
 const PASSED: &str = "this rank passed";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,6 +115,17 @@ impl Job {
         ending
     }
 
+    /// Runs `body` on every rank, and checks that the job survives the death of so many.
+    pub fn survive(&self, deaths: usize, body: impl FnOnce(&Communicator)) {
+        let Ending { status, stdout, stderr } = self.set(SURVIVE, "on").attempt(body);
+        let passed = stdout.matches(PASSED).count();
+        let accuses = stderr.contains("deadlock") || stderr.contains("mismatch");
+        assert!(
+            status == Some(0) && passed + deaths == self.ranks && !accuses,
+            "{self:?}: {status:?}\n{stdout}{stderr}"
+        );
+    }
+
     /// Runs `body` on every rank, however that ends.
     pub fn attempt(&self, body: impl FnOnce(&Communicator)) -> Ending {
         match env::var(ROLE).as_deref() {
@@ -156,6 +168,7 @@ impl Job {
 
 fn be_the_launcher(ranks: usize) -> ! {
     let launch = Launch::new(env::current_exe().unwrap(), env::args_os().skip(1), ranks);
+    let launch = if env::var_os(SURVIVE).is_some() { launch.survive() } else { launch };
     process::exit(ripstop_launch::run(launch.env(ROLE, "rank")).unwrap().into())
 }
 

@@ -6,6 +6,7 @@ mod communicators;
 mod harness;
 mod messages;
 mod mistakes;
+mod recovery;
 mod reproducible;
 mod resources;
 mod slices;
