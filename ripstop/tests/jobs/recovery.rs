@@ -146,8 +146,9 @@ fn an_intercommunicator_agrees_and_shrinks() {
         let mut flags = !(1 << world.rank());
         assert_eq!(kind(both.agree(&mut flags)), Some(RankFailed));
         assert_eq!(!flags, [0b01010, 0b10100][side]);
-        let shrunk = both.shrink()?;
-        assert_eq!(shrunk.allreduce_value(world.rank(), Sum)?, [1 + 3, 2 + 4][side]);
+        let mut theirs = [0];
+        both.shrink()?.allreduce(&[world.rank()], &mut theirs, Sum)?;
+        assert_eq!(theirs[0], [1 + 3, 2 + 4][side]);
         Ok(())
     });
 }
