@@ -4,8 +4,8 @@
 //! cargo run --release -p ripstop-fabric --example pair -- shm|network [BYTES...]
 //! ```
 //!
-//! `latency` is half a round trip, `stream` has 32 messages in flight, `exchange` has one going
-//! each way, and `direct` is one `process_vm_readv`. Each is the median of seven batches.
+//! `latency` is half a round trip, `stream` has 32 messages in flight, and `exchange` has one
+//! going each way. Each is the median of seven batches.
 
 #[path = "../tests/jobs/launcher.rs"]
 mod launcher;
@@ -44,22 +44,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let longest = sizes.iter().copied().fold(8, usize::max);
     let fabric = Fabric::open(&member, &host, &config)?;
     let mut end = End { fabric, me, input: vec![1; longest], output: vec![0; longest * WINDOW] };
-    let addresses = member.allgather(&end.input.as_ptr().expose_provenance().to_ne_bytes())?;
-    let remote_input = usize::from_ne_bytes(addresses[1 - me][..].try_into()?);
 
     let print = |row: String| (me == 0).then(|| println!("{row}"));
-    print(format!("{:>9}    latency     stream   exchange     direct", "bytes"));
+    print(format!("{:>9}    latency     stream   exchange", "bytes"));
     for len in sizes {
         let latency = end.time(|end| end.round_trip(len)) / 2.0;
         let stream = end.time(|end| end.stream(len)) / WINDOW as f64;
         let exchange = end.time(|end| end.exchange(len));
-        let direct = end.fabric.direct_reader().map_or(f64::NAN, |reader| {
-            // SAFETY: the output has room, and the peer keeps its input to the end.
-            end.time(|end| unsafe {
-                reader.read(1 - me, remote_input, end.output.as_mut_ptr(), len).unwrap();
-            })
-        });
-        print(format!("{len:9} {latency:10.3} {stream:10.3} {exchange:10.3} {direct:10.3}"));
+        print(format!("{len:9} {latency:10.3} {stream:10.3} {exchange:10.3}"));
     }
     let idle = end.time(|end| _ = end.fabric.progress());
     print(format!("idle progress: {idle:.4}"));

@@ -19,12 +19,10 @@ pub(crate) struct Card {
     /// The CPUs that it may run on, as inclusive ranges.
     cpus: Vec<(u16, u16)>,
     cpu_quota: Option<f64>,
-    pub(crate) pid: u32,
     /// The name of its [`Door`].
     pub(crate) door: u64,
-    /// Random bytes, and where it keeps them for its neighbour to read. Rank 0's are the job's key.
+    /// Random bytes. Rank 0's are the job's key.
     pub(crate) secret: [u8; 16],
-    pub(crate) secret_address: usize,
 }
 
 /// All ranks' cards.
@@ -32,13 +30,12 @@ pub(crate) struct Census {
     rank: usize,
     cards: Vec<Card>,
     door: Option<Door>,
-    _secret: Box<[u8; 16]>,
 }
 
 impl Census {
     pub(crate) fn take(roster: &dyn Roster, host: &Host, config: &Config) -> Result<Self, Error> {
         let failure = |cause| shm::failure("prepare", cause);
-        let secret = Box::new(shm::random().map_err(failure)?);
+        let secret = shm::random().map_err(failure)?;
         let door_name = u128::from_ne_bytes(shm::random().map_err(failure)?) as u64;
         // Nobody knows yet who is lowest on a host, so each rank opens a door in case it is.
         let may_share = config.shared_memory && roster.size() > 1;
@@ -51,10 +48,8 @@ impl Census {
             reserved_bytes: config.reserved_bytes,
             cpus: runs.map(|run| (run[0] as u16, run[run.len() - 1] as u16)).collect(),
             cpu_quota: host.cpu_quota(),
-            pid: std::process::id(),
             door: door_name,
-            secret: *secret,
-            secret_address: secret.as_ptr().expose_provenance(),
+            secret,
         };
         let entry = postcard::to_stdvec(&(VERSION, &card)).expect("a card is plain data");
         let entries = roster.allgather(&entry).map_err(Error::Roster)?;
@@ -63,7 +58,7 @@ impl Census {
             return Err(Error::Roster(format!("{got} of {size} ranks answered")));
         }
         let rank = roster.rank();
-        Ok(Self { rank, cards: read_cards(rank, &entries)?, door, _secret: secret })
+        Ok(Self { rank, cards: read_cards(rank, &entries)?, door })
     }
 
     pub(crate) fn key(&self) -> [u8; 16] {
@@ -151,15 +146,13 @@ mod tests {
             reserved_bytes: 0,
             cpus: cpus.to_vec(),
             cpu_quota: None,
-            pid: 1,
             door: 0,
             secret: [0; 16],
-            secret_address: 0,
         }
     }
 
     fn census(cards: &[Card]) -> Census {
-        Census { rank: 0, cards: cards.to_vec(), door: None, _secret: Box::default() }
+        Census { rank: 0, cards: cards.to_vec(), door: None }
     }
 
     #[test]

@@ -11,8 +11,8 @@ use crate::network::Network;
 use crate::protocol::Protocol;
 use crate::shm::SharedMemory;
 use crate::{
-    Awaited, Claimed, Config, Context, Delivery, DirectReader, Envelope, Error, Mode, Outcome,
-    Pattern, Roster, Span, Traffic, Transfer,
+    Awaited, Claimed, Config, Context, Delivery, Envelope, Error, Mode, Outcome, Pattern, Roster,
+    Span, Traffic, Transfer,
 };
 
 /// One rank's connection to all the ranks of its job, itself included.
@@ -79,11 +79,6 @@ impl Fabric {
     /// They are zero, page-aligned and untouched at first, and mapped until the fabric is dropped.
     pub fn reserved(&self, peer: usize) -> Option<NonNull<u8>> {
         self.links.place(peer).map(|place| self.links.shared.reserved(place))
-    }
-
-    /// A way to read the private memory of this host's other ranks. All of them have one, or none.
-    pub fn direct_reader(&self) -> Option<DirectReader> {
-        self.links.shared.direct_reader().cloned()
     }
 }
 

@@ -19,6 +19,7 @@ mod links;
 mod matching;
 mod message;
 mod network;
+mod pace;
 mod protocol;
 mod shm;
 pub mod slots;
@@ -33,7 +34,6 @@ pub use message::{
     Awaited, Claimed, Context, Delivery, Envelope, Mode, Outcome, Pattern, Traffic, Transfer,
 };
 pub use network::{Providers, providers};
-pub use shm::DirectReader;
 pub use span::{Scattered, Span};
 pub use wire::NOTICE_LIMIT;
 

@@ -155,32 +155,6 @@ pub(super) fn wake_all(word: &AtomicU32) -> io::Result<()> {
     Ok(())
 }
 
-/// Copies `len` bytes at `address` in process `pid` to `into`.
-///
-/// # Safety
-/// `into` has room for `len` bytes.
-pub(super) unsafe fn read_process(
-    pid: u32,
-    address: usize,
-    into: *mut u8,
-    len: usize,
-) -> io::Result<()> {
-    let mut done = 0;
-    // The kernel moves at most 2 GiB in a call.
-    while done < len {
-        let iov_len = len - done;
-        let local = libc::iovec { iov_base: into.wrapping_add(done).cast(), iov_len };
-        let remote = libc::iovec { iov_base: address.wrapping_add(done) as *mut _, iov_len };
-        // SAFETY: the caller vouches for the local range, and the kernel checks the remote one.
-        match unsafe { libc::process_vm_readv(pid as libc::pid_t, &local, 1, &remote, 1, 0) } {
-            ..0 => return Err(io::Error::last_os_error()),
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            moved => done += moved as usize,
-        }
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

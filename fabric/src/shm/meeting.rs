@@ -1,7 +1,7 @@
 //! How the ranks of a host come to share one segment.
 //!
-//! The lowest rank makes it and hands it to the others. Each touches its own bell, tries to read
-//! its neighbour's memory, and waits at the gate until all have done so.
+//! The lowest rank makes it and hands it to the others. Each touches its own bell, and waits
+//! at the gate until all have done so.
 
 use std::io;
 use std::sync::atomic::AtomicU32;
@@ -16,8 +16,6 @@ use crate::census::Card;
 
 /// How long the ranks of a host wait for each other, when all have already been heard from.
 const PATIENCE: Duration = Duration::from_secs(120);
-/// The gate counts arrivals in its low half, and in its high half those who cannot read directly.
-const REFUSAL: u32 = 1 << 16;
 
 /// What a rank knows when it comes to meet the others on its host.
 pub(crate) struct Meeting<'a> {
@@ -31,12 +29,11 @@ pub(crate) struct Meeting<'a> {
 }
 
 impl Meeting<'_> {
-    /// The segment, and whether all ranks may read each other's private memory.
-    pub(super) fn hold(mut self, geometry: Geometry) -> Result<(Segment, bool), Error> {
+    pub(super) fn hold(mut self, geometry: Geometry) -> Result<Segment, Error> {
         let bytes = geometry.segment_bytes();
         let Some(door) = self.door.take().filter(|_| self.members.len() > 1) else {
             let mapping = linux::map_private(bytes).map_err(|cause| failure("map", cause))?;
-            return Ok((Segment::new(mapping, geometry), false));
+            return Ok(Segment::new(mapping, geometry));
         };
         let deadline = Instant::now() + PATIENCE;
         let file = if self.place == 0 {
@@ -53,39 +50,28 @@ impl Meeting<'_> {
         let segment = Segment::new(mapping, geometry);
         // The first touch puts the page on this rank's NUMA node; nobody rings before the gate opens.
         segment.board(self.place).bell()[0].store(0, Relaxed);
-        let refusals =
-            self.pass_gate(&segment, deadline).map_err(|cause| failure("share", cause))?;
-        Ok((segment, refusals == 0))
+        self.pass_gate(&segment, deadline).map_err(|cause| failure("share", cause))?;
+        Ok(segment)
     }
 
-    /// Waits for all ranks, and returns how many of them cannot read directly.
-    fn pass_gate(&self, segment: &Segment, deadline: Instant) -> io::Result<u32> {
+    /// Waits for all ranks.
+    fn pass_gate(&self, segment: &Segment, deadline: Instant) -> io::Result<()> {
         // SAFETY: the gate is an aligned word of the segment, used only here.
         let gate: &AtomicU32 = unsafe { segment.gate().cast().as_ref() };
         let everyone = self.members.len() as u32;
-        let arrival = if self.can_read_neighbour() { 1 } else { 1 + REFUSAL };
         // AcqRel: with the load below, orders every rank's first touch before any rank's traffic.
-        let mut seen = gate.fetch_add(arrival, AcqRel) + arrival;
-        if seen % REFUSAL == everyone {
+        let mut seen = gate.fetch_add(1, AcqRel) + 1;
+        if seen == everyone {
             linux::wake_all(gate)?;
         }
-        while seen % REFUSAL < everyone {
+        while seen < everyone {
             if Instant::now() > deadline {
                 return Err(io::ErrorKind::TimedOut.into());
             }
             linux::sleep_on(gate, seen);
             seen = gate.load(Acquire);
         }
-        Ok(seen / REFUSAL)
-    }
-
-    /// Yama, seccomp and process-id namespaces each can forbid it, so the only test is to try.
-    fn can_read_neighbour(&self) -> bool {
-        let (_, card) = self.members[(self.place + 1) % self.members.len()];
-        let mut seen = [0; 16];
-        // SAFETY: `seen` has room for its own length.
-        unsafe { linux::read_process(card.pid, card.secret_address, seen.as_mut_ptr(), seen.len()) }
-            .is_ok_and(|()| seen == card.secret)
+        Ok(())
     }
 }
 

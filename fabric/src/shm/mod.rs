@@ -4,26 +4,23 @@
 
 mod bell;
 mod channel;
-mod direct;
 mod linux;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod meeting;
-mod pace;
 mod segment;
 
 use std::ptr::NonNull;
 #[cfg(not(loom))]
 use std::sync::atomic::AtomicU64;
 
+use crate::pace::{LONG_PIECE, Pace};
 use bell::{Channels, Listener};
 use channel::{Oversized, Reader, Writer};
-pub use direct::DirectReader;
 pub(crate) use linux::{Door, random};
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
 pub(crate) use meeting::{Meeting, failure};
-use pace::{LONG_PIECE, Pace};
 use segment::{BoardView, ChannelView, Geometry, RANK_LIMIT, Segment};
 
 use crate::Error;
@@ -41,7 +38,6 @@ pub(crate) struct SharedMemory {
     incoming: Vec<Incoming>,
     listener: Listener<BoardView>,
     packet_bytes: usize,
-    direct_reader: Option<DirectReader>,
     segment: Segment,
 }
 
@@ -69,16 +65,15 @@ impl SharedMemory {
                 "{ranks} ranks are on this host, and the limit is {RANK_LIMIT}; use more hosts"
             )));
         }
-        let processes: Vec<_> =
-            meeting.members.iter().map(|(rank, card)| (*rank, card.pid)).collect();
+        let peers: Vec<_> = meeting.members.iter().map(|&(rank, _)| rank).collect();
         let geometry = Geometry::new(ranks, reserved_bytes);
-        let (segment, readable) = meeting.hold(geometry)?;
+        let segment = meeting.hold(geometry)?;
         let outgoing = (0..ranks).map(|other| Outgoing {
             writer: Writer::new(segment.channel(place, other)),
             board: segment.board(other),
             pace: Pace::new(),
         });
-        let incoming = processes.iter().enumerate().map(|(other, &(peer, _))| Incoming {
+        let incoming = peers.iter().enumerate().map(|(other, &peer)| Incoming {
             reader: Reader::new(segment.channel(other, place)),
             peer,
             sound: true,
@@ -89,7 +84,6 @@ impl SharedMemory {
             incoming: incoming.collect(),
             listener: Listener::new(segment.board(place)),
             packet_bytes: geometry.packet_bytes(),
-            direct_reader: readable.then(|| DirectReader::new(processes.into())),
             segment,
         })
     }
@@ -102,10 +96,6 @@ impl SharedMemory {
 
     pub(crate) fn reserved(&self, place: usize) -> NonNull<u8> {
         self.segment.reserved(place)
-    }
-
-    pub(crate) fn direct_reader(&self) -> Option<&DirectReader> {
-        self.direct_reader.as_ref()
     }
 
     /// Sends a packet whose payload `fill` writes, if there is room for it.

@@ -4,8 +4,10 @@ use std::mem::offset_of;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::Room;
 use super::page::{CELLS, Cell, INLINE_BYTES, LANE_BYTES, LANES, Page, RING_BYTES};
-use crate::copy::{prepare_to_read, prepare_to_write};
+use crate::copy::{Stores, prepare_to_read, prepare_to_write};
+use crate::pace::{LONG_PIECE, Pace};
 
 const LINE: usize = 64;
 
@@ -35,6 +37,8 @@ pub struct Channel {
     pair_posts: usize,
     /// For each lane, the turns that must be finished before its blocks are ours again.
     lane_free_at: [u64; LANES],
+    /// Of writes to the ring, whose lines must first be won back from their readers.
+    pace: Pace,
 }
 
 /// The shape of a post.
@@ -71,6 +75,7 @@ impl Channel {
             posted: 0,
             pair_posts: 0,
             lane_free_at: [0; LANES],
+            pace: Pace::new(),
         }
     }
 
@@ -95,7 +100,7 @@ impl Channel {
         turn: u64,
         stamp: u64,
         post: Post,
-        mut write: impl FnMut(usize, *mut u8),
+        mut write: impl FnMut(usize, Room),
     ) -> bool {
         let others = self.pages.len() - 1;
         let (blocks, stride) = if post.personal { (others, post.len) } else { (1, 0) };
@@ -126,7 +131,14 @@ impl Channel {
         };
         for block in 0..blocks {
             let reader = block + usize::from(block >= self.rank);
-            write(reader, self.locate(self.rank, reader, offset, stride));
+            let address = self.locate(self.rank, reader, offset, stride);
+            let paced = !paired && post.len >= LONG_PIECE;
+            let (stores, timer) =
+                if paced { self.pace.begin(post.len) } else { (Stores::Cached, None) };
+            write(reader, Room { address, stores });
+            if let Some(start) = timer {
+                self.pace.end(start, post.len);
+            }
         }
         cell.stamp.store(stamp, Relaxed);
         cell.offset.store(offset as u32, Relaxed);
@@ -301,10 +313,10 @@ mod loom_tests {
                 for &len in lengths {
                     let turn = channel.reserve(1);
                     let post = Post { len, personal: false, mutual: posts == [true; 2] };
-                    let write = |_, to: *mut u8| {
+                    let write = |_, to: Room| {
                         // SAFETY: loom fails the test if this races.
                         let set = |line: *mut u64| unsafe { *line = turn + 100 };
-                        lines(pages, to, len).iter().for_each(|line| line.with_mut(set));
+                        lines(pages, to.address, len).iter().for_each(|line| line.with_mut(set));
                     };
                     while posts[me] && !channel.try_post(turn, turn + 7, post, write) {
                         thread::yield_now();

@@ -22,6 +22,31 @@ pub use pool::Pool;
 
 use crate::copy::Stores;
 
+/// Where one reader's part of a post is to be written.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// Its first byte.
+    pub address: *mut u8,
+    stores: Stores,
+}
+
+impl Room {
+    /// Copies `len` bytes in.
+    ///
+    /// # Safety
+    /// `from` holds `len` bytes, which is no more than the post's length.
+    #[inline(always)]
+    pub unsafe fn fill(self, from: *const u8, len: usize) {
+        // SAFETY: as the caller says; nothing else lies in a post's room.
+        unsafe {
+            match self.stores {
+                Stores::Cached => copy(self.address, from, len),
+                Stores::Streaming => crate::copy::copy(from, self.address, len, Stores::Streaming),
+            }
+        }
+    }
+}
+
 /// Copies to or from a post, in the way that suits lines which another core has just used.
 ///
 /// # Safety

@@ -1,15 +1,14 @@
 //! What ranks on one host share.
 
-use ripstop_fabric::{Config, Fabric, Roster};
+use ripstop_fabric::{Config, Fabric};
 use ripstop_topology::Host;
 
 use crate::delivery::all_pairs_exchange_at_once;
-use crate::rank::{RESERVED_BYTES, Rank, jobs, noise};
+use crate::rank::{RESERVED_BYTES, Rank, jobs};
 
 jobs! { inside_a_host:
     reserved_bytes_are_shared_zeroed_and_aligned on 3,
-    direct_reads_work_on_all_ranks_or_none on 3,
-    one_filtered_rank_turns_direct_reads_off_for_all on 3,
+    a_ban_on_reading_other_processes_changes_nothing on 3,
     a_fork_disturbs_nothing on 2,
     a_rank_alone_talks_to_itself on 1,
     more_ranks_than_a_bell_word_holds_all_talk on 67,
@@ -32,29 +31,12 @@ fn reserved_bytes_are_shared_zeroed_and_aligned(rank: &mut Rank) {
     }
 }
 
-fn direct_reads_work_on_all_ranks_or_none(rank: &mut Rank) {
-    let (data, reader) = (noise(rank.me, 100_000), rank.fabric.direct_reader());
-    let address = reader.as_ref().map_or(0, |_| data.as_ptr().expose_provenance());
-    for (peer, entry) in rank.member.allgather(&address.to_ne_bytes()).unwrap().iter().enumerate() {
-        let address = usize::from_ne_bytes(entry[..].try_into().unwrap());
-        assert_eq!(address != 0, reader.is_some());
-        let Some(reader) = &reader else { continue };
-        let mut got = vec![0; data.len()];
-        // SAFETY: `got` has room, and the peer keeps its data until the barrier.
-        let mut read = |address| unsafe { reader.read(peer, address, got.as_mut_ptr(), got.len()) };
-        assert!(read(0).is_err() && read(address).is_ok());
-        assert!(got == noise(peer, data.len()));
-    }
-    rank.barrier();
-}
-
-fn one_filtered_rank_turns_direct_reads_off_for_all(rank: &mut Rank) {
+fn a_ban_on_reading_other_processes_changes_nothing(rank: &mut Rank) {
     if rank.me == 1 {
         forbid_direct_reads();
     }
     let host = Host::discover().unwrap();
     rank.fabric = Fabric::open(&rank.member, &host, &Config::default()).unwrap();
-    assert!(rank.fabric.direct_reader().is_none());
     all_pairs_exchange_at_once(rank);
 }
 

@@ -1,6 +1,6 @@
 //! A barrier: empty posts, read in stages. Up to 16 ranks take one stage, up to 256 two.
 
-use super::{Exchange, Post, Posts, Protocol, Sources, Team, Tools};
+use super::{Exchange, Post, Posts, Protocol, Room, Sources, Team, Tools};
 
 pub(crate) struct Barrier(Team);
 
@@ -33,7 +33,7 @@ impl Protocol for Barrier {
     }
 
     #[inline(always)]
-    unsafe fn write(&self, _: usize, _: usize, _: *mut u8) {}
+    unsafe fn write(&self, _: usize, _: usize, _: Room) {}
 
     #[inline(always)]
     fn sources(&self, turn: usize) -> Sources {

@@ -3,11 +3,10 @@
 //! It has the fewest turns, but a reader takes in (p-1)n bytes. Where everybody reads and there
 //! are many ranks, it goes in stages: a rank folds 16 posts, posts the result, and folds 16 such.
 
-use ripstop_fabric::slots::copy;
 use ripstop_ops::Stores;
 
 use super::fold::fold;
-use super::{Exchange, Pieces, Post, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
+use super::{Exchange, Pieces, Post, Posts, Protocol, Room, Sources, Team, Tools, Vectors, Who};
 
 /// The bytes that a rank can read in the time that one more turn costs.
 const TURN_BYTES: usize = 4096;
@@ -75,10 +74,10 @@ impl Protocol for Direct {
     }
 
     #[inline(always)]
-    unsafe fn write(&self, turn: usize, _: usize, to: *mut u8) {
+    unsafe fn write(&self, turn: usize, _: usize, to: Room) {
         let (_, _, len, own) = self.part(turn);
         // SAFETY: the piece lies within the vector, and `to` has room for it.
-        unsafe { copy(to, own, len) };
+        unsafe { to.fill(own, len) };
     }
 
     #[inline(always)]

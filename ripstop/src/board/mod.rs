@@ -15,7 +15,7 @@ mod spread;
 use std::ops::RangeInclusive;
 
 use ripstop_coll::{Blocks, Collective as Shape, Root};
-use ripstop_fabric::slots::{self, Channel, Post};
+use ripstop_fabric::slots::{self, Channel, Post, Room};
 use ripstop_ops::{Kernel, Kernels, Stores};
 
 pub(crate) use barrier::Barrier;
@@ -61,7 +61,7 @@ pub(crate) trait Protocol {
 
     /// # Safety
     /// The call's buffers are valid, and `to` has room for what [`offers`](Self::offers) said.
-    unsafe fn write(&self, turn: usize, reader: usize, to: *mut u8);
+    unsafe fn write(&self, turn: usize, reader: usize, to: Room);
 
     /// Whose posts this rank reads. It may be among them, but does not wait for itself.
     fn sources(&self, turn: usize) -> Sources;

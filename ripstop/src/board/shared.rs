@@ -6,11 +6,12 @@
 //!
 //! The turns run C0 C1 R0 C2 R1 … so that there is work to do while a result is on its way.
 
-use ripstop_fabric::slots::copy;
 use ripstop_ops::Stores;
 
 use super::fold::fold;
-use super::{Exchange, LINE, Pieces, Post, Posts, Protocol, Sources, Team, Tools, Vectors, Who};
+use super::{
+    Exchange, LINE, Pieces, Post, Posts, Protocol, Room, Sources, Team, Tools, Vectors, Who,
+};
 
 pub(crate) struct Shared {
     team: Team,
@@ -117,19 +118,19 @@ impl Protocol for Shared {
     }
 
     #[inline(always)]
-    unsafe fn write(&self, turn: usize, reader: usize, to: *mut u8) {
+    unsafe fn write(&self, turn: usize, reader: usize, to: Room) {
         let (me, Vectors { input, output, .. }) = (self.team.rank, self.vectors);
         // SAFETY: shares lie within the vectors, and `to` has room for one.
         unsafe {
             match self.turn(turn) {
                 Turn::Contributions(piece) => {
                     let (offset, len) = self.share(piece, reader);
-                    copy(to, input.add(offset), len);
+                    to.fill(input.add(offset), len);
                 }
                 Turn::Results(piece) => {
                     let (offset, len) = self.share(piece, me);
                     let kept = || self.results[piece % 2 * self.share..].as_ptr();
-                    copy(to, if self.collects() { output.add(offset) } else { kept() }, len);
+                    to.fill(if self.collects() { output.add(offset) } else { kept() }, len);
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use ripstop_ops::Stores;
 
-use super::{Exchange, Pieces, Post, Posts, Protocol, Sources, Team, Tools, Who};
+use super::{Exchange, Pieces, Post, Posts, Protocol, Room, Sources, Team, Tools, Who};
 use crate::raw::Stream;
 
 pub(crate) struct Spread {
@@ -94,18 +94,21 @@ impl Protocol for Spread {
     }
 
     #[inline(always)]
-    unsafe fn write(&self, turn: usize, reader: usize, to: *mut u8) {
+    unsafe fn write(&self, turn: usize, reader: usize, to: Room) {
         let (offset, len) = self.pieces.get(turn);
         let block = match self.flow {
             Flow::Gather(_) if self.input.is_none() => self.team.rank,
             Flow::Bcast(_) | Flow::Gather(_) => 0,
             Flow::Scatter(_) => reader,
         };
+        let at = block * self.pieces.total + offset;
         // SAFETY: this is a piece of one of the source's blocks, and `to` has room for it.
         unsafe {
-            match &self.input {
-                Some(input) => input.pack(block * self.pieces.total + offset, to, len),
-                None => self.output.pack(block * self.pieces.total + offset, to, len),
+            match (&self.input, &self.output) {
+                (Some(Stream::Contiguous(source)), _) | (None, Stream::Contiguous(source)) => {
+                    to.fill(source.add(at), len);
+                }
+                (Some(scattered), _) | (None, scattered) => scattered.pack(at, to.address, len),
             }
         }
     }

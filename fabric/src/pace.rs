@@ -10,7 +10,7 @@ use std::time::Instant;
 use crate::copy::Stores;
 
 /// Shorter pieces are always cached.
-pub(super) const LONG_PIECE: usize = 4 << 10;
+pub(crate) const LONG_PIECE: usize = 4 << 10;
 /// One piece is timed in each stretch of this many bytes.
 const STRETCH: usize = 64 << 10;
 /// The samples of a round, which is then about one lap of the largest ring.
@@ -23,7 +23,7 @@ const LATEST_TRIAL: u32 = 256;
 const READERS_SHARE: f32 = 0.2;
 const READERS_NANOSECONDS: f32 = 250.0;
 
-pub(super) struct Pace {
+pub(crate) struct Pace {
     stores: Stores,
     untimed_bytes: usize,
     /// This round's times, in nanoseconds a byte.
@@ -40,7 +40,7 @@ pub(super) struct Pace {
 }
 
 impl Pace {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let (stores, samples) = (Stores::Cached, [0.0; SAMPLES]);
         Self {
             stores,
@@ -56,18 +56,30 @@ impl Pace {
 
     /// Has `fill` write a long piece with the better kind of store.
     #[inline(never)]
-    pub(super) fn write(&mut self, piece: &mut [u8], fill: impl FnOnce(&mut [u8], Stores)) {
-        self.untimed_bytes += piece.len();
-        let start = (self.untimed_bytes >= STRETCH).then(Instant::now);
-        fill(piece, self.stores);
-        if let Some(start) = start {
-            self.untimed_bytes = 0;
-            let mut nanoseconds = start.elapsed().as_nanos() as f32;
-            if self.stores == Stores::Streaming {
-                nanoseconds += READERS_SHARE * nanoseconds + READERS_NANOSECONDS;
-            }
-            self.record(nanoseconds / piece.len() as f32);
+    pub(crate) fn write(&mut self, piece: &mut [u8], fill: impl FnOnce(&mut [u8], Stores)) {
+        let (stores, timer) = self.begin(piece.len());
+        fill(piece, stores);
+        if let Some(start) = timer {
+            self.end(start, piece.len());
         }
+    }
+
+    /// The better kind of store for a long piece and, if this piece is timed, when it began.
+    #[inline(never)]
+    pub(crate) fn begin(&mut self, len: usize) -> (Stores, Option<Instant>) {
+        self.untimed_bytes += len;
+        (self.stores, (self.untimed_bytes >= STRETCH).then(Instant::now))
+    }
+
+    /// Takes in the time of a piece that has just been written.
+    #[inline(never)]
+    pub(crate) fn end(&mut self, start: Instant, len: usize) {
+        self.untimed_bytes = 0;
+        let mut nanoseconds = start.elapsed().as_nanos() as f32;
+        if self.stores == Stores::Streaming {
+            nanoseconds += READERS_SHARE * nanoseconds + READERS_NANOSECONDS;
+        }
+        self.record(nanoseconds / len as f32);
     }
 
     fn record(&mut self, sample: f32) {
