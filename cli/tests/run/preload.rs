@@ -27,6 +27,13 @@ fn preloading_wins_over_a_run_path() {
 }
 
 #[test]
+fn a_tool_that_the_user_preloads_comes_first() {
+    let command = "library tool tool.so other
+        prefix/bin/ripstop run --preload -x LD_PRELOAD=$PWD/other/tool.so -n 1 ./program";
+    with_program_linked_to("libmpi.so.12", command).prints(&["tool"]);
+}
+
+#[test]
 fn preloading_stands_in_for_a_library_that_is_gone() {
     let command = "rm -r other; prefix/bin/ripstop run --preload -n 1 ./program";
     with_program_linked_to("libmpich.so.12", command).prints(&["ours"]);

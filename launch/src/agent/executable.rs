@@ -167,19 +167,16 @@ fn add_preload(
              installation",
         );
     }
-    let mut prepend = |name: &str, path: PathBuf| {
-        let mut value = path.into_os_string();
-        if let Some(rest) = environment.get(OsStr::new(name)).filter(|rest| !rest.is_empty()) {
-            value.extend([":".as_ref(), rest.as_os_str()]);
-        }
-        environment.insert(name.into(), value);
+    let mut join = |name: &str, before: Vec<PathBuf>, after: Vec<PathBuf>| {
+        let theirs = environment.remove(OsStr::new(name)).filter(|theirs| !theirs.is_empty());
+        let all = before.into_iter().chain(theirs.map(PathBuf::from)).chain(after);
+        let all: Vec<_> = all.map(PathBuf::into_os_string).collect();
+        environment.insert(name.into(), all.join(OsStr::new(":")));
     };
-    for library in
-        PRELOADED.iter().rev().map(|name| folder.join(name)).filter(|path| path.is_file())
-    {
-        prepend("LD_PRELOAD", library);
-    }
-    prepend("LD_LIBRARY_PATH", folder.into());
+    // A profiler that the user preloads has to come first, to see the program's calls.
+    let libraries = PRELOADED.iter().map(|name| folder.join(name)).filter(|path| path.is_file());
+    join("LD_PRELOAD", Vec::new(), libraries.collect());
+    join("LD_LIBRARY_PATH", vec![folder.into()], Vec::new());
     environment.insert(variable::PRELOADED.into(), "1".into());
     Ok(())
 }
