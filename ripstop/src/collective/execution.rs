@@ -6,7 +6,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use ripstop_coll::{Plan, Region, Space, Step};
+use ripstop_coll::{Plan, Region, SCRATCH_LIMIT, Space, Step};
 use ripstop_fabric::{Awaited, Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
 
 use super::{Call, Stamp, Ticket};
@@ -47,6 +47,8 @@ struct Data {
 #[derive(Default)]
 struct Workspace {
     lanes: Vec<Lane>,
+    /// For all lanes. Only its capacity is used.
+    scratch: Vec<CacheLine>,
 }
 
 #[derive(Default)]
@@ -60,7 +62,8 @@ struct Lane {
     steps: Vec<Step>,
     /// Each transfer in flight, with the index of its step.
     transfers: Vec<(Transfer, usize)>,
-    scratch: Vec<CacheLine>,
+    /// Its part of the workspace's.
+    scratch: Stream,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -178,18 +181,23 @@ impl Workspace {
         if self.lanes.len() < lanes {
             self.lanes.resize_with(lanes, Lane::default);
         }
-        if self.lanes[..lanes].iter().any(|lane| lane.scratch.capacity() < lines) {
-            // Start afresh, or plans of different widths would add up to more than any one needs.
-            self.lanes.iter_mut().for_each(|lane| lane.scratch = Vec::new());
+        let needed = lanes * lines * size_of::<CacheLine>();
+        if needed > self.scratch_bytes() {
+            // Large scratch is taken whole and touched as needed. Growing it step by step would
+            // leave the earlier blocks behind in the heap.
+            let bytes =
+                if needed > KEPT_SCRATCH_BYTES { needed.max(SCRATCH_LIMIT) } else { needed };
+            self.scratch = Vec::with_capacity(bytes / size_of::<CacheLine>());
         }
         for (segment, lane) in self.lanes[..lanes].iter_mut().enumerate() {
             (lane.phase, lane.segment, lane.round) = (Phase::Post, segment, 0);
-            lane.scratch.reserve_exact(lines);
+            let scratch = self.scratch.as_mut_ptr().wrapping_add(segment * lines);
+            lane.scratch = Stream::Contiguous(scratch.cast());
         }
     }
 
     fn scratch_bytes(&self) -> usize {
-        self.lanes.iter().map(|lane| lane.scratch.capacity() * size_of::<CacheLine>()).sum()
+        self.scratch.capacity() * size_of::<CacheLine>()
     }
 }
 
@@ -203,8 +211,8 @@ impl Lane {
                 return;
             }
         }
-        let scratch = Stream::Contiguous(self.scratch.as_mut_ptr().cast());
-        let span = |region: Region| data.stream(region, &scratch).span(region.offset, region.len);
+        let scratch = &self.scratch;
+        let span = |region: Region| data.stream(region, scratch).span(region.offset, region.len);
         let tag = route.ticket.number << LANE_BITS | index as u64;
         // Sends first, as others are waiting for them. Nothing arrives until progress is made.
         for (step, &action) in self.steps.iter().enumerate() {
@@ -257,10 +265,10 @@ impl Lane {
 
     /// Runs the round's reductions and copies.
     fn combine(&mut self, data: &Data) -> Result<()> {
-        let scratch = Stream::Contiguous(self.scratch.as_mut_ptr().cast());
-        let at = |region: Region| (data.stream(region, &scratch), region.offset);
+        let scratch = &self.scratch;
+        let at = |region: Region| (data.stream(region, scratch), region.offset);
         let address = |region: Region| {
-            let run = data.stream(region, &scratch).run(region.offset, region.len);
+            let run = data.stream(region, scratch).run(region.offset, region.len);
             run.expect("kernels are only bound to contiguous streams")
         };
         for &step in &self.steps {

@@ -170,7 +170,9 @@ impl State {
 
     /// Fails the tasks whose partners broke off, once no better reason can be expected.
     pub(crate) fn expire_disputes(&mut self) {
-        for id in self.tasks.running.clone() {
+        // Backwards, since failing a task takes it off the list.
+        for index in (0..self.tasks.running.len()).rev() {
+            let id = self.tasks.running[index];
             if let Some((error, since)) = self.tasks.dispute(id)
                 && error.kind() != ErrorKind::Mismatch
                 && since.elapsed() >= EXPLANATION_TIME

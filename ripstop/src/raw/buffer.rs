@@ -98,6 +98,12 @@ pub(crate) enum Stream {
 // SAFETY: the caller lent the memory to the operation, whichever thread advances it.
 unsafe impl Send for Stream {}
 
+impl Default for Stream {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
 impl Stream {
     pub(crate) const NONE: Self = Self::Contiguous(ptr::null_mut());
 
