@@ -87,12 +87,14 @@ impl<'a> Shape<'a> {
         self.layout.ranks()
     }
 
-    /// The length of a pipelined message: long enough to hide a handshake on the other lane, and
-    /// otherwise short enough to be reduced while it is still in the cache.
+    /// The length of a pipelined message: long enough to hide a handshake on the other lane and to
+    /// repay the gaps that it costs the core, and otherwise short enough to be reduced while it
+    /// is still in the cache.
     pub(crate) fn piece(&self) -> usize {
         let link = &self.tuning.link;
-        let in_flight = link.latency.as_secs_f64() * link.bandwidth as f64;
-        ((6.0 * in_flight) as usize).clamp(256 << 10, 1 << 20).next_power_of_two()
+        // Over tcp, 2 MiB took a quarter less time in pieces of 1 MiB than of 256 KiB.
+        let seconds = (6 * link.latency).max(40 * link.gap).as_secs_f64();
+        ((seconds * link.bandwidth as f64) as usize).clamp(256 << 10, 1 << 20).next_power_of_two()
     }
 
     /// The segment of an algorithm that sends it whole, and keeps `copies` of it in scratch.

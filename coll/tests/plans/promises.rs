@@ -103,7 +103,7 @@ fn two_ranks_on_tcp_swap_segments_once_and_reduce_straight_from_the_input() {
                 panic!("{bytes} bytes: {rounds:?}");
             };
             assert_eq!((left, left.space, into.space), (data, Space::Input, Space::Output));
-            assert!(data.len <= 512 << 10);
+            assert!(data.len <= 1 << 20);
         }
     }
 }
