@@ -107,7 +107,7 @@ fn a_receive_into_what_is_being_sent() {
 
 #[test]
 fn lanes_that_share_output() {
-    let mut parts = doubling(2, 30_000, true);
+    let mut parts = doubling(2, 120_000, true);
     // One after the other, the repeated segment would be harmless.
     for part in &mut parts {
         part.segments.insert(1, part.segments[0].clone());
@@ -144,7 +144,7 @@ fn a_reduction_of_half_an_element() {
 
 #[test]
 fn ranks_that_disagree_on_lanes() {
-    let mut parts = doubling(2, 30_000, true);
+    let mut parts = doubling(2, 120_000, true);
     parts[1].lanes = 1;
     assert_eq!(problem(&parts), Problem::Segmenting);
 }
