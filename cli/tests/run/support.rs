@@ -142,9 +142,10 @@ impl Session {
             }
             assert!(
                 start.elapsed() < PATIENCE,
-                "waited in vain for {what}\n{}{}",
-                self.read("stdout"),
-                self.read("stderr")
+                "waited in vain for {what}\n{}",
+                ["stdout", "stderr", "out", "err"]
+                    .map(|name| fs::read_to_string(self.path(name)).unwrap_or_default())
+                    .concat()
             );
             thread::sleep(Duration::from_millis(10));
         }

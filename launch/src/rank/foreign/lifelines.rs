@@ -10,8 +10,10 @@ use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::fs::{FileType, fstat};
+use rustix::io::ioctl_fionread;
 use serde::{Deserialize, Serialize};
 
 use super::Store;
@@ -97,8 +99,9 @@ impl Lifelines {
         }
         let _ending = lock(&self.ending);
         print_here(message);
+        // A launcher that sees the job end drops the output that it has not yet read.
+        await_output_read();
         self.send_down(&Message::Exit { status });
-        // A launcher that is told to abort drops the output that it has not yet read.
         sleep(TURN / 4);
         if !self.has_left.load(Ordering::Relaxed) {
             self.store.abort(status);
@@ -160,5 +163,18 @@ impl Lifelines {
     fn send(&self, line: &Line, message: &Message) -> bool {
         let _sending = lock(&self.sending);
         Frame::of(message).send(&line.socket).is_ok()
+    }
+}
+
+/// Gives the launcher time to empty the pipe that is this process's standard error.
+fn await_output_read() {
+    let stderr = io::stderr();
+    let is_pipe = fstat(&stderr).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_fifo());
+    let deadline = Instant::now() + ROOT_PATIENCE / 2;
+    while is_pipe
+        && ioctl_fionread(&stderr).is_ok_and(|unread| unread > 0)
+        && Instant::now() < deadline
+    {
+        sleep(Duration::from_millis(1));
     }
 }

@@ -26,10 +26,10 @@ const DOOR_KEY: &str = "ripstop-door";
 /// How long each of a parent's addresses is tried, and how long its answer may then take.
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 const ANSWER_TIME: Duration = Duration::from_secs(20);
-/// The kernels probe an idle connection this often. One period and the unanswered probes make the
-/// 10 seconds after which a host counts as silent.
+/// The kernels probe an idle connection this often.
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
-const PROBES: u32 = 4;
+/// A host is silent if it has answered neither probes nor data for so long.
+const SILENCE: Duration = Duration::from_secs(10);
 
 /// A connection to this rank's parent or child.
 pub(super) struct Line {
@@ -203,7 +203,8 @@ fn knock(socket: OwnedFd, door: &Door, rank: usize) -> io::Result<OwnedFd> {
 fn probe_when_idle(socket: &OwnedFd) -> io::Result<()> {
     sockopt::set_tcp_keepidle(socket, PROBE_PERIOD)?;
     sockopt::set_tcp_keepintvl(socket, PROBE_PERIOD)?;
-    sockopt::set_tcp_keepcnt(socket, PROBES)?;
+    // Not a count of probes: none is sent while data waits for its acknowledgement.
+    sockopt::set_tcp_user_timeout(socket, SILENCE.as_millis() as u32)?;
     sockopt::set_tcp_nodelay(socket, true)?;
     Ok(sockopt::set_socket_keepalive(socket, true)?)
 }
