@@ -36,9 +36,10 @@ aim() {
 
 # passes PROGRAM [FILTER...]: runs Rust tests, of which there must be some.
 passes() {
-    local said
-    if said=$("$@" 2>&1) && grep '^test result: ok. [1-9]' <<<"$said"; then return; fi
-    printf '%s\nfailed: %s\n' "$said" "$*" >&2
+    local said status=0
+    said=$("$@" 2>&1) || status=$?
+    if [ $status = 0 ] && grep '^test result: ok. [1-9]' <<<"$said"; then return; fi
+    printf '%s\nfailed with status %s: %s\n' "$said" $status "$*" >&2
     return 1
 }
 

@@ -1,9 +1,10 @@
 //! Loading libfabric, and the few calls that it exports by name.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::path::Path;
 use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
@@ -14,6 +15,9 @@ use crate::Error;
 const OLDEST: u32 = version(1, 17);
 /// From 1.18 efa uses its device's RDMA by default; later ones grow structures of `sys`.
 const NEWEST_INTERFACE: u32 = version(1, 18);
+
+/// Loading changes the environment and the signal handlers, which all threads share.
+static LOADING: Mutex<()> = Mutex::new(());
 
 const fn version(major: u32, minor: u32) -> u32 {
     major << 16 | minor
@@ -43,7 +47,6 @@ type GetInfo = unsafe extern "C" fn(
 impl Library {
     /// Loads `path`, or else the system's libfabric, set up for a job of `ranks`.
     pub fn load(path: Option<&Path>, ranks: usize) -> Result<Self, Error> {
-        static LOADING: Mutex<()> = Mutex::new(());
         let _alone = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
         set_defaults(ranks);
 
@@ -147,12 +150,32 @@ fn set_defaults(ranks: usize) {
         ("FI_EFA_FORK_SAFE", "1"),
         ("RDMAV_FORK_SAFE", "1"),
     ];
-    for (name, value) in defaults {
-        if std::env::var_os(name).is_none() {
-            // SAFETY: Rust code reads the environment under the lock that this takes. C code on
-            // other threads must not read it while a job starts, as with every MPI library.
-            unsafe { std::env::set_var(name, value) };
+    let unset = defaults.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    let entries = unset.map(|(name, value)| CString::new(format!("{name}={value}")));
+    extend_environment(entries.map(|entry| entry.expect("none has a NUL")).collect());
+}
+
+/// Adds `NAME=value` entries to the environment. `setenv` may free the list under a thread that is
+/// reading it, so this publishes a new list and leaves the old one as it is.
+fn extend_environment(entries: Vec<CString>) {
+    unsafe extern "C" {
+        static environ: AtomicPtr<*mut c_char>;
+    }
+    if entries.is_empty() {
+        return;
+    }
+    let mut list: Vec<_> = entries.into_iter().map(CString::into_raw).collect();
+    // SAFETY: the list is null or ends with a null. A thread that changes it must be the only one
+    // that uses it, so none does now. The new list and its strings are never freed.
+    unsafe {
+        let mut entry = environ.load(Ordering::Relaxed);
+        while !entry.is_null() && !(*entry).is_null() {
+            list.push(*entry);
+            entry = entry.add(1);
         }
+        list.push(ptr::null_mut());
+        // Release: `getenv` reaches the entries through this pointer.
+        environ.store(list.leak().as_mut_ptr(), Ordering::Release);
     }
 }
 
@@ -172,4 +195,29 @@ fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
         unsafe { libc::sigaction(signal, action.as_ptr(), ptr::null_mut()) };
     }
     loaded
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_of_the_environment_keeps_its_list_while_variables_are_added() {
+        unsafe extern "C" {
+            static environ: AtomicPtr<*const c_char>;
+        }
+        // SAFETY: the list ends with a null, and is never freed, which is what this tests.
+        let read = |list: *mut *const c_char| unsafe {
+            (0..).map(|at| *list.add(at)).take_while(|entry| !entry.is_null()).collect::<Vec<_>>()
+        };
+        let _alone = LOADING.lock().unwrap();
+        extend_environment(vec![c"RIPSTOP_TEST_FIRST=1".into()]);
+        // SAFETY: libc defines it.
+        let list = unsafe { environ.load(Ordering::Acquire) };
+        let before = read(list);
+        extend_environment(vec![c"RIPSTOP_TEST_SECOND=2".into()]);
+        assert_eq!(read(list), before);
+        assert_eq!(std::env::var("RIPSTOP_TEST_FIRST").unwrap(), "1");
+        assert_eq!(std::env::var("RIPSTOP_TEST_SECOND").unwrap(), "2");
+    }
 }

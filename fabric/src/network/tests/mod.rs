@@ -6,13 +6,15 @@ mod bulk;
 mod packets;
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Barrier, Mutex};
+use std::sync::{Barrier, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use super::*;
 
 const KEY: [u8; 16] = *b"the job's secret";
 const PATIENCE: Duration = Duration::from_secs(120);
+
+static HOST: LazyLock<Host> = LazyLock::new(|| Host::discover().unwrap());
 
 struct Job {
     ranks: Vec<Rank>,
@@ -51,6 +53,8 @@ impl Roster for Threads<'_> {
 }
 
 fn config() -> Config {
+    // hwloc must be done with the environment before a provider calls `setenv` in another test.
+    LazyLock::force(&HOST);
     let libfabric = std::env::var_os("RIPSTOP_TEST_LIBFABRIC").map(Into::into);
     Config { libfabric, ..Config::default() }
 }
@@ -58,7 +62,7 @@ fn config() -> Config {
 /// Opens a network for each configuration and key.
 fn open(ranks: &[(Config, [u8; 16])]) -> Vec<Result<Network, Error>> {
     let board = &Mutex::new(vec![Vec::new(); ranks.len()]);
-    let (barrier, host) = (&Barrier::new(ranks.len()), &Host::discover().unwrap());
+    let (barrier, host) = (&Barrier::new(ranks.len()), &*HOST);
     std::thread::scope(|scope| {
         let threads: Vec<_> = (ranks.iter().enumerate())
             .map(|(rank, (config, key))| {
