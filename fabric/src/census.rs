@@ -23,17 +23,25 @@ pub(crate) struct Card {
     pub(crate) door: u64,
     /// Random bytes. Rank 0's are the job's key.
     pub(crate) secret: [u8; 16],
+    greeting: Vec<u8>,
 }
 
-/// All ranks' cards.
-pub(crate) struct Census {
+/// What all ranks of a job have said about themselves. A [`Fabric`](crate::Fabric) opens from it.
+pub struct Census {
     rank: usize,
     cards: Vec<Card>,
     door: Option<Door>,
 }
 
 impl Census {
-    pub(crate) fn take(roster: &dyn Roster, host: &Host, config: &Config) -> Result<Self, Error> {
+    /// Takes one allgather, which also carries the caller's `greeting` to every rank. It fails
+    /// unless all run one version of ripstop.
+    pub fn take(
+        roster: &dyn Roster,
+        host: &Host,
+        config: &Config,
+        greeting: &[u8],
+    ) -> Result<Self, Error> {
         let failure = |cause| shm::failure("prepare", cause);
         let secret = shm::random().map_err(failure)?;
         let door_name = u128::from_ne_bytes(shm::random().map_err(failure)?) as u64;
@@ -50,6 +58,7 @@ impl Census {
             cpu_quota: host.cpu_quota(),
             door: door_name,
             secret,
+            greeting: greeting.into(),
         };
         let entry = postcard::to_stdvec(&(VERSION, &card)).expect("a card is plain data");
         let entries = roster.allgather(&entry).map_err(Error::Roster)?;
@@ -59,6 +68,22 @@ impl Census {
         }
         let rank = roster.rank();
         Ok(Self { rank, cards: read_cards(rank, &entries)?, door })
+    }
+
+    /// Each rank's greeting, in rank order.
+    pub fn greetings(&self) -> impl Iterator<Item = &[u8]> {
+        self.cards.iter().map(|card| card.greeting.as_slice())
+    }
+
+    /// Fails unless all ranks lay out their shared memory alike.
+    pub(crate) fn check_settings(&self) -> Result<(), Error> {
+        let settings = |card: &Card| (card.shared_memory, card.reserved_bytes);
+        match self.cards.iter().position(|card| settings(card) != settings(&self.cards[0])) {
+            Some(peer) => Err(Error::Mismatch(format!(
+                "ranks 0 and {peer} have different shared-memory settings; give all ranks the same"
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn key(&self) -> [u8; 16] {
@@ -109,7 +134,7 @@ impl Census {
     }
 }
 
-/// Decodes all entries and checks that their ranks can work together.
+/// Decodes all entries, which must be of this version.
 fn read_cards(rank: usize, entries: &[Vec<u8>]) -> Result<Vec<Card>, Error> {
     let read = |(peer, entry): (usize, &Vec<u8>)| {
         let malformed = |_| Error::Malformed { peer, what: "its greeting is unreadable" };
@@ -123,14 +148,7 @@ fn read_cards(rank: usize, entries: &[Vec<u8>]) -> Result<Vec<Card>, Error> {
         }
         postcard::from_bytes::<Card>(rest).map_err(malformed)
     };
-    let cards = entries.iter().enumerate().map(read).collect::<Result<Vec<_>, _>>()?;
-    let settings = |card: &Card| (card.shared_memory, card.reserved_bytes);
-    match cards.iter().position(|card| settings(card) != settings(&cards[0])) {
-        Some(peer) => Err(Error::Mismatch(format!(
-            "ranks 0 and {peer} have different shared-memory settings; give all ranks the same"
-        ))),
-        None => Ok(cards),
-    }
+    entries.iter().enumerate().map(read).collect()
 }
 
 #[cfg(test)]
@@ -148,6 +166,7 @@ mod tests {
             cpu_quota: None,
             door: 0,
             secret: [0; 16],
+            greeting: Vec::new(),
         }
     }
 
@@ -182,8 +201,8 @@ mod tests {
         };
         let newer = postcard::to_stdvec(&("99.0.0", "a card of another form")).unwrap();
         assert!(refusal(newer).starts_with("rank 1 runs ripstop 99.0.0 and rank 0 runs"));
-        let apart = Card { shared_memory: false, ..ours.clone() };
-        assert!(refusal(postcard::to_stdvec(&(VERSION, apart)).unwrap()).contains("settings"));
         assert!(refusal(Vec::new()).contains("unreadable"));
+        let apart = census(&[ours.clone(), Card { shared_memory: false, ..ours }]);
+        assert!(apart.check_settings().unwrap_err().to_string().starts_with("ranks 0 and 1 have"));
     }
 }

@@ -29,11 +29,17 @@ pub struct Fabric {
 
 /// Opening, and what was found then.
 impl Fabric {
-    /// Connects to the other ranks, which all call this with the same settings.
+    /// Connects to the other ranks, which all call this with the same settings: those that the
+    /// census was taken with.
     ///
-    /// A job on one host takes one allgather and never loads libfabric.
-    pub fn open(roster: &dyn Roster, host: &Host, config: &Config) -> Result<Fabric, Error> {
-        let mut census = Census::take(roster, host, config)?;
+    /// A job on one host needs no further allgather and never loads libfabric.
+    pub fn open(
+        mut census: Census,
+        roster: &dyn Roster,
+        host: &Host,
+        config: &Config,
+    ) -> Result<Fabric, Error> {
+        census.check_settings()?;
         let hosts = census.hosts();
         let shared = SharedMemory::open(census.meeting(&hosts), config.reserved_bytes)?;
         let spans_hosts = hosts.iter().any(|&host| host != 0);

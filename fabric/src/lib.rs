@@ -27,6 +27,7 @@ mod span;
 mod wire;
 
 pub use backoff::Backoff;
+pub use census::Census;
 pub use config::{Config, Roster};
 pub use error::Error;
 pub use fabric::Fabric;

@@ -86,10 +86,13 @@ impl fmt::Debug for Error {
 
 impl From<ripstop_fabric::Error> for Error {
     fn from(error: ripstop_fabric::Error) -> Self {
-        match error {
-            ripstop_fabric::Error::PeerFailed { .. } => Self::new(ErrorKind::RankFailed, error),
-            _ => Self::new(ErrorKind::Transport, error),
-        }
+        use ripstop_fabric::Error::{Mismatch, PeerFailed, Roster};
+        let kind = match error {
+            PeerFailed { .. } => ErrorKind::RankFailed,
+            Mismatch(_) | Roster(_) => ErrorKind::Job,
+            _ => ErrorKind::Transport,
+        };
+        Self::new(kind, error)
     }
 }
 

@@ -7,7 +7,6 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use ripstop_coll::{AllreduceAlgorithm, Link};
-use ripstop_fabric::slots::Pool;
 use ripstop_ops::Isa;
 use serde::{Deserialize, Serialize};
 
@@ -129,12 +128,7 @@ pub(crate) const TABLE: &[Setting] = &[
         meaning: "`off` makes collectives inside a host use messages instead of shared slots. It \
                   never changes a result",
         scope: Scope::Job,
-        apply: |settings, value| {
-            let mut on = true;
-            let spelling = switch(&mut on, value)?;
-            settings.slots = if on { Pool::PAGES } else { 0 };
-            Ok(spelling)
-        },
+        apply: |settings, value| switch(&mut settings.slots, value),
     },
 ];
 
@@ -153,8 +147,7 @@ pub(crate) struct Settings {
     pub(crate) report: Option<Format>,
     pub(crate) reproducible: bool,
     pub(crate) shared_memory: bool,
-    /// How many channels of shared slots this rank offers.
-    pub(crate) slots: usize,
+    pub(crate) slots: bool,
     /// The value of each row of the table, in its one spelling.
     pub(crate) values: Vec<String>,
     pub(crate) shared: Shared,
@@ -178,7 +171,7 @@ impl Settings {
             report: None,
             reproducible: false,
             shared_memory: true,
-            slots: Pool::PAGES,
+            slots: true,
             values: TABLE.iter().map(|setting| setting.default.into()).collect(),
             shared: Shared::default(),
             warnings: Vec::new(),
@@ -326,7 +319,8 @@ mod tests {
         let (unset, set) = (parse(&[]).unwrap(), parse(&spelt_out).unwrap());
         assert_eq!(unset.values, set.values);
         let fields = |it: &Settings| {
-            (it.isa, it.progress_thread, it.reproducible, it.shared_memory, it.slots)
+            let switches = [it.check, it.progress_thread, it.reproducible, it.shared_memory];
+            (switches, it.slots, it.isa, it.patience, it.report.is_some())
         };
         assert_eq!(fields(&unset), fields(&set));
     }

@@ -70,7 +70,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn run(host: &Host, steps: Vec<Step>) {
-    let mut census = Census::take(&Alone, host, &Config::default()).unwrap();
+    let mut census = Census::take(&Alone, host, &Config::default(), &[]).unwrap();
     let links =
         &mut Links::new(SharedMemory::open(census.meeting(&[0]), 0).unwrap(), None, &[0], 0);
     let mut protocol = Protocol::new(1, host.caches());

@@ -1,10 +1,9 @@
 //! What ranks on one host share.
 
-use ripstop_fabric::{Config, Fabric};
-use ripstop_topology::Host;
+use ripstop_fabric::Config;
 
 use crate::delivery::all_pairs_exchange_at_once;
-use crate::rank::{RESERVED_BYTES, Rank, jobs};
+use crate::rank::{RESERVED_BYTES, Rank, jobs, open};
 
 jobs! { inside_a_host:
     reserved_bytes_are_shared_zeroed_and_aligned on 3,
@@ -35,8 +34,7 @@ fn a_ban_on_reading_other_processes_changes_nothing(rank: &mut Rank) {
     if rank.me == 1 {
         forbid_direct_reads();
     }
-    let host = Host::discover().unwrap();
-    rank.fabric = Fabric::open(&rank.member, &host, &Config::default()).unwrap();
+    rank.fabric = open(&rank.member, &Config::default());
     all_pairs_exchange_at_once(rank);
 }
 

@@ -5,8 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 
 use ripstop_fabric::{
-    Backoff, Config, Context, Delivery, Envelope, Fabric, Mode, Outcome, Pattern, Roster, Span,
-    Transfer,
+    Backoff, Census, Config, Context, Delivery, Envelope, Fabric, Mode, Outcome, Pattern, Roster,
+    Span, Transfer,
 };
 use ripstop_topology::Host;
 
@@ -67,11 +67,17 @@ pub fn run(path: &str, size: usize, transport: Transport, body: fn(&mut Rank)) {
         },
         reserved_bytes: RESERVED_BYTES,
     };
-    let fabric = Fabric::open(&member, &Host::discover().unwrap(), &config).unwrap();
+    let fabric = open(&member, &config);
     let mut rank = Rank { me: member.rank(), size, fabric, member };
     body(&mut rank);
     rank.until(|fabric| fabric.is_flushed().then_some(()));
     rank.barrier();
+}
+
+pub fn open(member: &Member, config: &Config) -> Fabric {
+    let host = Host::discover().unwrap();
+    let census = Census::take(member, &host, config, &[]).unwrap();
+    Fabric::open(census, member, &host, config).unwrap()
 }
 
 pub struct Rank {

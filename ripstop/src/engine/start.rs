@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use ripstop_coll::{Link, Place, Tuning};
 use ripstop_fabric::slots::Pool;
-use ripstop_fabric::{Config, Fabric, Roster};
+use ripstop_fabric::{Census, Config, Fabric, Roster};
 use ripstop_launch::Job;
 use ripstop_ops::{Kernels, Machine};
 use ripstop_topology::Host;
@@ -57,15 +57,15 @@ impl Engine {
         let host = Host::discover()?;
         let kernels = kernels(&host, &settings)?;
 
-        let introductions = introduce(job, &host, &settings, &kernels)?;
-        Shared::compare(introductions.iter().map(|rank| &rank.settings))?;
-
         let config = Config {
             shared_memory: settings.shared_memory,
             libfabric: settings.libfabric.clone(),
             reserved_bytes: Pool::RESERVED_BYTES,
         };
-        let fabric = adopt_new_threads(|| Fabric::open(&JobRoster(job), &host, &config))?;
+        let (roster, mine) = (JobRoster(job), Introduction::new(&host, &settings, &kernels));
+        let (census, introductions) = mine.exchange(&roster, &host, &config)?;
+        Shared::compare(introductions.iter().map(|rank| &rank.settings))?;
+        let fabric = adopt_new_threads(|| Fabric::open(census, &roster, &host, &config))?;
         for warning in settings.warnings.iter().chain(fabric.warnings()) {
             job.report(warning, &format!("ripstop: warning: {warning}"));
         }
@@ -83,9 +83,10 @@ impl Engine {
         };
         let inspector = Inspector::new(&settings);
         let crowded = fabric.crowded();
+        let pages = if settings.slots { Pool::PAGES } else { 0 };
         let state = State {
             // SAFETY: the fabric reserved that much, and lives beside the pool for ever.
-            pool: unsafe { Pool::new(&fabric, job.rank(), settings.slots) },
+            pool: unsafe { Pool::new(&fabric, job.rank(), pages) },
             fabric,
             seats: Slab::new(),
             tasks: Default::default(),
@@ -157,34 +158,36 @@ struct Introduction {
     settings: Shared,
 }
 
-fn introduce(
-    job: &Job,
-    host: &Host,
-    settings: &Settings,
-    kernels: &Kernels,
-) -> Result<Vec<Introduction>> {
-    // Ranks that may run anywhere on a host count as one domain of their own.
-    let domain = |known: Option<usize>| known.map_or(0, |index| index + 1);
-    let mine = Introduction {
-        numa: domain(host.place().numa),
-        cache: domain(host.place().cache),
-        piece_bytes: kernels.piece_bytes(),
-        settings: settings.shared.clone(),
-    };
-    let version = env!("CARGO_PKG_VERSION");
-    let mine = postcard::to_stdvec(&(version, mine)).expect("plain data always serialises");
-    let read = |(rank, bytes): (usize, &Vec<u8>)| match postcard::take_from_bytes::<&str>(bytes) {
-        Ok((theirs, rest)) if theirs == version => postcard::from_bytes(rest)
-            .map_err(|cause| format!("rank {rank} sent an unreadable introduction: {cause}")),
-        theirs => Err(format!(
-            "rank {rank} runs ripstop {}, but rank {} runs {version}; install one version on \
-             all hosts",
-            theirs.map_or("of an unknown version", |(theirs, _)| theirs),
-            job.rank()
-        )),
-    };
-    (job.allgather(&mine)?.iter().enumerate().map(read).collect::<Result<_, _>>())
-        .map_err(|message| Error::new(ErrorKind::Job, message))
+impl Introduction {
+    fn new(host: &Host, settings: &Settings, kernels: &Kernels) -> Self {
+        // Ranks that may run anywhere on a host count as one domain of their own.
+        let domain = |known: Option<usize>| known.map_or(0, |index| index + 1);
+        Self {
+            numa: domain(host.place().numa),
+            cache: domain(host.place().cache),
+            piece_bytes: kernels.piece_bytes(),
+            settings: settings.shared.clone(),
+        }
+    }
+
+    /// Takes the fabric's census, with which all ranks' introductions travel.
+    fn exchange(
+        &self,
+        roster: &JobRoster,
+        host: &Host,
+        config: &Config,
+    ) -> Result<(Census, Vec<Self>)> {
+        let mine = postcard::to_stdvec(self).expect("plain data always serialises");
+        let census = Census::take(roster, host, config, &mine)?;
+        let read = |(rank, bytes)| {
+            postcard::from_bytes(bytes).map_err(|cause| {
+                let message = format!("rank {rank} sent an unreadable introduction: {cause}");
+                Error::new(ErrorKind::Job, message)
+            })
+        };
+        let all = census.greetings().enumerate().map(read).collect::<Result<_>>()?;
+        Ok((census, all))
+    }
 }
 
 struct JobRoster(&'static Job);
