@@ -239,6 +239,11 @@ impl Fabric {
         self.protocol.transfers.awaited(transfer)
     }
 
+    /// The other end of `transfer`. `None` if it is done, or is a receive from any rank.
+    pub fn peer_of(&self, transfer: Transfer) -> Option<usize> {
+        self.protocol.transfers.peer_of(transfer)
+    }
+
     /// All transfers that [await](Self::awaited) something.
     pub fn unmatched(&self) -> Vec<(Transfer, Awaited)> {
         self.protocol.transfers.unmatched()

@@ -146,6 +146,11 @@ impl Transfers {
         }
     }
 
+    pub(crate) fn peer_of(&self, transfer: Transfer) -> Option<usize> {
+        let entry = self.entries.get(index(transfer)).filter(|entry| entry.is(transfer))?;
+        (entry.peer != ANY_PEER).then_some(entry.peer)
+    }
+
     pub(crate) fn unmatched(&self) -> Vec<(Transfer, Awaited)> {
         let ids = (0..).zip(&self.entries).map(|(index, entry)| id(index, entry.generation));
         ids.filter_map(|transfer| Some((transfer, self.awaited(transfer)?))).collect()

@@ -7,7 +7,7 @@ use std::mem;
 use std::sync::Arc;
 
 use ripstop_coll::{Plan, Region, SCRATCH_LIMIT, Space, Step};
-use ripstop_fabric::{Awaited, Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
+use ripstop_fabric::{Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
 
 use super::{Call, Stamp, Ticket};
 use crate::communicator::Directory;
@@ -142,17 +142,21 @@ impl Execution {
         self.route.ticket.stamp.word
     }
 
-    /// The other ends of its transfers; `None` unless all of those are unmatched.
+    /// The other ends of its unfinished transfers.
+    pub(crate) fn peers(&self, fabric: &Fabric) -> Vec<usize> {
+        self.transfers().filter_map(|transfer| fabric.peer_of(transfer)).collect()
+    }
+
+    /// `None` unless all of its transfers are unmatched.
     pub(crate) fn partners(&self, fabric: &Fabric) -> Option<Partners> {
-        let peer = |&(transfer, _): &(Transfer, usize)| match fabric.awaited(transfer)? {
-            Awaited::Message(pattern) => pattern.peer,
-            Awaited::Receive { peer, .. } => Some(peer),
-        };
-        let lanes = &self.workspace.lanes;
-        let each: Vec<_> =
-            lanes.iter().flat_map(|it| &it.transfers).map(peer).collect::<Option<_>>()?;
-        let is_blocked = lanes.iter().all(|lane| matches!(lane.phase, Phase::Await | Phase::Idle));
-        is_blocked.then(|| Partners { any: each.clone(), each })
+        let is_idle = |lane: &Lane| matches!(lane.phase, Phase::Await | Phase::Idle);
+        let is_blocked = self.workspace.lanes.iter().all(is_idle)
+            && self.transfers().all(|transfer| fabric.awaited(transfer).is_some());
+        is_blocked.then(|| Partners { each: self.peers(fabric), any: self.peers(fabric) })
+    }
+
+    fn transfers(&self) -> impl Iterator<Item = Transfer> {
+        self.workspace.lanes.iter().flat_map(|lane| &lane.transfers).map(|&(transfer, _)| transfer)
     }
 
     /// Runs the local steps that [`advance`](Self::advance) stopped before.

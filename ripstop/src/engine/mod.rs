@@ -1,5 +1,6 @@
 //! The one engine of a process: its job, its fabric, and all that is in flight.
 
+mod finish;
 mod lock;
 pub(crate) mod start;
 mod tasks;
@@ -19,14 +20,13 @@ pub(crate) use lock::Guard;
 use lock::Lock;
 pub(crate) use tasks::{Advance, EXPLANATION_TIME, TaskId, Tasks, Work};
 
-use crate::Result;
 use crate::board::Temporaries;
 use crate::collective::Workspaces;
 use crate::communicator::{Communicator, Seat};
 use crate::inspect::Inspector;
 use crate::raw::Allowance;
 use crate::recovery::Recovery;
-use crate::watch::{Need, Pulse, Stage, Watch};
+use crate::watch::{Pulse, Watch};
 
 /// This process's part in a job. It lives until the process exits.
 pub struct Engine {
@@ -89,24 +89,6 @@ impl Engine {
     /// Which of the job's programs this rank runs, counting from 0.
     pub fn app_number(&self) -> usize {
         self.job.app_number()
-    }
-
-    /// Waits until all that this rank sent has left it and every rank has got this far, then tells
-    /// the launcher that exiting is no longer a fault. Communicators go on working.
-    ///
-    /// It fails if the ranks differed in a collective, and no earlier call here has said so.
-    pub fn finish(&self) -> Result<()> {
-        self.flush()?;
-        let progress = self.wait_for_all_to_finish()?;
-        let (audit, inspections) = (self.audit(), self.conclude_inspections());
-        self.lock().watch.stage = Stage::Left;
-        self.job.leave();
-        progress.and(audit).and(inspections)
-    }
-
-    /// Waits until all that this rank sent has left it.
-    pub fn flush(&self) -> Result<()> {
-        self.wait(|| Need::Nothing, |state| state.fabric.is_flushed().then_some(()))
     }
 
     #[inline(always)]

@@ -197,6 +197,14 @@ impl State {
         }
     }
 
+    /// The ranks with which a task has messages unfinished.
+    pub(crate) fn peers(&self, id: TaskId) -> Vec<usize> {
+        match &self.tasks.all[id.0].work {
+            Work::Plan(Some(execution)) => execution.peers(&self.fabric),
+            _ => Vec::new(),
+        }
+    }
+
     /// Ends a task with an error, unless it has ended. False if it is away and cannot be, yet.
     pub(crate) fn fail_task(&mut self, id: TaskId, error: &Error) -> bool {
         if matches!(self.tasks.all[id.0].work, Work::Plan(None)) {

@@ -95,8 +95,10 @@ impl Communicator {
             state.send_motions();
             topic
         };
-        let decision = engine
-            .wait(|| Need::Agreement, |state| state.recovery.agreements.take_decision(topic))?;
+        let decision = engine.wait(
+            || Need::Agreement(everyone.clone()),
+            |state| state.recovery.agreements.take_decision(topic),
+        )?;
         let mut state = engine.lock();
         decision.dead.iter().for_each(|&rank| state.bury(rank, "has died"));
         Ok(decision)

@@ -1,7 +1,8 @@
 //! Carrying on after ranks have died: MPI's user-level failure mitigation.
 //!
 //! The launcher tells every living rank of every death, and never of one that has not happened.
-//! All of this rests on that, and runs where the watch attends to news, or on the way to returning an error:
+//! All of this rests on that, and runs where the watch attends to news, or on the way to returning
+//! an error:
 //!
 //! - A death breaks each communicator that held the rank, which fails its collectives.
 //! - A [`Revocation`] does the same, and ends the communicator's messages too.
@@ -50,6 +51,11 @@ pub(crate) struct Health {
 }
 
 impl Recovery {
+    /// Whether this rank has not heard of the death of a job rank.
+    pub(crate) fn lives(&self, rank: usize) -> bool {
+        !self.causes.contains_key(&rank)
+    }
+
     /// Fails if one of these ranks is known to be dead.
     pub(crate) fn check_alive(&self, group: &Group) -> Result<()> {
         self.dead_in(group).next().map_or(Ok(()), |rank| Err(self.causes[&rank].clone()))
@@ -76,22 +82,27 @@ impl Recovery {
     /// The death or revocation behind a failed transfer, if this rank has heard of one.
     fn cause_of(&self, failure: &Failure) -> Option<Error> {
         match failure {
-            Failure::PeerFailed { peer } => self.causes.get(peer).cloned(),
-            Failure::Abandoned { peer } | Failure::Unreachable { peer, .. } => {
-                let is_revoked = self.revocations.values().any(|it| it.members.contains(*peer));
-                is_revoked.then(revoked).or_else(|| self.causes.get(peer).cloned())
+            Failure::PeerFailed { peer } | Failure::Unreachable { peer, .. } => {
+                self.causes.get(peer).cloned()
+            }
+            Failure::Abandoned { peer } => {
+                self.revocation_with(*peer).or_else(|| self.causes.get(peer).cloned())
             }
             // Only a revocation frees a context that can still be received on.
             Failure::ContextFreed => Some(revoked()),
             _ => None,
         }
     }
+
+    fn revocation_with(&self, peer: usize) -> Option<Error> {
+        self.revocations.values().any(|it| it.members.contains(peer)).then(revoked)
+    }
 }
 
 impl State {
     /// Takes in the death of a job rank. `cause` is worded to follow "rank 3".
     pub(crate) fn bury(&mut self, rank: usize, cause: &str) {
-        if self.recovery.causes.contains_key(&rank) {
+        if !self.recovery.lives(rank) {
             return;
         }
         let error = Error::new(ErrorKind::RankFailed, format_args!("rank {rank} {cause}"));
@@ -151,11 +162,18 @@ impl Engine {
         if let Some(error) = self.lock().watch.take_reason(transfer) {
             return error;
         }
-        // The symptom may outrun the news, which the program will ask for next.
-        let (since, expects_news) = (Instant::now(), self.job().survives());
+        // The symptom may outrun the news, which the program will ask for next. Only a job that
+        // survives hears of deaths, but any may hear of a revocation.
+        let expects_news = self.job().survives() || matches!(failure, Failure::Abandoned { .. });
+        let since = Instant::now();
         let is_late = || !expects_news || since.elapsed() >= EXPLANATION_TIME;
-        let cause = |state: &mut State| match state.recovery.cause_of(&failure) {
+        let cause = |State { recovery, .. }: &mut State| match recovery.cause_of(&failure) {
             None if !is_late() => None,
+            // The peer lives, so it has closed an endpoint to stop what was revoked.
+            None => Some(match failure {
+                Failure::Unreachable { peer, .. } => recovery.revocation_with(peer),
+                _ => None,
+            }),
             cause => Some(cause),
         };
         let cause = self.wait(|| Need::Nothing, cause);

@@ -25,7 +25,7 @@ impl State {
             return false;
         }
         self.recovery.revocations.insert(identity, Revocation { members, herald });
-        if self.recovery.causes.contains_key(&herald) {
+        if !self.recovery.lives(herald) {
             self.announce(identity);
         }
         let seat = self.seats.iter().find(|(_, seat)| seat.ledger.identity == identity);

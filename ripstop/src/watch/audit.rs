@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::account::Excerpt;
@@ -97,22 +96,6 @@ impl Engine {
     fn anyone_has_failed_a_call(&self) -> Result<bool> {
         let mine = self.lock().has_broken_ledger();
         Ok(self.share(&mine)?.is_none_or(|all| all.contains(&true)))
-    }
-
-    /// Every rank's value, by way of the launcher; `None` if the job has survived a rank's death.
-    pub(crate) fn share<T: Serialize + DeserializeOwned>(
-        &self,
-        mine: &T,
-    ) -> Result<Option<Vec<T>>> {
-        let mine = postcard::to_stdvec(mine).expect("plain data always serialises");
-        let all = match self.job().allgather(&mine) {
-            Err(_) if self.job().survives() => return Ok(None),
-            all => all?,
-        };
-        let all = all.iter().map(|bytes| postcard::from_bytes(bytes)).collect::<Result<_, _>>();
-        all.map(Some).map_err(|cause| {
-            Error::new(ErrorKind::Job, format_args!("a rank's last report is unreadable: {cause}"))
-        })
     }
 }
 

@@ -66,7 +66,7 @@ impl<'a> WaitGraph<'a> {
 
     fn can_end(&self, until: &Until) -> bool {
         match until {
-            Until::Soon => true,
+            Until::Soon | Until::Underway(_) => true,
             Until::Finish => false,
             Until::Call(ranks) => ranks.iter().any(|rank| !self.is_stuck[rank]),
             Until::Collective { communicator, each, any } => {
@@ -105,11 +105,7 @@ impl<'a> WaitGraph<'a> {
             key: format!("deadlock {} {}", chain[0], serial(chain[0])),
             text: format!("deadlock: {}:{}", self.follow(&chain), list(&groups)),
             witnesses: groups.iter().take(TOLD).filter_map(|(ranks, _)| ranks.first()).collect(),
-            subject: Subject::Deadlock {
-                stuck: stuck.clone(),
-                serials: stuck.iter().map(serial).collect(),
-            },
-            audience: stuck,
+            subject: Subject::Deadlock { serials: stuck.iter().map(serial).collect(), stuck },
         }
     }
 
@@ -134,7 +130,7 @@ impl<'a> WaitGraph<'a> {
     fn blame(&self, until: &Until, blockers: &mut Vec<usize>) {
         match until {
             _ if self.can_end(until) => {}
-            Until::Soon | Until::Finish => {}
+            Until::Soon | Until::Underway(_) | Until::Finish => {}
             Until::Call(ranks) => blockers.extend(ranks.iter()),
             Until::Collective { communicator, each, any } => {
                 let withholds = |rank: &usize| !self.helps(*rank, *communicator);
@@ -199,7 +195,9 @@ fn mark(until: &Until, awaited: &mut [bool]) {
     match until {
         Until::Soon => {}
         Until::Finish => awaited.fill(true),
-        Until::Call(ranks) => ranks.iter().for_each(|rank| awaited[rank] = true),
+        Until::Call(ranks) | Until::Underway(ranks) => {
+            ranks.iter().for_each(|rank| awaited[rank] = true);
+        }
         Until::Collective { each, any, .. } => {
             if each.is_empty() { any } else { each }.iter().for_each(|rank| awaited[rank] = true);
         }

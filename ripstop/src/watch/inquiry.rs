@@ -33,6 +33,9 @@ const DEFERENCE: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a finding is held back, for the other witnesses to look up their source lines.
 const LOOK_UP: Duration = Duration::from_secs(2);
+/// The same, when the mistake keeps them and the inquirer from going on. They are then at work on
+/// the answer, which on a busy host can take long, unless they have been stopped.
+const SURE_LOOK_UP: Duration = Duration::from_secs(30);
 /// The most collectives that one round compares.
 const COMPARED: usize = 64;
 /// After a notice of a long wait, the next needs a wait this many times as long.
@@ -44,7 +47,8 @@ pub(super) struct Inquiry {
     rounds: u64,
     /// The ranks that have yet to answer this rank's last question to them.
     owing: BTreeSet<usize>,
-    last_asked: Option<Instant>,
+    /// Until then, the asking is left to another rank.
+    defers_until: Option<Instant>,
     /// The stamp of the oldest unfinished collective, and since when it has been that.
     oldest: Option<(u64, Instant)>,
 }
@@ -88,11 +92,18 @@ impl Inquiry {
     /// Notes a question from rank `asker`.
     pub(super) fn yield_to(&mut self, asker: usize, me: usize) {
         if asker != me {
-            self.last_asked = Some(Instant::now());
+            self.defer(DEFERENCE);
         }
-        if asker < me && !matches!(self.step, Step::Locating { .. }) {
-            self.step = Step::Idle;
+        if asker < me {
+            self.stop_asking();
         }
+    }
+
+    /// Notes that another rank has a finding, and will take up to `limit` to pronounce it. Ranks
+    /// give no answers while they look up their source lines, so asking them would only mislead.
+    pub(super) fn await_verdict(&mut self, limit: Duration) {
+        self.defer(limit + DEFERENCE);
+        self.stop_asking();
     }
 
     pub(super) fn take_site(&mut self, from: usize, site: Option<String>) {
@@ -101,9 +112,25 @@ impl Inquiry {
         }
     }
 
-    /// Lets this rank ask at once, since whoever asked last has finished.
-    pub(super) fn end_deference(&mut self) {
-        self.last_asked = None;
+    /// Lets this rank ask at once, since whoever asked last has finished with the verdict `key`.
+    pub(super) fn take_verdict(&mut self, key: &str) {
+        self.defers_until = None;
+        // The witnesses now go on, and may never say where they were.
+        if let Step::Locating { until, finding, .. } = &mut self.step
+            && finding.key == key
+        {
+            *until = Instant::now();
+        }
+    }
+
+    fn defer(&mut self, time: Duration) {
+        self.defers_until = self.defers_until.max(Some(Instant::now() + time));
+    }
+
+    fn stop_asking(&mut self) {
+        if !matches!(self.step, Step::Locating { .. }) {
+            self.step = Step::Idle;
+        }
     }
 }
 
@@ -151,7 +178,7 @@ impl Engine {
         let now = Instant::now();
         let cause = state.cause(now);
         let inquiry = &mut state.watch.inquiry;
-        let defers = inquiry.last_asked.is_some_and(|asked| now - asked < DEFERENCE);
+        let defers = inquiry.defers_until.is_some_and(|until| now < until);
         state.watch.inquiry.step = match mem::take(&mut inquiry.step) {
             Step::Locating { until, finding, sites }
                 if now >= until || sites.len() >= finding.witnesses.len() =>
@@ -189,13 +216,16 @@ impl Engine {
         Step::Asking(Round { began: Instant::now(), question, leads, awaited, accounts })
     }
 
-    fn locate(&self, state: &mut State, finding: Finding) -> Step {
-        let me = self.job_rank();
-        state.notify(finding.witnesses.iter().copied().filter(|&rank| rank != me), &Notice::Locate);
+    /// Asks the witnesses where they are. `is_held` says whether the mistake holds a rank up.
+    fn locate(&self, state: &mut State, finding: Finding, is_held: impl Fn(usize) -> bool) -> Step {
+        let (me, witnesses) = (self.job_rank(), finding.witnesses.clone());
+        let is_sure = witnesses.iter().copied().chain([me]).all(is_held);
+        let limit = if is_sure { SURE_LOOK_UP } else { LOOK_UP };
+        state.notify(self.other_ranks(), &Notice::Locate { witnesses, limit });
         // The clock starts afterwards, because the others need about as long.
         let sites =
             BTreeMap::from_iter(finding.witnesses.contains(&me).then(|| (me, site::of_caller())));
-        Step::Locating { until: Instant::now() + LOOK_UP, finding, sites }
+        Step::Locating { until: Instant::now() + limit, finding, sites }
     }
 
     /// Draws what conclusions a round allows.
@@ -205,7 +235,11 @@ impl Engine {
         if let Some(mismatch) = mismatch::find(&accounts) {
             let since = old.mismatch_since.unwrap_or(began);
             if mismatch.is_complete || since.elapsed() >= GRACE {
-                return self.locate(state, mismatch.finding);
+                let is_held = |rank| {
+                    let mut calls = accounts.get(&rank).into_iter().flat_map(|it| &it.unfinished);
+                    calls.any(|call| call.communicator == mismatch.call.communicator)
+                };
+                return self.locate(state, mismatch.finding, is_held);
             }
             leads.calls.push(mismatch.call);
             leads.mismatch_since = Some(since);
@@ -220,7 +254,7 @@ impl Engine {
             leads.standings = leads.suspects.iter().map(|rank| standings[&rank].clone()).collect();
         }
         if is_proof(&old.standings, &leads.standings) {
-            return self.locate(state, graph.finding());
+            return self.locate(state, graph.finding(), |rank| leads.suspects.contains(rank));
         }
         let longest = accounts.values().map(|account| account.waited).max().unwrap_or(0);
         if let Some(seconds) = state.watch.patience.map(|patience| patience.as_secs())

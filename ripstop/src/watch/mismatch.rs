@@ -110,7 +110,6 @@ impl Comparison<'_> {
             text,
             witnesses: told().filter_map(|(ranks, _)| ranks.first()).collect(),
             subject: Subject::Mismatch { communicator: *communicator },
-            audience: members.clone(),
         };
         Mismatch { call: CallId { communicator: *communicator, number }, is_complete, finding }
     }

@@ -4,6 +4,7 @@ use ripstop_fabric::{Awaited, Pattern, Transfer};
 use serde::{Deserialize, Serialize};
 
 use super::ranks::Ranks;
+use crate::Group;
 use crate::communicator::Seat;
 use crate::engine::{State, TaskId};
 
@@ -20,7 +21,7 @@ pub(crate) enum Need {
     /// Receives for the buffered sends.
     Flush,
     /// That every living member joins an agreement, whose notices are not counted as traffic.
-    Agreement,
+    Agreement(Group),
     /// That every rank finishes.
     Finish,
     /// Nothing that another rank could withhold.
@@ -40,6 +41,8 @@ pub(crate) struct Partners {
 pub(super) enum Until {
     /// It may end whatever they do.
     Soon,
+    /// No call is known to be missing, but it moves only while these are inside ripstop.
+    Underway(Ranks),
     /// This rank will start nothing more.
     Finish,
     /// One of these makes another call.
@@ -65,7 +68,7 @@ impl State {
         match need {
             Need::Transfer(transfer) => match self.fabric.awaited(*transfer) {
                 Some(awaited) => Until::Call(self.counterparts(&awaited)),
-                None => Until::Soon,
+                None => Until::Underway(Ranks::from_iter(self.fabric.peer_of(*transfer))),
             },
             Need::Task(task) => self.until_task(*task),
             Need::Probe(pattern) if self.fabric.probe(pattern).is_some() => Until::Soon,
@@ -75,12 +78,17 @@ impl State {
             Need::Flush if self.buffered.is_unused() => Until::Soon,
             Need::Flush => Until::Call(self.whole_job()),
             Need::Finish => Until::Finish,
-            Need::Agreement | Need::Nothing => Until::Soon,
+            Need::Agreement(members) => {
+                Until::Underway(members.job_ranks().filter(|&it| self.recovery.lives(it)).collect())
+            }
+            Need::Nothing => Until::Soon,
         }
     }
 
     pub(super) fn until_task(&self, task: TaskId) -> Until {
-        let Some(Partners { each, any }) = self.partners(task) else { return Until::Soon };
+        let Some(Partners { each, any }) = self.partners(task) else {
+            return Until::Underway(Ranks::from_iter(self.peers(task)));
+        };
         let communicator = self.ledger_of(task).map_or(0, |ledger| ledger.identity);
         Until::Collective { communicator, each: Ranks::from_iter(each), any: Ranks::from_iter(any) }
     }
@@ -122,7 +130,7 @@ impl State {
             Need::Transfer(transfer) => match self.fabric.awaited(*transfer) {
                 Some(awaited @ Awaited::Message(_)) => self.message("posted a receive", &awaited),
                 Some(awaited) => self.message("started a send", &awaited),
-                None => "matched a message that is on its way".into(),
+                None => "waited for a message that is on its way".into(),
             },
             Need::Task(task) => self.describe_task(*task),
             Need::Probe(pattern) => {
@@ -140,7 +148,7 @@ impl State {
                 each.join(", and ")
             }
             Need::Flush => "waited for buffered sends to be received".into(),
-            Need::Agreement => "called MPIX_Comm_agree or MPIX_Comm_shrink".into(),
+            Need::Agreement(_) => "called MPIX_Comm_agree or MPIX_Comm_shrink".into(),
             Need::Finish => "called MPI_Finalize".into(),
             Need::Nothing => "waited for a generalized request, or for data to leave".into(),
         }

@@ -1,5 +1,7 @@
 //! Control messages between the engines of a job.
 
+use std::time::Duration;
+
 use ripstop_fabric::NOTICE_LIMIT;
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +20,11 @@ pub(crate) enum Notice {
         round: u64,
         account: Account,
     },
-    /// Where in the program are you?
-    Locate,
+    /// Where in the program are the witnesses? A verdict follows within the limit.
+    Locate {
+        witnesses: Vec<usize>,
+        limit: Duration,
+    },
     Site(Option<String>),
     Verdict(Verdict),
     /// The user has been told of the present long waits.
@@ -45,6 +50,10 @@ impl State {
 }
 
 impl Engine {
+    pub(super) fn other_ranks(&self) -> impl Iterator<Item = usize> {
+        (0..self.job_size()).filter(|&rank| rank != self.job_rank())
+    }
+
     pub(super) fn dispatch(&self, state: &mut State, from: usize, notice: Notice) {
         match notice {
             Notice::Question(question) => {
@@ -53,7 +62,12 @@ impl Engine {
                 state.notify([from], &Notice::Answer { round, account });
             }
             Notice::Answer { round, account } => state.take_answer(from, round, account),
-            Notice::Locate => state.notify([from], &Notice::Site(site::of_caller())),
+            Notice::Locate { witnesses, limit } => {
+                state.watch.inquiry.await_verdict(limit);
+                if witnesses.contains(&self.job_rank()) {
+                    state.notify([from], &Notice::Site(site::of_caller()));
+                }
+            }
             Notice::Site(site) => state.watch.inquiry.take_site(from, site),
             Notice::Verdict(verdict) => self.enforce(state, verdict),
             Notice::Noted { seconds } => state.watch.grow_patience(seconds),

@@ -26,7 +26,6 @@ pub(super) struct Finding {
     /// One rank for each call that the text tells of.
     pub(super) witnesses: Vec<usize>,
     pub(super) subject: Subject,
-    pub(super) audience: Ranks,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -50,7 +49,7 @@ pub(super) enum Subject {
 
 impl Finding {
     pub(super) fn into_verdict(self, sites: &BTreeMap<usize, Option<String>>) -> Verdict {
-        let Self { key, mut text, witnesses, subject, .. } = self;
+        let Self { key, mut text, witnesses, subject } = self;
         for rank in witnesses {
             if let Some(Some(site)) = sites.get(&rank) {
                 text += &format!("\n  rank {rank} is {site}");
@@ -86,16 +85,14 @@ impl Engine {
         finding: Finding,
         sites: &BTreeMap<usize, Option<String>>,
     ) {
-        let audience = finding.audience.clone();
         let verdict = finding.into_verdict(sites);
         verdict.print(self.job());
-        let others = audience.iter().filter(|&rank| rank != self.job_rank());
-        state.notify(others, &Notice::Verdict(verdict.clone()));
+        state.notify(self.other_ranks(), &Notice::Verdict(verdict.clone()));
         self.enforce(state, verdict);
     }
 
     pub(super) fn enforce(&self, state: &mut State, verdict: Verdict) {
-        state.watch.inquiry.end_deference();
+        state.watch.inquiry.take_verdict(&verdict.key);
         match &verdict.subject {
             &Subject::Mismatch { communicator } => {
                 let mut seats = state.seats.iter_mut().map(|(_, seat)| seat);
