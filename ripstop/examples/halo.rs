@@ -5,8 +5,7 @@
 
 use std::ops::Range;
 
-use ripstop::neighbours::balanced_sides;
-use ripstop::{Axis, Call, Layout, Max};
+use ripstop::{Axis, Call, Layout, Max, balanced_sides};
 
 /// Cells along each side of the torus.
 const SIDE: usize = 48;

@@ -6,6 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// An ordered set of the job's ranks. A member's position is its rank in the group.
 ///
+/// A member's *job rank* is its rank in the [world](crate::World).
+///
 /// Evenly spaced members take no memory, whatever their number. Clones share their storage.
 #[derive(Clone, Debug)]
 pub struct Group {
@@ -50,6 +52,7 @@ pub struct RankRange {
 
 /// Why some ranks do not select a subgroup.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum GroupError {
     /// A rank is not in the group.
     #[error("rank {rank} is not in a group of {size}")]
@@ -69,7 +72,7 @@ pub enum GroupError {
 
 impl Group {
     /// The group of these job ranks, which must be distinct, in this order.
-    pub fn from_job_ranks(job_ranks: Vec<usize>) -> Group {
+    pub(crate) fn from_job_ranks(job_ranks: Vec<usize>) -> Group {
         let gap = |pair: &[usize]| pair[1].wrapping_sub(pair[0]) as isize;
         let (size, step) = (job_ranks.len(), job_ranks.get(..2).map_or(1, gap));
         let members = if job_ranks.windows(2).all(|pair| gap(pair) == step) {
@@ -81,7 +84,7 @@ impl Group {
     }
 
     /// All ranks of a job of `size`, in order.
-    pub const fn whole_job(size: usize) -> Group {
+    pub(crate) const fn whole_job(size: usize) -> Group {
         Group { size, members: Members::Spaced { first: 0, step: 1 } }
     }
 

@@ -26,7 +26,6 @@
 //! | Send a struct, or a column of a matrix | [`Data`], [`Layout`] |
 //! | Get the same bits on any number of ranks | [`Communicator::sum_exact`] |
 //! | Carry on when ranks die | [`Communicator::shrink`] |
-//! | Bind another language | [`raw`] |
 //!
 //! Slices carry their type and length, so a wrong type or operation does not compile and a wrong
 //! length is an [`Error`]. No safe program lets a call touch memory that it was not lent.
@@ -36,12 +35,13 @@
 mod board;
 mod collective;
 mod communicator;
-pub mod datatype;
+mod datatype;
 mod engine;
 mod error;
 pub mod group;
 mod inspect;
-pub mod neighbours;
+mod neighbours;
+#[doc(hidden)]
 pub mod raw;
 mod recovery;
 mod settings;
@@ -49,13 +49,14 @@ mod survey;
 mod typed;
 mod watch;
 
-pub use datatype::Datatype;
+pub use communicator::Locality;
+use datatype::Datatype;
 pub use error::{Error, ErrorKind, Result};
 pub use group::Group;
 pub use half::{bf16, f16};
-pub use neighbours::{Axis, Topology};
+use neighbours::Topology;
+pub use neighbours::{Axis, Grid, TopologyError, balanced_sides};
 pub use num_complex::Complex;
-pub use raw::Locality;
 pub use survey::Survey;
 pub use typed::*;
 

@@ -3,8 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use ripstop::Datatype;
-use ripstop::datatype::{Combiner, Constructor, FortranKind, Integer};
+use ripstop::raw::{Combiner, Constructor, Datatype, FortranKind, Integer};
 
 use super::prelude::*;
 use super::type_constructors::{DISTRIBUTIONS, ORDERS};

@@ -1,7 +1,7 @@
 //! Cartesian grids, graphs and distributed graphs. Ranks are never reordered.
 
-use ripstop::Topology;
-use ripstop::neighbours::{Axis, DistGraph, Edge, Graph, Grid, TopologyError, balanced_sides};
+use ripstop::raw::{DistGraph, Edge, Graph, Topology};
+use ripstop::{Axis, Grid, TopologyError, balanced_sides};
 
 use super::groups::member;
 use super::prelude::*;

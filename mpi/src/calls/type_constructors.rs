@@ -1,8 +1,8 @@
 //! Deriving datatypes.
 
-use ripstop::Datatype;
-use ripstop::datatype::{
-    ArrayOrder, Block, Constructor, DatatypeError, DistributedAxis, Distribution, SubarrayAxis,
+use ripstop::raw::{
+    ArrayOrder, Block, Constructor, Datatype, DatatypeError, DistributedAxis, Distribution,
+    SubarrayAxis,
 };
 
 use super::prelude::*;

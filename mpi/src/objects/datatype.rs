@@ -4,8 +4,7 @@ use std::ffi::{c_char, c_int};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ripstop::Datatype;
-use ripstop::raw::{Element, Operator};
+use ripstop::raw::{Datatype, Element, Operator};
 
 use super::Attributes;
 use crate::abi::*;

@@ -39,7 +39,7 @@ impl Object for Group {
     own_table!(Group);
 
     fn predefine() {
-        MPI_GROUP_EMPTY.define(Group::whole_job(0));
+        MPI_GROUP_EMPTY.define(Group::empty());
     }
 }
 

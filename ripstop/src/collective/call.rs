@@ -36,7 +36,7 @@ impl Call {
                 let shape = |vector| Shape::Reduce { vector, root };
                 let mut call = lower.reduction(Kind::Reduce, data, shape)?;
                 call.signature.root = lower.root(root)?;
-                let misplaced = call.in_place && !lower.is_root(root);
+                let misplaced = call.in_place && !on.is_root(root);
                 ensure!(!misplaced, Buffer, "only the root may reduce in place");
                 call
             }
@@ -219,7 +219,7 @@ impl Lowering<'_> {
         all: Blocks<'b>,
         root: Root,
     ) -> Result<(Option<Blocks<'b>>, Blocks<'b>, usize, Size)> {
-        let is_root = self.is_root(root);
+        let is_root = self.on.is_root(root);
         ensure!(single.is_some() || is_root, Buffer, "only the root may work in place");
         let single = if let Root::Rank(_) = root { single } else { Some(Buffer::unused()) };
         let all = match all {
@@ -317,10 +317,6 @@ impl Lowering<'_> {
         };
         ensure!(rank < size, Root, "the root is {rank}, but there are only {size} ranks");
         Ok((!inter).then_some(rank as u32))
-    }
-
-    fn is_root(self, root: Root) -> bool {
-        root == if self.on.is_inter() { Root::Here } else { Root::Rank(self.on.rank()) }
     }
 
     fn within_group(self) -> Result<Self> {

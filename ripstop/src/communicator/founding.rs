@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use ripstop_fabric::Context;
 use rustc_hash::FxBuildHasher;
 
-use super::{Communicator, Directory, Inboxes, Inner, Members, Seat, job_ranks};
+use super::{Communicator, Directory, Inboxes, Inner, Members, Seat};
 use crate::collective::allgather_by_key;
 use crate::engine::{Engine, State};
 use crate::{Group, Result, Topology};
@@ -103,7 +103,7 @@ impl Communicator {
         members: Members,
         key: impl std::hash::Hash,
     ) -> Result<Self> {
-        let everyone: Vec<_> = job_ranks(&members.everyone).collect();
+        let everyone: Vec<_> = members.everyone.job_ranks().collect();
         let key = FxBuildHasher.hash_one((key, everyone));
         let offers = allgather_by_key(reservation.engine, &members, key, reservation.offer)?;
         let communicator = reservation.seat(members, None);
@@ -144,7 +144,7 @@ impl State {
             self.pool.give_back(mine);
             return None;
         }
-        let members = job_ranks(communicator.group()).zip(pages);
+        let members = communicator.group().job_ranks().zip(pages);
         let channel = self.pool.open(&self.fabric, communicator.rank(), members);
         Some(self.channels.insert(channel))
     }

@@ -2,11 +2,12 @@
 
 mod create;
 mod founding;
+mod inter;
 mod seat;
 
 use std::sync::Arc;
 
-use ripstop_coll::{Layout, Place};
+use ripstop_coll::{Layout, Place, Root};
 use ripstop_fabric::Context;
 
 pub use create::Locality;
@@ -54,14 +55,14 @@ impl Members {
     /// `local` holds this rank, and shares no rank with `remote`.
     pub(crate) fn new(engine: &Engine, local: Group, remote: Option<Group>) -> Self {
         let places = |group: &Group| -> Vec<Place> {
-            job_ranks(group).map(|rank| engine.place(rank)).collect()
+            group.job_ranks().map(|rank| engine.place(rank)).collect()
         };
         let (everyone, first_local, first_peer) = match &remote {
             None => (local.clone(), 0, 0),
             Some(remote) if local.job_rank(0) < remote.job_rank(0) => {
-                (joined(&local, remote), 0, local.size())
+                (local.union(remote), 0, local.size())
             }
-            Some(remote) => (joined(remote, &local), remote.size(), 0),
+            Some(remote) => (remote.union(&local), remote.size(), 0),
         };
         let all_places = places(&everyone);
         let flat_layout = Layout::new(&all_places);
@@ -94,14 +95,6 @@ impl Members {
     pub(crate) fn flat_rank(&self) -> usize {
         self.first_local + self.rank
     }
-}
-
-fn job_ranks(group: &Group) -> impl Iterator<Item = usize> {
-    (0..group.size()).map(|rank| group.job_rank(rank))
-}
-
-fn joined(first: &Group, second: &Group) -> Group {
-    Group::from_job_ranks(job_ranks(first).chain(job_ranks(second)).collect())
 }
 
 impl Communicator {
@@ -172,7 +165,8 @@ impl Communicator {
     }
 
     /// Makes its reductions follow the one fixed tree, or leaves that to `RIPSTOP_REPRODUCIBLE`.
-    /// All ranks must do so between the same two collectives. Communicators made from it inherit it.
+    /// All ranks must do so between the same two collectives. Communicators made from it inherit
+    /// that, except by [`connect`](Self::connect).
     pub fn set_reproducible(&self, reproducible: bool) {
         let reproducible = reproducible || self.engine().tuning().reproducible;
         self.engine().lock().seats[self.seat()].set_reproducible(reproducible);
@@ -198,6 +192,12 @@ impl Communicator {
     #[inline]
     pub(crate) fn first_peer(&self) -> usize {
         self.0.members.first_peer
+    }
+
+    /// Whether `root` names this rank.
+    #[inline]
+    pub(crate) fn is_root(&self, root: Root) -> bool {
+        root == if self.is_inter() { Root::Here } else { Root::Rank(self.rank()) }
     }
 
     /// The job rank of a destination or source.

@@ -32,13 +32,13 @@ use signature::Signature;
 /// A type takes memory in proportion to its description, not its data, and is cheap to clone.
 ///
 /// ```
-/// use ripstop::datatype::{Constructor, Datatype};
+/// use ripstop::raw::{Constructor, Datatype, Element};
 ///
 /// // A column of a 1000 x 1000 matrix of doubles.
-/// let item = Datatype::basic(ripstop_ops::Element::F64, "f64");
+/// let item = Datatype::basic(Element::F64, "f64");
 /// let column = Datatype::new(Constructor::Vector { count: 1000, length: 1, stride: 1000, item })?;
 /// assert_eq!(column.size(), 8000);
-/// # Ok::<(), ripstop::datatype::DatatypeError>(())
+/// # Ok::<(), ripstop::raw::DatatypeError>(())
 /// ```
 #[derive(Clone)]
 pub struct Datatype(Arc<Definition>);
@@ -185,7 +185,7 @@ impl Datatype {
 
     /// If the packed stream of `count` items lies in memory as it is, its offset from their base.
     #[inline]
-    pub fn contiguous_offset(&self, count: usize) -> Option<isize> {
+    pub(crate) fn contiguous_offset(&self, count: usize) -> Option<isize> {
         (count <= self.0.contiguous_items).then_some(self.0.layout.program.offset)
     }
 

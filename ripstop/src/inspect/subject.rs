@@ -117,16 +117,15 @@ impl Areas<'_> {
     fn collective(&mut self, call: Collective<'_>) {
         use Access::{Read, Update, Write};
         let on = self.on;
-        let is_root = |root| root == if on.is_inter() { Root::Here } else { Root::Rank(on.rank()) };
         let takes_part = |root| matches!(root, Root::Rank(_));
         match call {
             Collective::Barrier => {}
-            Collective::Bcast { buffer, root } if is_root(root) => self.add(buffer, Read),
+            Collective::Bcast { buffer, root } if on.is_root(root) => self.add(buffer, Read),
             Collective::Bcast { buffer, root } if takes_part(root) => self.add(buffer, Write),
             Collective::Bcast { .. } => {}
             Collective::Reduce { data, root } => {
                 let counts =
-                    [takes_part(root), is_root(root)].map(|it| data.count * usize::from(it));
+                    [takes_part(root), on.is_root(root)].map(|it| data.count * usize::from(it));
                 self.reduction(data, counts);
             }
             Collective::Exscan(data) if on.rank() == 0 => self.reduction(data, [data.count, 0]),
@@ -144,7 +143,7 @@ impl Areas<'_> {
                 if let Some(one) = one.filter(|_| takes_part(root)) {
                     self.add(one, of_one);
                 }
-                if is_root(root) {
+                if on.is_root(root) {
                     self.all_blocks(all, of_all);
                 }
             }

@@ -1,5 +1,7 @@
 //! Graphs of ranks.
 
+use std::collections::BTreeMap;
+
 use super::TopologyError;
 
 /// A graph that every rank knows in full. Edges may repeat, and may lead back to their own node.
@@ -45,6 +47,25 @@ impl Graph {
                 ends.len()
             ))),
             None => Ok(Graph { ends, edges }),
+        }
+    }
+
+    /// The graph with these lists of neighbours, in which every edge must have its reverse.
+    pub(crate) fn undirected(lists: &[impl AsRef<[usize]>]) -> Result<Graph, TopologyError> {
+        let (mut ends, mut edges, mut counts) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for (node, list) in lists.iter().enumerate() {
+            for &neighbour in list.as_ref() {
+                edges.push(neighbour);
+                *counts.entry((node, neighbour)).or_insert(0_usize) += 1;
+            }
+            ends.push(edges.len());
+        }
+        let graph = Graph::new(ends, edges)?;
+        match counts.iter().find(|&(&(from, to), count)| counts.get(&(to, from)) < Some(count)) {
+            Some(((from, to), _)) => Err(TopologyError::Graph(format!(
+                "node {from} lists node {to} more often than node {to} lists node {from}"
+            ))),
+            None => Ok(graph),
         }
     }
 

@@ -22,6 +22,7 @@ pub enum Topology {
 
 /// Why a topology cannot be made, or has no answer to a question.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum TopologyError {
     /// The sides of a grid are impossible.
     #[error("{0}")]
@@ -78,7 +79,7 @@ impl Topology {
     /// On a periodic dimension of one or two ranks, both neighbours are the same rank. What goes up
     /// must still arrive as the block from below (MPI 4.1, section 8.6), so a grid sends up before
     /// it sends down.
-    pub fn send_order(&self, rank: usize) -> Vec<usize> {
+    pub(crate) fn send_order(&self, rank: usize) -> Vec<usize> {
         match self {
             Topology::Cartesian(grid) => (0..2 * grid.axes().len()).map(|turn| turn ^ 1).collect(),
             _ => (0..self.degrees(rank).1).collect(),

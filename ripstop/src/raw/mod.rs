@@ -1,7 +1,9 @@
-//! Untyped buffers, calls and requests: the layer that language bindings are written on.
+//! Untyped buffers, calls and requests: the layer that the MPI libraries are written on.
+//!
+//! It is no part of the crate's stable interface, and may change in any release.
 //!
 //! Rust programs want the typed API at the crate's root, which is built on this one. Here a buffer
-//! is an address, a count and a [`Datatype`](crate::Datatype), and the caller vouches for it.
+//! is an address, a count and a [`Datatype`], and the caller vouches for it.
 //!
 //! # Safety
 //!
@@ -30,7 +32,12 @@ pub use ripstop_coll::Root;
 pub use ripstop_ops::{Element, ExactSum, Operator};
 
 pub use crate::communicator::{Communicator, Locality};
+pub use crate::datatype::{
+    ArrayOrder, Block, Combiner, Constructor, Contents, Datatype, DatatypeError, DistributedAxis,
+    Distribution, FortranKind, Integer, SubarrayAxis,
+};
 pub use crate::engine::{Engine, Threads};
+pub use crate::neighbours::{DistGraph, Edge, Graph, Topology};
 
 pub(crate) use buffer::Stream;
 pub(crate) use buffered::Allowance;

@@ -2,10 +2,8 @@
 
 use std::fmt;
 
-use crate::error::ensure;
-use crate::neighbours::{Axis, DistGraph, Edge, Grid};
 use crate::raw::{self, Locality};
-use crate::{Group, Result, Topology};
+use crate::{Error, ErrorKind, Group, Result};
 
 /// A set of ranks, with a space of its own for messages and collectives.
 ///
@@ -48,24 +46,20 @@ impl Communicator {
         self.0.remote_group()
     }
 
-    /// Its neighbours, if it was made with some.
-    pub fn topology(&self) -> Option<&Topology> {
-        self.0.topology()
+    /// What this rank's error messages call it; empty until it is named.
+    pub fn name(&self) -> String {
+        self.0.name()
     }
 
-    /// Its grid, if it was made by [`cartesian`](Self::cartesian).
-    pub fn grid(&self) -> Option<&Grid> {
-        if let Topology::Cartesian(grid) = self.topology()? { Some(grid) } else { None }
-    }
-
-    /// Sets what this rank's error messages call it.
+    /// Names it, on this rank.
     pub fn set_name(&self, name: &str) {
         self.0.set_name(name);
     }
 
     /// Makes its reductions follow one fixed tree over the ranks, so that their bits depend on
     /// nothing but the rank count; `false` leaves that to `RIPSTOP_REPRODUCIBLE`. All ranks must do
-    /// so between the same two collectives. Communicators made from it inherit the choice.
+    /// so between the same two collectives. Communicators made from it inherit the choice, except
+    /// by [`connect`](Self::connect).
     ///
     /// ```
     /// # let world = ripstop::init()?;
@@ -81,12 +75,6 @@ impl Communicator {
     pub fn is_reproducible(&self) -> bool {
         self.0.is_reproducible()
     }
-
-    /// The same communicator, for [untyped calls](raw).
-    #[inline]
-    pub fn as_raw(&self) -> &raw::Communicator {
-        &self.0
-    }
 }
 
 /// Making communicators. Each of these is a collective.
@@ -94,6 +82,20 @@ impl Communicator {
     /// The same ranks and neighbours, with messages and collectives of their own.
     pub fn duplicate(&self) -> Result<Self> {
         self.0.duplicate().map(Self)
+    }
+
+    /// Starts a [`duplicate`](Self::duplicate), and returns without waiting for the other ranks.
+    ///
+    /// ```
+    /// # let world = ripstop::init()?;
+    /// let coming = world.start_duplicate()?;
+    /// world.barrier()?;
+    /// assert_eq!(coming.wait()?.size(), world.size());
+    /// # Ok::<(), ripstop::Error>(())
+    /// ```
+    pub fn start_duplicate(&self) -> Result<Duplication> {
+        let (duplicate, request) = self.0.start_duplicate()?;
+        Ok(Duplication { request, duplicate })
     }
 
     /// The ranks that pass the same `colour`, in order of `key` and then of present rank.
@@ -138,63 +140,6 @@ impl Communicator {
         Ok(self.0.create_among(group, tag)?.map(Self))
     }
 
-    /// The same ranks on a grid, the last axis varying fastest. A rank's neighbours are the one
-    /// below and the one above it on each axis in turn.
-    ///
-    /// ```
-    /// use ripstop::Axis;
-    /// use ripstop::neighbours::balanced_sides;
-    ///
-    /// # let world = ripstop::init()?;
-    /// let sides = balanced_sides(world.size(), &[None, None])?;
-    /// let torus = world.cartesian(&[0, 1].map(|at| Axis { side: sides[at], periodic: true }))?;
-    /// let coordinates = torus.grid().unwrap().coordinates(torus.rank());
-    /// assert_eq!(coordinates[1], torus.rank() % sides[1]);
-    /// # Ok::<(), ripstop::Error>(())
-    /// ```
-    pub fn cartesian(&self, axes: &[Axis]) -> Result<Self> {
-        let grid = Grid::new(axes.to_vec())?;
-        let (places, size) = (grid.size(), self.size());
-        ensure!(places == size, Topology, "the grid has {places} places for {size} ranks");
-        self.with_topology(Topology::Cartesian(grid))
-    }
-
-    /// The ranks of this grid that differ from this one only along the axes to `keep`.
-    ///
-    /// ```
-    /// # let world = ripstop::init()?;
-    /// let axes = [world.size(), 1].map(|side| ripstop::Axis { side, periodic: false });
-    /// let row = world.cartesian(&axes)?.slice_grid(&[false, true])?;
-    /// assert_eq!(row.size(), 1);
-    /// # Ok::<(), ripstop::Error>(())
-    /// ```
-    pub fn slice_grid(&self, keep: &[bool]) -> Result<Self> {
-        self.0.slice_grid(keep).map(Self)
-    }
-
-    /// The same ranks in a directed graph. Each names the ranks that it receives from and those
-    /// that it sends to, so every edge is named at both ends.
-    ///
-    /// ```
-    /// # let world = ripstop::init()?;
-    /// let (rank, size) = (world.rank(), world.size());
-    /// let ring = world.graph(&[(rank + size - 1) % size], &[(rank + 1) % size])?;
-    /// let mut previous = [0];
-    /// ring.run(ripstop::Call::neighbour_allgather(&[rank], &mut previous))?;
-    /// assert_eq!((previous[0] + 1) % size, rank);
-    /// # Ok::<(), ripstop::Error>(())
-    /// ```
-    pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Self> {
-        let edge = |&rank: &usize| self.0.peer(rank).map(|_| Edge { rank: Some(rank), weight: 1 });
-        let edges = |ranks: &[usize]| ranks.iter().map(edge).collect::<Result<_>>();
-        let (sources, destinations) = (edges(sources)?, edges(destinations)?);
-        self.with_topology(Topology::DistGraph(DistGraph {
-            sources,
-            destinations,
-            weighted: false,
-        }))
-    }
-
     /// An intercommunicator between this group and another that makes the same call. Rank 0 of
     /// each group reaches the other's through `bridge`, in which that one has rank `remote_leader`.
     ///
@@ -221,18 +166,41 @@ impl Communicator {
         self.0.merge(place != 0).map(Self)
     }
 
-    fn with_topology(&self, topology: Topology) -> Result<Self> {
-        Self::joined(self.0.with_topology(topology)?)
-    }
-
-    fn joined(part: Option<raw::Communicator>) -> Result<Self> {
+    pub(super) fn joined(part: Option<raw::Communicator>) -> Result<Self> {
         let message = "no rank of the remote group is in this rank's part";
-        part.map(Self).ok_or_else(|| crate::Error::new(crate::ErrorKind::Group, message))
+        part.map(Self).ok_or_else(|| Error::new(ErrorKind::Group, message))
     }
 }
 
 impl fmt::Debug for Communicator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rank {} of {} in {:?}", self.rank(), self.size(), self.0.name())
+        write!(f, "rank {} of {} in {:?}", self.rank(), self.size(), self.name())
+    }
+}
+
+/// A communicator that is [being made](Communicator::start_duplicate). Dropping it waits too.
+#[must_use = "the duplicate comes from `wait`"]
+pub struct Duplication {
+    request: raw::Request,
+    duplicate: raw::Communicator,
+}
+
+impl Duplication {
+    /// Waits for the other ranks, and gives the duplicate.
+    pub fn wait(mut self) -> Result<Communicator> {
+        self.request.wait()?;
+        Ok(Communicator(self.duplicate.clone()))
+    }
+
+    /// Moves all pending calls on, and says whether [`wait`](Self::wait) would return at once.
+    pub fn is_done(&self) -> Result<bool> {
+        self.duplicate.engine().progress().map(|()| self.request.is_complete())
+    }
+}
+
+impl Drop for Duplication {
+    fn drop(&mut self) {
+        // Only a wait lets the pages that the members have offered be used again.
+        let _ = self.request.wait();
     }
 }

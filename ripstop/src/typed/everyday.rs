@@ -93,7 +93,7 @@ impl Communicator {
         self.run(Call::allreduce_in_place(data, operation)).map(drop)
     }
 
-    /// The reduction of one value from each rank.
+    /// The reduction of one value from each rank; of the remote group, on an intercommunicator.
     ///
     /// ```
     /// # use ripstop::And;
@@ -106,10 +106,11 @@ impl Communicator {
     #[inline]
     pub fn allreduce_value<'a, T: Data>(
         &self,
-        mut value: T,
+        value: T,
         operation: impl Operation<'a, T>,
     ) -> Result<T> {
-        self.allreduce_in_place(slice::from_mut(&mut value), operation).map(|()| value)
+        let mut result = value;
+        self.allreduce(&[value], slice::from_mut(&mut result), operation).map(|()| result)
     }
 
     /// Puts everybody's `input` into the root's `output`, in order of rank.

@@ -18,26 +18,33 @@ use crate::raw::{self, Source};
 pub struct Any;
 
 /// Which messages to accept: those of one rank or tag, or [`Any`].
-pub trait Filter<T> {
+pub trait Filter<T>: Only<T> {}
+
+impl<T> Filter<T> for Any {}
+impl Filter<usize> for usize {}
+impl Filter<u32> for u32 {}
+
+/// Seals [`Filter`].
+pub trait Only<T> {
     /// The one value that is accepted, if there is only one.
     fn only(self) -> Option<T>;
 }
 
-impl<T> Filter<T> for Any {
+impl<T> Only<T> for Any {
     #[inline]
     fn only(self) -> Option<T> {
         None
     }
 }
 
-impl Filter<usize> for usize {
+impl Only<usize> for usize {
     #[inline]
     fn only(self) -> Option<usize> {
         Some(self)
     }
 }
 
-impl Filter<u32> for u32 {
+impl Only<u32> for u32 {
     #[inline]
     fn only(self) -> Option<u32> {
         Some(self)

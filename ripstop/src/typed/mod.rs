@@ -8,6 +8,7 @@ mod exact;
 mod flight;
 mod layout;
 mod message;
+mod neighbours;
 mod operation;
 mod persistent;
 mod recovery;
@@ -15,7 +16,7 @@ mod scope;
 mod world;
 
 pub use call::{Call, Done, Root};
-pub use communicator::Communicator;
+pub use communicator::{Communicator, Duplication};
 pub use data::{Data, Located};
 pub use exact::Exact;
 pub use layout::Layout;

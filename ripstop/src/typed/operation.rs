@@ -8,9 +8,10 @@ use bytemuck::Pod;
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use super::{Located, data};
-use crate::Datatype;
-use crate::raw::{self, Operator, UserFunction};
+use super::{Communicator, Data, Located, data};
+use crate::error::ensure;
+use crate::raw::{self, Buffer, Operator, UserFunction};
+use crate::{Datatype, Result};
 
 /// A way to combine two `T`s: a built-in one such as [`Sum`], or a reference to a
 /// [`UserOperation`]. One that makes no sense for the type does not compile:
@@ -44,6 +45,32 @@ pub trait Bind<'a, T> {
 pub struct Bound<'a> {
     pub(super) operation: &'a raw::Operation,
     pub(super) datatype: &'a Datatype,
+}
+
+impl Communicator {
+    /// Sets each `inout[i]` to `input[i]` combined with it, in that order and with the bits that a
+    /// collective would give. No other rank takes part.
+    ///
+    /// ```
+    /// # let world = ripstop::init()?;
+    /// let mut totals = [10, 20];
+    /// world.reduce_local(&[1, 2], &mut totals, ripstop::Sum)?;
+    /// assert_eq!(totals, [11, 22]);
+    /// # Ok::<(), ripstop::Error>(())
+    /// ```
+    pub fn reduce_local<'a, T: Data>(
+        &self,
+        input: &[T],
+        inout: &mut [T],
+        operation: impl Operation<'a, T>,
+    ) -> Result<()> {
+        let (count, len) = (input.len(), inout.len());
+        ensure!(count == len, Count, "the input has {count} items, but the output has {len}");
+        let Bound { operation, datatype } = operation.bind();
+        let inout = Buffer { address: inout.as_mut_ptr().cast(), count, datatype };
+        // SAFETY: both slices hold `count` items of the datatype, and valid ones give valid ones.
+        unsafe { self.0.engine().reduce_local(input.as_ptr().cast(), inout, operation) }
+    }
 }
 
 /// Declares operations that apply to the same types.

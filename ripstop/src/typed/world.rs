@@ -60,7 +60,11 @@ impl World {
     /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn finish(self) -> Result<()> {
-        ManuallyDrop::new(self).as_raw().engine().finish()
+        ManuallyDrop::new(self).leave()
+    }
+
+    fn leave(&self) -> Result<()> {
+        self.0.0.engine().finish()
     }
 }
 
@@ -76,7 +80,7 @@ impl Deref for World {
 impl Drop for World {
     fn drop(&mut self) {
         if !thread::panicking()
-            && let Err(error) = self.as_raw().engine().finish()
+            && let Err(error) = self.leave()
         {
             abort(1, &error.to_string());
         }

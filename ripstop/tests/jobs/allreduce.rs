@@ -2,10 +2,8 @@
 
 use ripstop::raw::{Collective, Communicator};
 
-use crate::harness::{BOTH, SHM, at_most, jobs};
+use crate::harness::{BOTH, Job, SHM, at_most, each_size, jobs, longest_or};
 use crate::slices::{MODES, Mode, SUM, assert_each, call, reduction};
-
-const RANKS: &[usize] = &[1, 2, 3, 5, 8];
 
 /// Every protocol switches at a power of two bytes, or within a header of one; the multiples of
 /// three and seven fall between them.
@@ -49,18 +47,27 @@ fn sweep(world: &Communicator) {
     }
 }
 
-fn algorithm(name: &str) {
-    for job in jobs(RANKS, BOTH) {
-        job.set("RIPSTOP_ALLREDUCE", name).run(|world| {
-            sweep(world);
-            check(world, at_most(64 << 20) / 4, world.size() != 3, Mode::Blocking);
+fn on_each_size(jobs: Vec<Job>, algorithm: &str) {
+    for job in jobs {
+        job.set("RIPSTOP_ALLREDUCE", algorithm).run(|world| {
+            each_size(world, &[1, 2, 3, 5], |on| {
+                sweep(on);
+                // Even the shorter is more than a plan's scratch memory.
+                let bytes = longest_or(if on.size() == 2 { 64 << 20 } else { 9 << 20 });
+                check(on, bytes / 4, on.size() != 3, Mode::Blocking);
+            });
         });
     }
 }
 
+fn algorithm(name: &str) {
+    on_each_size(jobs(&[8], BOTH), name);
+}
+
 #[test]
 fn chosen_automatically() {
-    algorithm("auto");
+    // Two ranks by themselves may have a CPU each, and then wait in another way.
+    on_each_size(jobs(&[2, 8], BOTH), "auto");
 }
 
 #[test]

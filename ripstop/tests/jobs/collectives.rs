@@ -1,10 +1,11 @@
 //! Every collective, in every mode, in place or not, on plain and strided buffers.
 
-use ripstop::datatype::Constructor;
-use ripstop::raw::{Blocks, Buffer, Collective, Communicator, Operation, Reduction, Root};
-use ripstop::{Datatype, ErrorKind};
+use ripstop::ErrorKind;
+use ripstop::raw::{
+    Blocks, Buffer, Collective, Communicator, Constructor, Datatype, Operation, Reduction, Root,
+};
 
-use crate::harness::{BOTH, INTENDED_PANIC, SHM, Transport, at_most, jobs};
+use crate::harness::{BOTH, INTENDED_PANIC, SHM, at_most, each_size, jobs};
 use crate::slices::*;
 
 /// What lies in the gaps of a strided buffer, and in an output before the call.
@@ -227,8 +228,9 @@ fn everything(world: &Communicator) {
 
 #[test]
 fn every_collective() {
-    for job in jobs(&[1, 2, 3, 6], BOTH) {
-        job.run(everything);
+    // Two ranks by themselves may have a CPU each, and then wait in another way.
+    for job in [jobs(&[6], BOTH), jobs(&[2], SHM)].concat() {
+        job.run(|world| each_size(world, &[1, 2, 3], everything));
     }
 }
 
@@ -343,7 +345,7 @@ fn the_progress_thread_finishes_a_call_while_the_program_sleeps() {
 
 #[test]
 fn a_panic_in_a_users_operation_is_an_error() {
-    for job in jobs(&[2], &[Transport::Shm]) {
+    for job in jobs(&[2], SHM) {
         job.run(|world| {
             let (copy, operation) = (
                 world.duplicate().unwrap(),

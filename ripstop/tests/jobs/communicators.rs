@@ -7,7 +7,7 @@ use crate::harness::{BOTH, SHM, case, jobs};
 use crate::slices::*;
 
 fn job_ranks(group: &Group) -> Vec<usize> {
-    (0..group.size()).map(|rank| group.job_rank(rank)).collect()
+    group.job_ranks().collect()
 }
 
 fn allreduce_algorithm(on: &Communicator) -> &'static str {
@@ -42,6 +42,8 @@ fn two_groups_connect_exchange_and_merge() {
             let (me, odd) = (world.rank(), world.rank() % 2 == 1);
             let side = |odd| (usize::from(odd)..world.size()).step_by(2).collect::<Vec<_>>();
             let half = world.split(Some(odd.into()), 0).unwrap().unwrap();
+            // One group's choice must not put the two at odds.
+            half.set_reproducible(odd);
             let bridge =
                 half.connect(0, Some((world, usize::from(!odd))), 3).unwrap().duplicate().unwrap();
             assert_eq!(job_ranks(bridge.remote_group().unwrap()), side(!odd));

@@ -3,6 +3,9 @@
 //! A test's child processes run the same test, as far as its first [`Job::run`], and do their part
 //! there. So a test has one body, which learns its case from [`Job::case`] and the settings.
 //!
+//! Loading libfabric costs a rank more than most tests do, so a test has few jobs, and tries smaller
+//! rank counts inside them with [`each_size`]. `ci/long/jobs` gives each count a job of its own.
+//!
 //! These variables aim the tests elsewhere:
 //!
 //! - `RIPSTOP_TEST_TRANSPORT`: `shm` or `network`, to run only that.
@@ -30,6 +33,7 @@ pub enum Transport {
 
 pub const BOTH: &[Transport] = &[Transport::Shm, Transport::Network];
 pub const SHM: &[Transport] = &[Transport::Shm];
+pub const NETWORK: &[Transport] = &[Transport::Network];
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -77,6 +81,17 @@ pub fn together(jobs: Vec<Job>, each: impl Fn(&Job) + Sync) {
     });
 }
 
+/// Inside a rank: runs `body` on the world, and on its first ranks for each of `sizes` that is
+/// smaller, unless the rank counts have been chosen from outside.
+pub fn each_size(world: &Communicator, sizes: &[usize], body: impl Fn(&Communicator)) {
+    body(world);
+    if env::var_os("RIPSTOP_TEST_RANKS").is_none() {
+        for &size in sizes.iter().filter(|&&size| size < world.size()) {
+            world.split((world.rank() < size).then_some(0), 0).unwrap().iter().for_each(&body);
+        }
+    }
+}
+
 /// Inside a rank: what [`Job::case`] was given.
 pub fn case() -> String {
     env::var("RIPSTOP_TEST_CASE").unwrap()
@@ -84,7 +99,12 @@ pub fn case() -> String {
 
 /// The longest vector that a test should try, if it would like to try `bytes`.
 pub fn at_most(bytes: usize) -> usize {
-    env::var("RIPSTOP_TEST_MAX_BYTES").map_or(bytes, |limit| bytes.min(limit.parse().unwrap()))
+    bytes.min(longest_or(bytes))
+}
+
+/// The longest vector that the tests were asked to try, or else `bytes`.
+pub fn longest_or(bytes: usize) -> usize {
+    env::var("RIPSTOP_TEST_MAX_BYTES").map_or(bytes, |limit| limit.parse().unwrap())
 }
 
 impl Job {

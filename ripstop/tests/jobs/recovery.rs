@@ -1,20 +1,17 @@
 //! Jobs that carry on after ranks have been killed.
 
-use std::mem::ManuallyDrop;
 use std::thread;
 use std::time::Duration;
 
 use ripstop::ErrorKind::{RankFailed, Revoked};
-use ripstop::{Any, Communicator, ErrorKind, Group, Max, Min, Result, Sum};
+use ripstop::{Any, Call, Communicator, Group, Max, Min, Result, Sum};
 use rustix::process::{Signal, getpid, kill_process};
 
-use crate::harness::{BOTH, jobs, together};
+use crate::harness::{BOTH, Job, NETWORK, jobs, together};
+use crate::typed::{kind, on, world};
 
-fn survive(ranks: &[usize], deaths: usize, body: fn(&Communicator) -> Result<()>) {
-    together(jobs(ranks, BOTH), |job| {
-        // The harness leaves the job.
-        job.survive(deaths, |_| body(&ManuallyDrop::new(ripstop::init().unwrap())).unwrap());
-    });
+fn survive(jobs: Vec<Job>, deaths: usize, body: fn(&Communicator) -> Result<()>) {
+    together(jobs, |job| job.survive(deaths, |_| body(&world()).unwrap()));
 }
 
 /// Kills a rank once all have got here. A barrier could fail on ranks that are slow to leave it.
@@ -30,17 +27,13 @@ fn die() -> ! {
     unreachable!()
 }
 
-fn kind<T>(result: Result<T>) -> Option<ErrorKind> {
-    result.err().map(|error| error.kind())
-}
-
 fn ranks(group: &Group) -> Vec<usize> {
     group.job_ranks().collect()
 }
 
 #[test]
 fn calls_that_need_a_dead_rank_fail_and_others_go_on() {
-    survive(&[2, 5], 1, |world| {
+    survive(jobs(&[2, 5], BOTH), 1, |world| {
         let last = world.size() - 1;
         let rest = world.split((world.rank() == last).into(), 0)?;
         kill(world, last);
@@ -62,7 +55,7 @@ fn calls_that_need_a_dead_rank_fail_and_others_go_on() {
 
 #[test]
 fn a_death_fails_wildcards_and_agreements_until_it_is_acknowledged() {
-    survive(&[4], 1, |world| {
+    survive(jobs(&[4], BOTH), 1, |world| {
         kill(world, 0);
         assert_eq!(kind(world.receive(&mut [0], Any, 0)), Some(RankFailed));
         assert_eq!(kind(world.try_probe::<u8>(Any, 0)), Some(RankFailed));
@@ -89,7 +82,8 @@ fn a_death_fails_wildcards_and_agreements_until_it_is_acknowledged() {
 
 #[test]
 fn a_revocation_ends_every_kind_of_wait() {
-    survive(&[5], 0, |world| {
+    // It needs no launcher that survives.
+    on(&[5], BOTH, |world| {
         let team = world.duplicate()?;
         assert!(!team.is_revoked()?);
         world.barrier()?;
@@ -114,7 +108,7 @@ fn a_revocation_ends_every_kind_of_wait() {
 
 #[test]
 fn ranks_agree_though_leaders_die_while_they_agree_and_shrink() {
-    survive(&[5], 3, |world| {
+    survive(jobs(&[5], BOTH), 3, |world| {
         let (mut team, mut history) = (world.shrink()?, 0_u64);
         let mut is_doomed = false;
         while team.size() > 2 {
@@ -139,7 +133,7 @@ fn ranks_agree_though_leaders_die_while_they_agree_and_shrink() {
 
 #[test]
 fn an_intercommunicator_agrees_and_shrinks() {
-    survive(&[5], 1, |world| {
+    survive(jobs(&[5], BOTH), 1, |world| {
         let side = world.rank() % 2;
         let both = world.split(side as u32, 0)?.connect(world, 1 - side, 0)?;
         kill(world, 0);
@@ -150,5 +144,23 @@ fn an_intercommunicator_agrees_and_shrinks() {
         both.shrink()?.allreduce(&[world.rank()], &mut theirs, Sum)?;
         assert_eq!(theirs[0], [1 + 3, 2 + 4][side]);
         Ok(())
+    });
+}
+
+#[test]
+fn a_death_in_mid_transfer_is_not_blamed_on_an_old_revocation() {
+    survive(jobs(&[2], NETWORK), 1, |world| {
+        world.revoke()?;
+        let (team, mut data) = (world.shrink()?, vec![0_u8; 64 << 20]);
+        if team.rank() == 0 {
+            assert_eq!(kind(team.send(&data, 1, 0)), Some(RankFailed));
+            return Ok(());
+        }
+        team.probe::<u8>(0, 0)?;
+        ripstop::scope(|scope| {
+            team.start(scope, Call::receive(&mut data, 0, 0))?.is_done()?;
+            thread::sleep(Duration::from_millis(50));
+            die()
+        })
     });
 }

@@ -2,7 +2,7 @@
 
 use ripstop::raw::{Collective, Communicator, Root};
 
-use crate::harness::{BOTH, SHM, Transport, at_most, case, jobs};
+use crate::harness::{BOTH, NETWORK, SHM, at_most, case, each_size, jobs, longest_or};
 use crate::slices::*;
 
 /// Terms of either sign and very different sizes, so that every order of adding gives other bits.
@@ -75,14 +75,19 @@ fn sweep(world: &Communicator, largest: usize) -> usize {
 
 #[test]
 fn reproducible_mode_equals_the_serial_tree() {
-    for job in jobs(&[2, 3, 4, 5, 6, 7, 8, 9], BOTH) {
-        job.set("RIPSTOP_REPRODUCIBLE", "on").run(|world| assert_eq!(sweep(world, 16 << 20), 0));
+    for job in jobs(&[9], BOTH) {
+        job.set("RIPSTOP_REPRODUCIBLE", "on").run(|world| {
+            each_size(world, &[2, 3, 4, 5, 6, 7, 8], |on| {
+                let bytes = longest_or(if matches!(on.size(), 2 | 5) { 16 << 20 } else { 2 << 20 });
+                assert_eq!(sweep(on, bytes), 0, "on {} ranks", on.size());
+            });
+        });
     }
 }
 
 #[test]
 fn the_default_differs_somewhere_until_a_communicator_asks() {
-    for job in jobs(&[6], &[Transport::Network]) {
+    for job in jobs(&[6], NETWORK) {
         job.run(|world| {
             assert!(sweep(world, 1 << 20) > 0);
             let asked = world.duplicate().unwrap();

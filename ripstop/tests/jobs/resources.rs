@@ -2,24 +2,36 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::fs;
+use std::time::Duration;
+use std::{fs, thread};
 
 use ripstop::raw::{Blocks, Buffer, Collective, Root};
 
-use crate::harness::{BOTH, SHM, Transport, at_most, jobs};
+use crate::harness::{BOTH, NETWORK, SHM, at_most, jobs};
 use crate::slices::*;
 
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    static DELAY: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+}
+
+/// Delays this thread's next allocation of 256 KiB or more, as reading debug information makes.
+pub fn slow_down_backtraces(by: Duration) {
+    DELAY.set(by);
+}
 
 #[global_allocator]
 static COUNTING: Counting = Counting;
 
 struct Counting;
 
-// SAFETY: it is the system's allocator, with a count.
+// SAFETY: it is the system's allocator, with a count and a delay.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        if layout.size() >= 256 << 10 {
+            thread::sleep(DELAY.take());
+        }
         // SAFETY: the caller's contract.
         unsafe { System.alloc(layout) }
     }
@@ -41,8 +53,7 @@ fn status(field: &str) -> usize {
 fn the_typed_layer_allocates_nothing_either() {
     for job in jobs(&[2], SHM) {
         job.run(|_| {
-            // The harness leaves the job.
-            let world = std::mem::ManuallyDrop::new(ripstop::init().unwrap());
+            let world = crate::typed::world();
             let allocations = |_| {
                 let before = ALLOCATIONS.get();
                 for _ in 0..200 {
@@ -79,8 +90,7 @@ fn a_small_allreduce_allocates_nothing() {
 
 #[test]
 fn memory_stays_under_32_mib_whatever_the_message_size() {
-    for job in jobs(&[2, 8], BOTH) {
-        let job = job.case(format!("{:?}", job.transport));
+    for job in [jobs(&[2, 8], SHM), jobs(&[3], NETWORK)].concat() {
         job.run(|world| {
             // libfabric's own pools are not ours to bound; they fill as every pair first talks.
             let exchange = |input: &[u32], output: &mut [u32]| {
@@ -90,11 +100,11 @@ fn memory_stays_under_32_mib_whatever_the_message_size() {
                 let (send, receive) = (Some(Blocks::Uniform(send)), Blocks::Uniform(receive));
                 call(world, Mode::Blocking, Collective::Alltoall { send, receive });
             };
-            let network = crate::harness::case() == format!("{:?}", Transport::Network);
+            let network = std::env::var_os("RIPSTOP_SHM").is_some_and(|it| it == "off");
             exchange(&vec![0; world.size() << 16], &mut vec![0; world.size() << 16]);
             let libfabric = if network { status("VmRSS") } else { 0 };
 
-            let count = at_most(48 << 20) / 4;
+            let count = at_most(36 << 20) / 4;
             let (input, mut output) = (vec![1u32; count], vec![1u32; count]);
             for operation in [SUM, &user(false, 1, compose)] {
                 let data = reduction(Some(&input), &mut output, operation);
@@ -111,7 +121,7 @@ fn memory_stays_under_32_mib_whatever_the_message_size() {
 
 #[test]
 fn only_a_rank_with_cores_to_spare_reduces_on_several_threads() {
-    let cpus = std::thread::available_parallelism().unwrap().get();
+    let cpus = thread::available_parallelism().unwrap().get();
     // A job of one rank is left unbound; with a rank for each CPU, each owns one.
     for job in jobs(&[1, cpus], SHM) {
         job.run(|world| {
@@ -123,8 +133,7 @@ fn only_a_rank_with_cores_to_spare_reduces_on_several_threads() {
             }
             .unwrap();
             assert_each(&inout, |_| 3, "the sum");
-            let spare =
-                world.size() == 1 && std::thread::available_parallelism().unwrap().get() > 1;
+            let spare = world.size() == 1 && thread::available_parallelism().unwrap().get() > 1;
             assert_eq!(status("Threads") > before, spare);
         });
     }

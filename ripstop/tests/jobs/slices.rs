@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use ripstop::Result;
 use ripstop::raw::{
-    Buffer, Collective, Communicator, Element, Operation, Operator, Reduction, UserFunction,
+    Buffer, Collective, Communicator, Datatype, Element, Operation, Operator, Reduction,
+    UserFunction,
 };
-use ripstop::{Datatype, Result};
 
 pub const SUM: &Operation = &Operation::Predefined(Operator::Sum);
 

@@ -1,25 +1,27 @@
 //! The safe API.
 
+use std::mem::ManuallyDrop;
 use std::panic::{self, AssertUnwindSafe};
 
 use ripstop::{
     And, Any, Axis, Call, Communicator, Complex, ErrorKind, Layout, Located, Max, MaxLoc, MinLoc,
-    Or, Product, Request, Result, Root, Sum, UserOperation, bf16, f16,
+    Or, Product, Request, Result, Root, Sum, UserOperation, World, bf16, f16,
 };
 
 use crate::harness::{BOTH, INTENDED_PANIC, SHM, Transport, jobs};
 
-fn on(ranks: &[usize], transports: &[Transport], body: fn(&Communicator) -> Result<()>) {
+pub fn on(ranks: &[usize], transports: &[Transport], body: fn(&Communicator) -> Result<()>) {
     for job in jobs(ranks, transports) {
-        job.run(|_| {
-            // The harness leaves the job.
-            let world = std::mem::ManuallyDrop::new(ripstop::init().unwrap());
-            body(&world).unwrap();
-        });
+        job.run(|_| body(&world()).unwrap());
     }
 }
 
-fn kind<T>(result: Result<T>) -> Option<ErrorKind> {
+/// Inside a rank: its typed world, which is never dropped because the harness leaves the job.
+pub fn world() -> ManuallyDrop<World> {
+    ManuallyDrop::new(ripstop::init().unwrap())
+}
+
+pub fn kind<T>(result: Result<T>) -> Option<ErrorKind> {
     result.err().map(|error| error.kind())
 }
 
@@ -201,6 +203,10 @@ fn closures_keep_rank_order_and_their_panics_are_errors() {
         world.allreduce_in_place(&mut digits, &append)?;
         assert!(digits.iter().all(|it| it.value == 12345));
 
+        let (mut later, earlier) = ([Digits { value: 2, scale: 10 }], [digits[0]]);
+        world.reduce_local(&earlier, &mut later, &append)?;
+        assert_eq!(later[0].value, 123452);
+
         let pair = world.split(world.rank() as u32 / 2, 0)?;
         let broken = UserOperation::commutative(|_: u8, _| panic::panic_any(INTENDED_PANIC));
         if pair.size() == 2 {
@@ -245,6 +251,10 @@ fn wrong_lengths_and_layouts_are_refused_before_anything_is_sent() {
         assert_eq!(kind(world.run(Call::neighbour_allgather(&[1, 1], data))), Some(Topology));
         assert_eq!(kind(world.cartesian(&[Axis { side: 3, periodic: true }])), Some(Topology));
         assert_eq!(kind(world.graph(&[2], &[])), Some(Rank));
+        assert_eq!(kind(world.graph_from_edges(&[(0, 2)])), Some(Rank));
+        assert_eq!(kind(world.undirected_graph(&[[0]])), Some(Topology));
+        assert_eq!(kind(world.undirected_graph(&[[1], [1]])), Some(Topology));
+        assert_eq!(kind(world.reduce_local(&[1; 5], data, Sum)), Some(Count));
         assert_eq!(kind(world.dot_exact(&[1.0], &[])), Some(Count));
         assert_eq!(kind(Layout::<u32>::strided(0..1, usize::MAX / 2, 4)), Some(Buffer));
         assert_eq!(kind(Layout::<u32>::strided(0..1, usize::MAX / 4, 2)), Some(Buffer));
@@ -360,7 +370,34 @@ fn two_groups_use_each_others_sizes_and_roots() {
         let mut theirs = vec![9; 1 + side];
         both.allgather(&[world.rank()], &mut theirs)?;
         assert_eq!(theirs, [vec![1], vec![0, 2]][side]);
+        assert_eq!(both.allreduce_value(world.rank() + 1, Sum)?, [2, 1 + 3][side]);
         assert_eq!(both.merge(1 - side as u32)?.rank(), [1, 0, 2][world.rank()]);
+        Ok(())
+    });
+}
+
+#[test]
+fn graphs_keep_their_neighbours_through_a_nonblocking_duplicate() {
+    on(&[3], SHM, |world| {
+        let rank = world.rank();
+        let path = world.undirected_graph(&[vec![1], vec![2, 0], vec![1]])?;
+        let ring = world.graph_from_edges(&[((rank + 1) % 3, (rank + 2) % 3)])?;
+        let heard = [[vec![1], vec![2, 0], vec![1]][rank].clone(), vec![(rank + 2) % 3]];
+        for (graph, expected) in [path, ring].into_iter().zip(heard) {
+            // Rank 0 can only start once the others are known not to be waiting for it.
+            if rank == 0 {
+                (1..3).try_for_each(|from| world.receive::<u8>(&mut [], from, 0).map(drop))?;
+            }
+            let coming = graph.start_duplicate()?;
+            if rank > 0 {
+                assert!(!coming.is_done()?);
+                world.send::<u8>(&[], 0, 0)?;
+            }
+            let (copy, mut ranks) = (coming.wait()?, vec![9; expected.len()]);
+            copy.run(Call::neighbour_allgather(&[rank], &mut ranks))?;
+            assert_eq!(ranks, expected);
+            assert!(copy.sources().into_iter().flatten().eq(expected));
+        }
         Ok(())
     });
 }

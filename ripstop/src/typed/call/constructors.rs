@@ -258,7 +258,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     }
 
     /// Sends `input` to every neighbour, and receives a block from each, in the order of
-    /// [`Topology::sources`](crate::Topology::sources). Blocks for neighbours beyond the edge of a
+    /// [`sources`](crate::Communicator::sources). Blocks for neighbours beyond the edge of a
     /// grid are left as they are.
     ///
     /// ```
@@ -276,7 +276,7 @@ impl<'data, 'a, T: Data> Call<'data, 'a, T> {
     }
 
     /// Like [`neighbour_allgather`](Self::neighbour_allgather), with a block of `input` for each of
-    /// the [`Topology::destinations`](crate::Topology::destinations).
+    /// the [`destinations`](crate::Communicator::destinations).
     ///
     /// ```
     /// # use ripstop::{Axis, Call};

@@ -219,5 +219,5 @@ fn degrees(on: &Communicator) -> Result<(usize, usize)> {
         let message = "the communicator has no neighbours; make one with `cartesian` or `graph`";
         return Err(crate::Error::new(crate::ErrorKind::Topology, message));
     };
-    Ok((topology.sources(on.rank()).len(), topology.destinations(on.rank()).len()))
+    Ok(topology.degrees(on.rank()))
 }

@@ -70,6 +70,7 @@ enum Collective<'a> {
 
 /// The root of a collective. A plain rank converts to it; the rest is for intercommunicators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Root {
     /// This rank; of the remote group, on an intercommunicator.
     Rank(usize),
@@ -98,7 +99,7 @@ impl Root {
 
     #[inline]
     fn is_caller(self, on: &raw::Communicator) -> bool {
-        self == if on.is_inter() { Self::Here } else { Self::Rank(on.rank()) }
+        on.is_root(self.raw())
     }
 }
 

@@ -6,6 +6,19 @@ use super::*;
 use crate::harness::together;
 use crate::slices::SUM;
 
+#[test]
+fn each_deadlock_is_told_to_the_stuck_ranks_and_printed_once() {
+    together(usual_jobs(), |job| {
+        let ending = job.pass(|world| {
+            a_cycle_of_messages_is_shown(world);
+            threads_and_free_ranks_do_not_hide_a_deadlock(world);
+            // Last, since one rank goes on to finish.
+            collectives_take_part_in_cycles(world);
+        });
+        assert_eq!(ending.stderr.matches("ripstop: deadlock").count(), 9, "{}", ending.stderr);
+    });
+}
+
 fn next(on: &Communicator) -> usize {
     (on.rank() + 1) % on.size()
 }
@@ -17,93 +30,72 @@ fn ring(on: &Communicator) -> String {
     format!("deadlock: rank 0 waits for {rest}rank 0:")
 }
 
-#[test]
-fn a_cycle_of_messages_is_shown() {
-    together(usual_jobs(), |job| {
-        let ending = job.pass(|world| {
-            scene(world, "halo", |on| {
-                let call =
-                    "rank 0 posted a receive from rank 1 with tag 7 on communicator \"halo\"";
-                // A wait for several requests meets the deadlock once, not once for each.
-                let mut second = start_receive(on, Source::Rank(next(on)), 8);
-                assert_fails(receive(on, next(on), 7), Deadlock, &[&ring(on), call]);
-                assert_fails(second.wait(), Deadlock, &[&ring(on)]);
-            });
-            scene(world, "sends", |on| {
-                let call = "rank 0 started a send to rank 1 with tag 3";
-                let result = send(on, next(on), 3, SendMode::Synchronous);
-                assert_fails(result, Deadlock, &[&ring(on), call]);
-            });
-            scene(world, "probes", |on| {
-                let call = "rank 0 probed for a message from rank 1 with any tag";
-                assert_fails(on.probe(Source::Rank(next(on)), None), Deadlock, &[&ring(on), call]);
-            });
-            scene(world, "any", |on| {
-                let from = [Source::Any, Source::Rank(next(on))];
-                let mut requests = from.map(|from| start_receive(on, from, 1));
-                let index = on.engine().wait_any(requests.iter().map(Some)).unwrap().unwrap();
-                let parts = ["posted a receive from any rank", "waited for any of them"];
-                assert_fails(requests[index].wait(), Deadlock, &parts);
-            });
-        });
-        assert_eq!(ending.stderr.matches("ripstop: deadlock").count(), 4, "{}", ending.stderr);
+fn a_cycle_of_messages_is_shown(world: &Communicator) {
+    scene(world, "halo", |on| {
+        let call = "rank 0 posted a receive from rank 1 with tag 7 on communicator \"halo\"";
+        // A wait for several requests meets the deadlock once, not once for each.
+        let mut second = start_receive(on, Source::Rank(next(on)), 8);
+        assert_fails(receive(on, next(on), 7), Deadlock, &[&ring(on), call]);
+        assert_fails(second.wait(), Deadlock, &[&ring(on)]);
+    });
+    scene(world, "sends", |on| {
+        let call = "rank 0 started a send to rank 1 with tag 3";
+        let result = send(on, next(on), 3, SendMode::Synchronous);
+        assert_fails(result, Deadlock, &[&ring(on), call]);
+    });
+    scene(world, "probes", |on| {
+        let call = "rank 0 probed for a message from rank 1 with any tag";
+        assert_fails(on.probe(Source::Rank(next(on)), None), Deadlock, &[&ring(on), call]);
+    });
+    scene(world, "any", |on| {
+        let from = [Source::Any, Source::Rank(next(on))];
+        let mut requests = from.map(|from| start_receive(on, from, 1));
+        let index = on.engine().wait_any(requests.iter().map(Some)).unwrap().unwrap();
+        let parts = ["posted a receive from any rank", "waited for any of them"];
+        assert_fails(requests[index].wait(), Deadlock, &parts);
     });
 }
 
-#[test]
-fn collectives_take_part_in_cycles() {
-    together(usual_jobs(), |job| {
-        let ending = job.pass(|world| {
-            let (last, others) = (world.size() - 1, the_others(world.size()));
-            let usual = format!("{others} called MPI_Allreduce(1000 x MPI_FLOAT, MPI_SUM)");
-            scene(world, "instead", |on| {
-                let result = if is_odd_one(on) {
-                    receive(on, 0, 0)
-                } else {
-                    allreduce::<f32>(on, 1000, SUM)
-                };
-                let odd = format!("rank {last} posted a receive from rank 0");
-                assert_fails(result, Deadlock, &[&usual, &odd]);
-            });
-            scene(world, "rows", |rows| {
-                scene(world, "columns", |columns| {
-                    let result = barrier(if is_odd_one(world) { rows } else { columns });
-                    let odd = format!("rank {last} called MPI_Barrier on communicator \"rows\"");
-                    assert_fails(result, Deadlock, &[&odd, "on communicator \"columns\""]);
-                });
-            });
-            if !is_odd_one(world) {
-                let end = format!("waits for rank {last}, which has called MPI_Finalize");
-                assert_fails(allreduce::<f32>(world, 1000, SUM), Deadlock, &[&usual, &end]);
-            }
-        });
-        assert_eq!(ending.stderr.matches("ripstop: deadlock").count(), 3, "{}", ending.stderr);
+fn collectives_take_part_in_cycles(world: &Communicator) {
+    let (last, others) = (world.size() - 1, the_others(world.size()));
+    let usual = format!("{others} called MPI_Allreduce(1000 x MPI_FLOAT, MPI_SUM)");
+    scene(world, "instead", |on| {
+        let result =
+            if is_odd_one(on) { receive(on, 0, 0) } else { allreduce::<f32>(on, 1000, SUM) };
+        let odd = format!("rank {last} posted a receive from rank 0");
+        assert_fails(result, Deadlock, &[&usual, &odd]);
     });
+    scene(world, "rows", |rows| {
+        scene(world, "columns", |columns| {
+            let result = barrier(if is_odd_one(world) { rows } else { columns });
+            let odd = format!("rank {last} called MPI_Barrier on communicator \"rows\"");
+            assert_fails(result, Deadlock, &[&odd, "on communicator \"columns\""]);
+        });
+    });
+    if !is_odd_one(world) {
+        let end = format!("waits for rank {last}, which has called MPI_Finalize");
+        assert_fails(allreduce::<f32>(world, 1000, SUM), Deadlock, &[&usual, &end]);
+    }
 }
 
-#[test]
-fn threads_and_free_ranks_do_not_hide_a_deadlock() {
-    together(usual_jobs(), |job| {
-        job.pass(|world| {
-            scene(world, "threads", |on| {
-                let (wake, parked) = mpsc::channel::<()>();
-                let wait = |tag| assert_fails(receive(on, next(on), tag), Deadlock, &[&ring(on)]);
-                thread::scope(|scope| {
-                    scope.spawn(move || parked.recv());
-                    scope.spawn(|| wait(1));
-                    wait(2);
-                    drop(wake);
-                });
-            });
-            scene(world, "pair", |on| match on.rank() {
-                rank @ (0 | 1) => {
-                    let cycle = "rank 0 waits for rank 1, which waits for rank 0";
-                    assert_fails(receive(on, 1 - rank, 0), Deadlock, &[cycle]);
-                    barrier_by_polling(on);
-                }
-                _ => barrier_by_polling(on),
-            });
+fn threads_and_free_ranks_do_not_hide_a_deadlock(world: &Communicator) {
+    scene(world, "threads", |on| {
+        let (wake, parked) = mpsc::channel::<()>();
+        let wait = |tag| assert_fails(receive(on, next(on), tag), Deadlock, &[&ring(on)]);
+        thread::scope(|scope| {
+            scope.spawn(move || parked.recv());
+            scope.spawn(|| wait(1));
+            wait(2);
+            drop(wake);
         });
+    });
+    scene(world, "pair", |on| match on.rank() {
+        rank @ (0 | 1) => {
+            let cycle = "rank 0 waits for rank 1, which waits for rank 0";
+            assert_fails(receive(on, 1 - rank, 0), Deadlock, &[cycle]);
+            barrier_by_polling(on);
+        }
+        _ => barrier_by_polling(on),
     });
 }
 

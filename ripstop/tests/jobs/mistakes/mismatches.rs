@@ -4,7 +4,8 @@ use ripstop::ErrorKind::Mismatch;
 use ripstop::raw::{Blocks, Engine, Operator};
 
 use super::*;
-use crate::harness::{case, together};
+use crate::harness::{SHM, case, together};
+use crate::resources::slow_down_backtraces;
 use crate::slices::{SUM, buffer};
 
 const MAX: &Operation = &Operation::Predefined(Operator::Max);
@@ -31,65 +32,58 @@ fn differ(world: &Communicator, odd: Call, usual: Call) {
 }
 
 #[test]
-fn a_wrong_call_count_type_or_operation_is_told_to_all_and_printed_once() {
+fn each_mismatch_is_told_to_all_and_printed_once() {
     together(usual_jobs(), |job| {
         let ending = job.pass(|world| {
-            let wrong: [Call; 7] = [
-                ("MPI_Bcast(1000 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 1000, 0)),
-                ("MPI_Allreduce(999 x MPI_FLOAT, MPI_SUM)", &|on| allreduce::<f32>(on, 999, SUM)),
-                ("MPI_Allreduce(400000 x MPI_FLOAT, MPI_SUM)", &|on| {
-                    allreduce::<f32>(on, 400_000, SUM)
-                }),
-                ("MPI_Allreduce(0 x MPI_FLOAT, MPI_SUM)", &|on| allreduce::<f32>(on, 0, SUM)),
-                ("MPI_Allreduce(1000 x MPI_UINT32_T, MPI_SUM)", &|on| {
-                    allreduce::<u32>(on, 1000, SUM)
-                }),
-                ("MPI_Allreduce(1000 x MPI_FLOAT, MPI_MAX)", &|on| allreduce::<f32>(on, 1000, MAX)),
-                ("MPI_Comm_dup", &|on| on.duplicate().map(drop)),
-            ];
-            let usual = |on: &Communicator| {
-                let result = allreduce::<f32>(on, 1000, SUM);
-                assert!(result.is_err(), "an allreduce succeeded without one of its ranks");
-                result
-            };
-            wrong.into_iter().for_each(|odd| differ(world, odd, (USUAL, &usual)));
+            a_wrong_call_count_type_or_operation(world);
+            every_mode_and_form_of_call_is_named(world);
         });
-        assert_eq!(ending.stderr.matches("ripstop: mismatch").count(), 7, "{}", ending.stderr);
+        assert_eq!(ending.stderr.matches("ripstop: mismatch").count(), 13, "{}", ending.stderr);
     });
 }
 
-#[test]
-fn every_mode_and_form_of_call_is_named() {
-    together(usual_jobs(), |job| {
-        job.pass(|world| {
-            let polled: Call = ("MPI_Ibarrier", &|on| poll(start_barrier(on)));
-            let polled_bcast = |on: &Communicator| {
-                let (mut value, root) = ([0u32], Root::Rank(on.size() - 1));
-                // SAFETY: the value outlives the request.
-                poll(unsafe {
-                    on.start(Collective::Bcast { buffer: buffer_mut(&mut value), root })
-                }?)
-            };
-            let words = format!("MPI_Ibcast(1 x MPI_UINT32_T, root {})", world.size() - 1);
-            differ(world, polled, (&words, &polled_bcast));
-            differ(world, polled, ("MPI_Barrier", &barrier));
-            let persistent =
-                |on: &Communicator| try_call(on, Mode::Persistent, Collective::Barrier);
-            differ(world, ("MPI_Barrier_init", &persistent), polled);
-            differ(
-                world,
-                ("MPI_Bcast(8 x MPI_UINT32_T, root 0)", &|on| bcast::<u32>(on, 8, 0)),
-                ("MPI_Bcast(8 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 8, 0)),
-            );
-            let words = format!("MPI_Bcast(8 x MPI_FLOAT, root {})", world.size() - 1);
-            differ(
-                world,
-                ("MPI_Bcast(8 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 8, 0)),
-                (&words, &|on| bcast::<f32>(on, 8, on.size() - 1)),
-            );
-            scene(world, "blocks", a_block_of_the_wrong_length);
-        });
-    });
+fn a_wrong_call_count_type_or_operation(world: &Communicator) {
+    let wrong: [Call; 7] = [
+        ("MPI_Bcast(1000 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 1000, 0)),
+        ("MPI_Allreduce(999 x MPI_FLOAT, MPI_SUM)", &|on| allreduce::<f32>(on, 999, SUM)),
+        ("MPI_Allreduce(400000 x MPI_FLOAT, MPI_SUM)", &|on| allreduce::<f32>(on, 400_000, SUM)),
+        ("MPI_Allreduce(0 x MPI_FLOAT, MPI_SUM)", &|on| allreduce::<f32>(on, 0, SUM)),
+        ("MPI_Allreduce(1000 x MPI_UINT32_T, MPI_SUM)", &|on| allreduce::<u32>(on, 1000, SUM)),
+        ("MPI_Allreduce(1000 x MPI_FLOAT, MPI_MAX)", &|on| allreduce::<f32>(on, 1000, MAX)),
+        ("MPI_Comm_dup", &|on| on.duplicate().map(drop)),
+    ];
+    let usual = |on: &Communicator| {
+        let result = allreduce::<f32>(on, 1000, SUM);
+        assert!(result.is_err(), "an allreduce succeeded without one of its ranks");
+        result
+    };
+    wrong.into_iter().for_each(|odd| differ(world, odd, (USUAL, &usual)));
+}
+
+fn every_mode_and_form_of_call_is_named(world: &Communicator) {
+    let polled: Call = ("MPI_Ibarrier", &|on| poll(start_barrier(on)));
+    let polled_bcast = |on: &Communicator| {
+        let (mut value, root) = ([0u32], Root::Rank(on.size() - 1));
+        // SAFETY: the value outlives the request.
+        poll(unsafe { on.start(Collective::Bcast { buffer: buffer_mut(&mut value), root }) }?)
+    };
+    let words = format!("MPI_Ibcast(1 x MPI_UINT32_T, root {})", world.size() - 1);
+    differ(world, polled, (&words, &polled_bcast));
+    differ(world, polled, ("MPI_Barrier", &barrier));
+    let persistent = |on: &Communicator| try_call(on, Mode::Persistent, Collective::Barrier);
+    differ(world, ("MPI_Barrier_init", &persistent), polled);
+    differ(
+        world,
+        ("MPI_Bcast(8 x MPI_UINT32_T, root 0)", &|on| bcast::<u32>(on, 8, 0)),
+        ("MPI_Bcast(8 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 8, 0)),
+    );
+    let words = format!("MPI_Bcast(8 x MPI_FLOAT, root {})", world.size() - 1);
+    differ(
+        world,
+        ("MPI_Bcast(8 x MPI_FLOAT, root 0)", &|on| bcast::<f32>(on, 8, 0)),
+        (&words, &|on| bcast::<f32>(on, 8, on.size() - 1)),
+    );
+    scene(world, "blocks", a_block_of_the_wrong_length);
 }
 
 fn a_block_of_the_wrong_length(on: &Communicator) {
@@ -108,8 +102,7 @@ fn a_block_of_the_wrong_length(on: &Communicator) {
 
 #[test]
 fn ranks_that_all_abort_print_one_message_with_their_source_lines() {
-    // One at a time, since looking up source lines is work, and is waited for only so long.
-    usual_jobs().iter().for_each(|job| {
+    together(usual_jobs(), |job| {
         let ending = job.attempt(|world| {
             barrier(world).unwrap();
             let result = match is_odd_one(world) {
@@ -172,5 +165,20 @@ fn a_root_that_has_gone_on_hears_when_it_finishes() {
         });
         let printed = ending.stderr.matches("ripstop: mismatch").count();
         assert_eq!((ending.status, printed), (Some(0), 1), "{job:?}: {}", ending.stderr);
+    });
+}
+
+#[test]
+fn a_slow_witness_still_gives_its_source_line() {
+    jobs(&[3], SHM)[0].pass(|world| {
+        barrier(world).unwrap();
+        let result = if is_odd_one(world) {
+            // Far longer than a rank that might have gone on is waited for.
+            slow_down_backtraces(Duration::from_secs(5));
+            bcast::<f32>(world, 1000, 0)
+        } else {
+            allreduce::<f32>(world, 1000, SUM)
+        };
+        assert_fails(result, Mismatch, &["ranks 0-1 called", "rank 0 is at", "rank 2 is at"]);
     });
 }
