@@ -84,7 +84,7 @@ impl Link {
             (true, _) => format!("lost the connection to {}", self.name()),
             (false, _) => format!(
                 "cannot start {}: check that you can log in there without a password, and that \
-                 {} is there too",
+                 {} is there too, with hwloc (on Debian, the package libhwloc15)",
                 self.name(),
                 env::current_exe().unwrap_or_default().display()
             ),
