@@ -16,10 +16,9 @@ find_tests() {
 
 # Sets LIBFABRIC_1 and LIBFABRIC_2 to Debian's libfabric 1.17 and conda-forge's 2.x.
 find_libfabrics() {
-    local home=${XDG_CACHE_HOME:-$HOME/.cache}/ripstop/libfabric-2
     ci/need libfabric1
-    [ -e "$home/lib/libfabric.so.1" ] || micromamba create -qy -p "$home" -c conda-forge 'libfabric=2' >&2
-    export LIBFABRIC_1=libfabric.so.1 LIBFABRIC_2=$home/lib/libfabric.so.1
+    LIBFABRIC_2=$(ci/conda libfabric-2 libfabric=2)/lib/libfabric.so.1
+    export LIBFABRIC_1=libfabric.so.1 LIBFABRIC_2
 }
 
 # Sets EXCHANGE to exchange.c, built against $STAGE.
