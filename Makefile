@@ -1,34 +1,49 @@
 # Each target installs the system packages that it lacks. The scripts are in ci/.
 
 PREFIX ?= /usr/local
-export STAGE := $(CURDIR)/target/stage
+BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
+export STAGE := $(BUILT)/stage
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: demo install stage test soak lint compare tools
+.PHONY: demo install stage wheel dist test test-fresh test-image soak lint compare tools
 
 ## Builds ripstop and prints an allreduce table, with checked results.
 demo: tools
 	cargo build --release --locked -p ripstop-cli
-	target/release/ripstop bench allreduce -n 2 -c
+	"$(BUILT)/release/ripstop" bench allreduce -n 2 -c
 
 ## Installs the command, the MPI libraries, their headers and wrappers under PREFIX.
-install: tools
+install:
 	ci/install "$(PREFIX)"
 
-stage: tools
+stage:
 	ci/install "$(STAGE)"
+
+## Packs a Python wheel in target/dist.
+wheel: stage
+	ci/package/wheel "$(STAGE)" "$(BUILT)/dist"
+
+## Packs an archive that runs wherever it is unpacked, in target/dist.
+dist: stage
+	ci/package/archive "$(STAGE)" "$(BUILT)/dist"
 
 ## The Rust tests, then every suite in ci/suites/.
 test: tools
+	ci/need python3
 	ci/test
 
-## The longer runs in ci/long/: test-verbs, test-apps and so on.
+## The longer runs in ci/long/: test-install, test-verbs, test-apps and so on.
 test-%: stage
 	ci/long/$*
+
+## These two build in Debian roots of their own.
+test-fresh test-image:
+	ci/long/$(@:test-%=%)
 
 ## A thousand jobs with ranks killed at random, and a million mixed collectives.
 soak: test-soak
 
+## Formatting, lints, documentation and licences.
 lint: tools
 	ci/lint
 
