@@ -61,5 +61,6 @@ pub use survey::Survey;
 pub use typed::*;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/rust.md")]
 struct Manual;
