@@ -10,7 +10,7 @@ pub(crate) type Function =
     unsafe extern "C" fn(out: *mut u8, a: *const u8, b: *const u8, bytes: usize);
 
 /// From this many bytes on, stores that straddle no line repay the extra call that aligns them.
-pub(crate) const ALIGN_FROM: usize = 1024;
+const ALIGN_FROM: usize = 1024;
 
 /// Results on their way past the cache wait here. It is short enough for the CPU to overlap one
 /// tile's stores with the next one's loads.
@@ -42,7 +42,7 @@ impl Kernel {
     /// - `a` and `b` are readable and `out` is writable for `count` elements, at any alignment.
     /// - `out` equals `a` or `b`, or overlaps neither.
     /// - No other thread writes to any of them, or reads `out`, during the call.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn apply(self, out: *mut u8, a: *const u8, b: *const u8, count: usize) {
         let bytes = count * self.element_bytes;
         // SAFETY: the caller's contract.
@@ -50,8 +50,7 @@ impl Kernel {
             if bytes < ALIGN_FROM {
                 (self.function)(out, a, b, bytes);
             } else {
-                let head = self.align(out, a, b, bytes);
-                (self.function)(out.add(head), a.add(head), b.add(head), bytes - head);
+                apply_aligned(out, a, b, bytes, self.function, self.element_bytes);
             }
         }
     }
@@ -61,7 +60,7 @@ impl Kernel {
     ///
     /// # Safety
     /// As for [`apply`](Self::apply).
-    #[inline]
+    #[inline(always)]
     pub unsafe fn apply_with(
         self,
         stores: Stores,
@@ -80,24 +79,15 @@ impl Kernel {
         }
     }
 
-    /// Combines the elements that end before a line of `out` starts, and returns their size.
-    #[inline]
-    unsafe fn align(self, out: *mut u8, a: *const u8, b: *const u8, bytes: usize) -> usize {
-        let head = bytes_to_line(out).min(bytes) & !(self.element_bytes - 1);
-        if head > 0 {
-            // SAFETY: these are whole elements at the start of the caller's buffers.
-            unsafe { (self.function)(out, a, b, head) };
-        }
-        head
-    }
-
     /// Going through a tile spares every kernel a second, streaming form.
+    #[inline(never)]
     unsafe fn stream(self, out: *mut u8, a: *const u8, b: *const u8, bytes: usize) {
         let mut tile = Tile(MaybeUninit::uninit());
         let results = tile.0.as_mut_ptr().cast();
         // SAFETY: each part is whole elements within the caller's buffers, and fits the tile.
         unsafe {
-            for at in (self.align(out, a, b, bytes)..bytes).step_by(size_of::<Tile>()) {
+            let head = align(out, a, b, bytes, self.function, self.element_bytes);
+            for at in (head..bytes).step_by(size_of::<Tile>()) {
                 let part = size_of::<Tile>().min(bytes - at);
                 (self.function)(results, a.add(at), b.add(at), part);
                 self.streamer.copy(out.add(at), results, part);
@@ -105,4 +95,40 @@ impl Kernel {
         }
         isa::fence();
     }
+}
+
+// These two take a kernel's parts, which unlike a whole one are passed in registers.
+
+#[inline(never)]
+unsafe fn apply_aligned(
+    out: *mut u8,
+    a: *const u8,
+    b: *const u8,
+    bytes: usize,
+    function: Function,
+    element_bytes: usize,
+) {
+    // SAFETY: the contract of `Kernel::apply`; the head is whole elements.
+    unsafe {
+        let head = align(out, a, b, bytes, function, element_bytes);
+        function(out.add(head), a.add(head), b.add(head), bytes - head);
+    }
+}
+
+/// Combines the elements that end before a line of `out` starts, and returns their size.
+#[inline(always)]
+unsafe fn align(
+    out: *mut u8,
+    a: *const u8,
+    b: *const u8,
+    bytes: usize,
+    function: Function,
+    element_bytes: usize,
+) -> usize {
+    let head = bytes_to_line(out).min(bytes) & !(element_bytes - 1);
+    if head > 0 {
+        // SAFETY: these are whole elements at the start of the caller's buffers.
+        unsafe { function(out, a, b, head) };
+    }
+    head
 }

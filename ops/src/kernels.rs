@@ -1,13 +1,15 @@
 //! The kernels of one instruction set, and the policies that cache sizes decide.
 
 use crate::isa::{self, Simd, Variants};
-use crate::kernel::ALIGN_FROM;
 use crate::stores::Streamer;
 use crate::workers::Workers;
 use crate::{Element, Error, Isa, Kernel, Operator, Stores, table};
 
 /// From this many bytes on, a reduction lasts several times as long as waking threads does.
 const PARALLEL_FROM: usize = 4 << 20;
+
+/// Results shorter than this fit any cache.
+const ALWAYS_CACHED: usize = 64 << 10;
 
 /// What the kernels need to know of the host. Sizes are in bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,7 +87,7 @@ impl Kernels {
     ///
     /// # Safety
     /// As for [`Kernel::apply`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn reduce_local(
         &self,
         kernel: Kernel,
@@ -97,7 +99,7 @@ impl Kernels {
         let bytes = count * kernel.element_bytes;
         // SAFETY: the caller's contract.
         unsafe {
-            if bytes < ALIGN_FROM {
+            if bytes < ALWAYS_CACHED {
                 kernel.apply(out, a, b, count);
             } else {
                 self.reduce_long(kernel, out, a, b, count);
