@@ -21,12 +21,14 @@ pub struct Config {
     pub shared_memory: bool,
     /// The libfabric to load, in place of `libfabric.so.1`.
     pub libfabric: Option<PathBuf>,
+    /// Whether TCP connections use Reno where the system's default is BBR.
+    pub replaces_bbr: bool,
     /// Bytes of each rank's shared part that are set aside for the caller.
     pub reserved_bytes: usize,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { shared_memory: true, libfabric: None, reserved_bytes: 0 }
+        Self { shared_memory: true, libfabric: None, replaces_bbr: true, reserved_bytes: 0 }
     }
 }

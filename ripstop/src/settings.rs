@@ -130,6 +130,16 @@ pub(crate) const TABLE: &[Setting] = &[
         scope: Scope::Job,
         apply: |settings, value| switch(&mut settings.slots, value),
     },
+    Setting {
+        name: "RIPSTOP_TCP_CONGESTION",
+        default: "auto",
+        meaning: "`auto` gives the job's tcp connections Reno where the system's default \
+                  is BBR, which slows bursts; `system` leaves them alone",
+        scope: Scope::Rank,
+        apply: |settings, value| {
+            choose(&mut settings.replaces_bbr, value, &[("auto", true), ("system", false)])
+        },
+    },
 ];
 
 /// Variables that belong to the launcher and to tests.
@@ -144,6 +154,7 @@ pub(crate) struct Settings {
     pub(crate) link: Option<Link>,
     pub(crate) patience: Option<Duration>,
     pub(crate) progress_thread: bool,
+    pub(crate) replaces_bbr: bool,
     pub(crate) report: Option<Format>,
     pub(crate) reproducible: bool,
     pub(crate) shared_memory: bool,
@@ -168,6 +179,7 @@ impl Settings {
             link: None,
             patience: Some(Duration::from_secs(60)),
             progress_thread: false,
+            replaces_bbr: true,
             report: None,
             reproducible: false,
             shared_memory: true,

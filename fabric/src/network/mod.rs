@@ -7,6 +7,7 @@
 //! One code path serves every provider, steered by what `fi_getinfo` returned.
 
 mod bulk;
+mod congestion;
 mod domain;
 mod endpoint;
 mod frame;
@@ -27,6 +28,7 @@ use ripstop_topology::Host;
 use crate::{Config, Error, Roster};
 use bulk::Bulk;
 pub(crate) use bulk::Ticket;
+use congestion::Congestion;
 use packets::{Arrival, Packets};
 pub use providers::{Providers, providers};
 
@@ -37,6 +39,7 @@ const POLLS_PER_SWEEP: u32 = 256;
 pub(crate) struct Network {
     packets: Packets,
     bulk: Bulk,
+    congestion: Option<Congestion>,
     provider: String,
     warnings: Vec<String>,
     polls: u32,
@@ -124,8 +127,7 @@ impl Network {
         self.polls = self.polls.wrapping_add(1);
         let sweep = self.polls.is_multiple_of(POLLS_PER_SWEEP);
         if sweep {
-            self.packets.check_health()?;
-            self.bulk.check_health()?;
+            self.sweep()?;
         }
         // An idle endpoint may still owe a peer the last word of the provider's own protocol.
         if sweep || self.bulk.is_active() {
@@ -193,6 +195,15 @@ impl Network {
     /// Whether the provider has taken all that is to be sent to living peers.
     pub(crate) fn is_flushed(&self) -> bool {
         self.packets.is_flushed() && !self.bulk.is_sending()
+    }
+
+    #[cold]
+    fn sweep(&mut self) -> Result<(), Error> {
+        if let Some(congestion) = &mut self.congestion {
+            congestion.follow(self.packets.connections() + self.bulk.connections());
+        }
+        self.packets.check_health()?;
+        self.bulk.check_health()
     }
 
     fn send_controls(&mut self) {

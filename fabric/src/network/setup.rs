@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::bulk::{self, Bulk};
+use super::congestion::Congestion;
 use super::endpoint::{Address, Endpoint};
 use super::library::Library;
 use super::offer::Offer;
@@ -55,6 +56,7 @@ struct Port {
 struct Meeting<'a> {
     roster: &'a dyn Roster,
     key: [u8; 16],
+    replaces_bbr: bool,
     offers: Vec<Rc<Offer>>,
     cards: Vec<Card>,
     /// Each rank's host, whether or not the job uses shared memory.
@@ -136,7 +138,9 @@ impl<'a> Meeting<'a> {
             *numbers.entry(card.host).or_insert(next)
         };
         let hosts = cards.iter().map(number).collect();
-        Ok(Self { roster, key, offers: offers.into_iter().map(Rc::new).collect(), cards, hosts })
+        let replaces_bbr = config.replaces_bbr && !offers[0].limits.pins_memory;
+        let offers = offers.into_iter().map(Rc::new).collect();
+        Ok(Self { roster, key, replaces_bbr, offers, cards, hosts })
     }
 
     /// This rank's interface for each attempt.
@@ -189,6 +193,8 @@ impl<'a> Meeting<'a> {
             return Ok(Err(format!("rank {from} on {} to rank {to} on {}", at(from), at(to))));
         }
         let message_bytes = least(|listing| listing.message_bytes);
+        let endpoints = listings.iter().flat_map(|it| [&it.packets[..], &it.bulk[..]]);
+        let congestion = self.replaces_bbr.then(|| Congestion::replacing_bbr(endpoints)).flatten();
         let names = listings.into_iter().map(|listing| listing.bulk).collect();
         // Hosts mostly have the same things to say, so the first that has any speaks for all.
         let mut warnings = self.cards.iter().map(|card| &card.warnings);
@@ -196,6 +202,7 @@ impl<'a> Meeting<'a> {
             packets: packets.expect("this rank reached its partners"),
             provider: offer.provider.clone(),
             bulk: Bulk::new(offer, bulk, names, key, message_bytes),
+            congestion,
             polls: 0,
             warnings: warnings.find(|warnings| !warnings.is_empty()).cloned().unwrap_or_default(),
         }))

@@ -60,6 +60,7 @@ impl Engine {
         let config = Config {
             shared_memory: settings.shared_memory,
             libfabric: settings.libfabric.clone(),
+            replaces_bbr: settings.replaces_bbr,
             reserved_bytes: Pool::RESERVED_BYTES,
         };
         let (roster, mine) = (JobRoster(job), Introduction::new(&host, &settings, &kernels));

@@ -20,7 +20,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use bytemuck::Zeroable;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::endpoint::{Address, Completion, Direction, Endpoint};
 use super::offer::Offer;
@@ -48,6 +48,8 @@ pub(super) struct Bulk {
     ready: [VecDeque<Key>; 2],
     /// Posted writes that a peer's reopening has made stale.
     stale_writes: usize,
+    /// The peers with which an operation has completed.
+    reached: FxHashSet<usize>,
     controls: VecDeque<(usize, Vec<u8>)>,
     ended: VecDeque<Ended>,
     completions: Vec<Completion<Label>>,
@@ -137,6 +139,7 @@ impl Bulk {
             transfers: FxHashMap::default(),
             ready: Default::default(),
             stale_writes: 0,
+            reached: FxHashSet::default(),
             controls: VecDeque::new(),
             ended: VecDeque::new(),
             completions: Vec::new(),
@@ -225,6 +228,7 @@ impl Bulk {
         self.endpoint()?.poll(&mut completions)?;
         let moved = !completions.is_empty();
         for (label, result) in completions.drain(..) {
+            self.reached.insert(label.key.peer);
             self.complete(label, result);
         }
         self.completions = completions;
@@ -232,6 +236,10 @@ impl Bulk {
             self.post_ready(side)?;
         }
         Ok(moved)
+    }
+
+    pub fn connections(&self) -> usize {
+        self.reached.len()
     }
 
     pub fn check_health(&mut self) -> Result<(), Error> {

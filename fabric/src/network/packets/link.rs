@@ -23,6 +23,7 @@ pub(super) struct Link {
     pub sends_posted: usize,
     /// Whether the peer is in the list of pending ones.
     pub remembered: bool,
+    pub heard: bool,
     pub failed: bool,
 }
 

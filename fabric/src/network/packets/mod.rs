@@ -44,6 +44,8 @@ pub(super) struct Packets {
     /// Made on first use.
     links: Vec<Option<Box<Link>>>,
     link_count: usize,
+    /// The links on which something has arrived.
+    connections: usize,
     window: u32,
     /// Receive buffers that are not posted just now.
     unposted: Vec<usize>,
@@ -100,6 +102,7 @@ impl Packets {
             links: addresses.iter().map(|_| None).collect(),
             addresses,
             link_count: 0,
+            connections: 0,
             window: 0,
             unposted: Vec::new(),
             receives_wanted: 0,
@@ -196,6 +199,10 @@ impl Packets {
         }
     }
 
+    pub fn connections(&self) -> usize {
+        self.connections
+    }
+
     pub fn check_health(&self) -> Result<(), Error> {
         self.endpoint.check_health()
     }
@@ -264,6 +271,7 @@ impl Packets {
         if header.key != self.key || peer >= self.links.len() {
             return;
         }
+        self.connections += usize::from(!std::mem::replace(&mut self.link(peer).heard, true));
         let accepted = self.link(peer).accept(&header, records, |kind, contents| match kind {
             Kind::Packet => on(peer, Arrival::Packet(contents)),
             Kind::Control => on(peer, Arrival::Control(contents)),
