@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ripstop_coll::{Plan, Region, SCRATCH_LIMIT, Space, Step};
 use ripstop_fabric::{Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
 
-use super::{Call, Stamp, Ticket};
+use super::{Call, KeptPlan, Stamp, Ticket};
 use crate::communicator::Directory;
 use crate::engine::Advance;
 use crate::error::ensure;
@@ -19,7 +19,7 @@ use crate::{Group, Result};
 
 /// A plan part-way through.
 pub(crate) struct Execution {
-    plan: Arc<Plan>,
+    kept: Arc<KeptPlan>,
     route: Route,
     data: Data,
     workspace: Workspace,
@@ -59,7 +59,8 @@ struct Lane {
     phase: Phase,
     segment: usize,
     round: usize,
-    steps: Vec<Step>,
+    /// The round's steps, unless the plan has them at hand.
+    derived: Vec<Step>,
     /// Each transfer in flight, with the index of its step.
     transfers: Vec<(Transfer, usize)>,
     /// Its part of the workspace's.
@@ -89,13 +90,13 @@ impl Execution {
     /// The call's buffers are lent until [`release`](Self::release).
     pub(super) unsafe fn new(
         call: Call,
-        plan: Arc<Plan>,
+        kept: Arc<KeptPlan>,
         route: Route,
         workspaces: &mut Workspaces,
     ) -> Self {
         let mut workspace = workspaces.0.pop().unwrap_or_default();
-        assert!(plan.lanes() <= 1 << LANE_BITS);
-        workspace.prepare(&plan);
+        assert!(kept.plan.lanes() <= 1 << LANE_BITS);
+        workspace.prepare(&kept.plan);
         let element_bytes = match call.shape {
             ripstop_coll::Collective::ReduceScatter { element_bytes, .. } => element_bytes,
             ripstop_coll::Collective::Reduce { vector, .. }
@@ -105,25 +106,27 @@ impl Execution {
             _ => 1,
         };
         let Call { input, output, reducer, .. } = call;
-        Self { plan, route, data: Data { input, output, reducer, element_bytes }, workspace }
+        Self { kept, route, data: Data { input, output, reducer, element_bytes }, workspace }
     }
 
     pub(crate) fn advance(&mut self, fabric: &mut Fabric) -> Result<Advance> {
         let (mut moved, mut finished) = (false, true);
-        let lanes = self.workspace.lanes.iter_mut().take(self.plan.lanes());
+        let lanes = self.workspace.lanes.iter_mut().take(self.kept.plan.lanes());
         for (index, lane) in lanes.enumerate() {
             loop {
                 match lane.phase {
-                    Phase::Post => lane.post(index, &self.plan, &self.route, &self.data, fabric),
+                    Phase::Post => lane.post(index, &self.kept, &self.route, &self.data, fabric),
                     Phase::Await => {
-                        if !lane.collect(&self.route, fabric)? {
+                        if !lane.collect(&self.kept, &self.route, fabric)? {
                             break;
                         }
                     }
-                    Phase::Combine if self.data.needs_user(&lane.steps) => {
+                    Phase::Combine
+                        if self.data.needs_user(self.kept.steps(lane.round, &lane.derived)) =>
+                    {
                         return Ok(Advance::NeedsUser);
                     }
-                    Phase::Combine => lane.combine(&self.data)?,
+                    Phase::Combine => lane.combine(&self.kept, &self.data)?,
                     Phase::Idle => break,
                 }
                 moved = true;
@@ -162,7 +165,7 @@ impl Execution {
     /// Runs the local steps that [`advance`](Self::advance) stopped before.
     pub(crate) fn run_user_steps(&mut self) -> Result<()> {
         let ready = self.workspace.lanes.iter_mut().filter(|lane| lane.phase == Phase::Combine);
-        ready.into_iter().try_for_each(|lane| lane.combine(&self.data))
+        ready.into_iter().try_for_each(|lane| lane.combine(&self.kept, &self.data))
     }
 
     /// Stops whatever is still in flight, so that the buffers are free.
@@ -207,26 +210,33 @@ impl Workspace {
 
 impl Lane {
     /// Posts the next round's messages, moving to the lane's next segment when this one is over.
-    fn post(&mut self, index: usize, plan: &Plan, route: &Route, data: &Data, fabric: &mut Fabric) {
-        while !plan.round(self.segment, self.round, &mut self.steps) {
-            (self.segment, self.round) = (self.segment + plan.lanes(), 0);
-            if self.segment >= plan.segments() {
+    fn post(
+        &mut self,
+        index: usize,
+        kept: &KeptPlan,
+        route: &Route,
+        data: &Data,
+        fabric: &mut Fabric,
+    ) {
+        while !kept.seek(self.segment, self.round, &mut self.derived) {
+            (self.segment, self.round) = (self.segment + kept.plan.lanes(), 0);
+            if self.segment >= kept.plan.segments() {
                 self.phase = Phase::Idle;
                 return;
             }
         }
-        let scratch = &self.scratch;
+        let (steps, scratch) = (kept.steps(self.round, &self.derived), &self.scratch);
         let span = |region: Region| data.stream(region, scratch).span(region.offset, region.len);
         let tag = route.ticket.number << LANE_BITS | index as u64;
         // Sends first, as others are waiting for them. Nothing arrives until progress is made.
-        for (step, &action) in self.steps.iter().enumerate() {
+        for (step, &action) in steps.iter().enumerate() {
             if let Step::Send { to, data } = action {
                 // SAFETY: a checked plan stays within buffers that are lent until `release`.
                 let transfer = unsafe { route.send(fabric, to, tag, span(data)) };
                 self.transfers.extend(transfer.map(|transfer| (transfer, step)));
             }
         }
-        for (step, &action) in self.steps.iter().enumerate() {
+        for (step, &action) in steps.iter().enumerate() {
             if let Step::Receive { from, into } = action {
                 // SAFETY: as above.
                 let transfer = unsafe { fabric.receive(&route.pattern(from, tag), span(into)) };
@@ -237,13 +247,13 @@ impl Lane {
     }
 
     /// Takes in finished transfers. Says whether the round's messages are all done.
-    fn collect(&mut self, route: &Route, fabric: &mut Fabric) -> Result<bool> {
+    fn collect(&mut self, kept: &KeptPlan, route: &Route, fabric: &mut Fabric) -> Result<bool> {
         // Every one is looked at, so that a failure is not hidden behind a transfer that is stuck.
         for index in (0..self.transfers.len()).rev() {
             let (transfer, step) = self.transfers[index];
             let Some(outcome) = fabric.take(transfer) else { continue };
             self.transfers.swap_remove(index);
-            match (outcome, self.steps[step]) {
+            match (outcome, kept.steps(self.round, &self.derived)[step]) {
                 (Outcome::Failed(error), _) => return Err(error.into()),
                 (Outcome::Received(delivery), Step::Receive { from, into }) => {
                     if !route.ticket.stamp.accepts(delivery.stamp) {
@@ -268,14 +278,14 @@ impl Lane {
     }
 
     /// Runs the round's reductions and copies.
-    fn combine(&mut self, data: &Data) -> Result<()> {
+    fn combine(&mut self, kept: &KeptPlan, data: &Data) -> Result<()> {
         let scratch = &self.scratch;
         let at = |region: Region| (data.stream(region, scratch), region.offset);
         let address = |region: Region| {
             let run = data.stream(region, scratch).run(region.offset, region.len);
             run.expect("kernels are only bound to contiguous streams")
         };
-        for &step in &self.steps {
+        for &step in kept.steps(self.round, &self.derived) {
             // SAFETY: a checked plan stays within buffers that are lent until `release`, and
             // overlaps them only as the kernels allow.
             unsafe {

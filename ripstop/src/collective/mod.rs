@@ -3,18 +3,21 @@
 mod call;
 mod execution;
 mod persistent;
+mod plans;
 pub(crate) mod quick;
 mod roll;
 mod signature;
 
 use std::sync::Arc;
 
-use ripstop_coll::{Collective as Shape, Plan, Tuning};
+use ripstop_coll::{Collective as Shape, Tuning};
 
 pub(crate) use call::Call;
 use execution::Route;
 pub(crate) use execution::{Execution, Workspaces};
 pub(crate) use persistent::Persistent;
+use plans::KeptPlan;
+pub(crate) use plans::PlanCache;
 pub(crate) use roll::{Roll, allgather_by_key};
 pub(crate) use signature::{Combine, Kind, Mode, Signature, Size, Stamp, Ticket};
 
@@ -97,11 +100,16 @@ impl Call {
         Ok(task)
     }
 
-    fn plan(&self, communicator: &Communicator, seat: &mut Seat) -> Arc<Plan> {
+    #[inline]
+    fn plan(&self, communicator: &Communicator, seat: &mut Seat) -> Arc<KeptPlan> {
         let flat = self.signature.kind.spans_both_groups();
-        if let Some(plan) = seat.plans.get(&self.shape, self.in_place, flat) {
-            return plan;
-        }
+        let kept = seat.plans.get(&self.shape, self.in_place, flat);
+        kept.unwrap_or_else(|| self.new_plan(communicator, seat))
+    }
+
+    #[cold]
+    fn new_plan(&self, communicator: &Communicator, seat: &mut Seat) -> Arc<KeptPlan> {
+        let flat = self.signature.kind.spans_both_groups();
         let members = communicator.members();
         let (rank, layout) = match flat {
             true => (members.flat_rank(), &members.flat_layout),
@@ -112,9 +120,8 @@ impl Call {
         let forced = tuning.allreduce.is_some() && matches!(self.shape, Shape::Allreduce { .. });
         let reproducible = seat.reproducible || (communicator.suits_slots() && !forced);
         let tuning = Tuning { reproducible, ..*tuning };
-        let plan = Arc::new(ripstop_coll::plan(&self.shape, self.in_place, rank, layout, &tuning));
-        seat.plans.put((self.shape.clone(), self.in_place, flat), plan.clone());
-        plan
+        let plan = ripstop_coll::plan(&self.shape, self.in_place, rank, layout, &tuning);
+        seat.plans.put((self.shape.clone(), self.in_place, flat), plan)
     }
 
     pub(crate) fn algorithm(&self, communicator: &Communicator) -> &'static str {
@@ -123,35 +130,7 @@ impl Call {
         match seat.channel.and_then(|_| Exchange::of(self, communicator)) {
             _ if self.signature.moves_nothing() => "none",
             Some(exchange) => exchange.name(),
-            None => self.plan(communicator, seat).algorithm(),
-        }
-    }
-}
-
-/// The plans of a communicator's latest calls, so that a solver's loop builds none.
-#[derive(Default)]
-pub(crate) struct PlanCache {
-    entries: Vec<(PlanKey, Arc<Plan>)>,
-    oldest: usize,
-}
-
-/// The shape of a call, whether it is in place, and whether it spans both groups as one.
-type PlanKey = (Shape, bool, bool);
-
-impl PlanCache {
-    const ENTRIES: usize = 16;
-
-    fn get(&self, shape: &Shape, in_place: bool, flat: bool) -> Option<Arc<Plan>> {
-        let wanted = |key: &PlanKey| (&key.0, key.1, key.2) == (shape, in_place, flat);
-        self.entries.iter().find(|(key, _)| wanted(key)).map(|(_, plan)| plan.clone())
-    }
-
-    fn put(&mut self, key: PlanKey, plan: Arc<Plan>) {
-        if self.entries.len() < Self::ENTRIES {
-            self.entries.push((key, plan));
-        } else {
-            self.entries[self.oldest] = (key, plan);
-            self.oldest = (self.oldest + 1) % Self::ENTRIES;
+            None => self.plan(communicator, seat).plan.algorithm(),
         }
     }
 }

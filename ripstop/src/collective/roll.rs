@@ -1,13 +1,11 @@
 //! The engine's own allgathers, by which ranks set things up together.
 
-use std::sync::Arc;
-
 use bytemuck::Pod;
 use ripstop_coll::{Blocks, Collective as Shape};
 use ripstop_fabric::Context;
 
 use super::signature::Size;
-use super::{Call, Execution, Kind, Mode, Route, Signature};
+use super::{Call, Execution, KeptPlan, Kind, Mode, Route, Signature};
 use crate::Result;
 use crate::communicator::{Communicator, Directory, Inboxes, Members};
 use crate::engine::{Engine, State, Work};
@@ -68,7 +66,8 @@ pub(crate) fn allgather_by_key<T: Pod>(
     };
     let mut state = engine.lock();
     // SAFETY: `answers` is kept, untouched, until the task has been collected.
-    let execution = unsafe { Execution::new(call, Arc::new(plan), route, &mut state.workspaces) };
+    let execution =
+        unsafe { Execution::new(call, KeptPlan::once(plan), route, &mut state.workspaces) };
     let task = state.tasks.add(None, Work::Plan(Some(execution)));
     drop(state);
     // It has no seat for a death to break, and may be waiting for a rank that has given up.
