@@ -6,10 +6,14 @@
 use ripstop_ops::Stores;
 
 use super::fold::fold;
-use super::{Exchange, Pieces, Post, Posts, Protocol, Room, Sources, Team, Tools, Vectors, Who};
+use super::{
+    Exchange, Host, Pieces, Post, Posts, Protocol, Room, Sources, Team, Tools, Vectors, Who,
+};
 
 /// The bytes that a rank can read in the time that one more turn costs.
 const TURN_BYTES: usize = 4096;
+/// The same where ranks share CPUs, and a turn costs each a switch of context.
+const CROWDED_TURN_BYTES: usize = 32 << 10;
 
 pub(crate) struct Direct {
     team: Team,
@@ -35,8 +39,9 @@ impl Direct {
     /// The length up to which reading `posts` whole vectors beats [`Shared`](super::Shared), which
     /// reads 2n(p-1)/p bytes but takes one more turn, with a flag from each of the `p` ranks. With
     /// two ranks both read the same, so there is no limit.
-    pub(super) fn longest(p: usize, posts: usize) -> usize {
-        let saved = p * (TURN_BYTES + p * super::LINE);
+    pub(super) fn longest(p: usize, posts: usize, host: Host) -> usize {
+        let turn = if host.crowded { CROWDED_TURN_BYTES } else { TURN_BYTES };
+        let saved = p * (turn + p * super::LINE);
         saved.checked_div(posts * p - 2 * (p - 1)).unwrap_or(usize::MAX)
     }
 

@@ -101,7 +101,7 @@ fn halves<T>(
 
 #[cfg(test)]
 mod tests {
-    use super::super::Team;
+    use super::super::{Host, Team};
     use super::*;
 
     /// The tree as the manual defines it.
@@ -143,7 +143,8 @@ mod tests {
     #[test]
     fn every_rank_evaluates_the_canonical_tree_in_one_stage_or_several() {
         for size in (2..=70).chain([127, 128, 129, 192, 255, 256, 257, 300]) {
-            let team = |rank| Team::new(rank, size, 0).unwrap();
+            let team =
+                |rank| Team::new(rank, size, Host { piece_bytes: 0, crowded: false }).unwrap();
             let mut values: Vec<_> = (0..size).map(|rank| rank.to_string()).collect();
             let flat = symbolic(&values.iter().map(String::as_str).collect::<Vec<_>>());
             assert_eq!(flat, canonical(0, size));

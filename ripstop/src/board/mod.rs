@@ -89,6 +89,15 @@ pub(crate) struct Team {
     direct_bytes: [usize; 2],
 }
 
+/// What all ranks of a host agree on.
+#[derive(Clone, Copy)]
+pub(crate) struct Host {
+    /// How much of a long vector to work on at a time.
+    pub(crate) piece_bytes: usize,
+    /// Whether ranks outnumber CPUs.
+    pub(crate) crowded: bool,
+}
+
 /// Everybody, or only a root.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Who {
@@ -198,12 +207,14 @@ impl Exchange {
 
 impl Team {
     /// For ranks that share a host; `None` if they are too few or too many.
-    pub(crate) fn new(rank: usize, size: usize, piece_bytes: usize) -> Option<Self> {
+    pub(crate) fn new(rank: usize, size: usize, host: Host) -> Option<Self> {
         RANKS.contains(&size).then(|| {
-            let piece = piece_bytes.max(size * SHARE_BYTES).min(Channel::POST_BYTES);
+            let piece = host.piece_bytes.max(size * SHARE_BYTES).min(Channel::POST_BYTES);
             let stages = ((size - 1).ilog2() / RADIX.ilog2()) as usize + 1;
             let in_stages = if stages > 1 { RADIX + size / RADIX } else { size - 1 };
-            let direct_bytes = [in_stages, size - 1].map(|posts| Direct::longest(size, posts));
+            let [all, root] = [in_stages, size - 1].map(|posts| Direct::longest(size, posts, host));
+            // A call that goes in stages is not cut into pieces.
+            let direct_bytes = [if stages > 1 { all.min(piece) } else { all }, root];
             Self { rank, size, piece, stages, direct_bytes }
         })
     }

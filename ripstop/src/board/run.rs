@@ -16,6 +16,9 @@ use crate::watch::Partners;
 /// which covers ranks that arrive together.
 const QUICK_LOOKS: usize = 1024;
 
+/// Where ranks outnumber CPUs it yields between looks instead, so each costs the others' turns.
+const CROWDED_LOOKS: usize = 4;
+
 /// A protocol part-way through.
 pub(crate) struct Run {
     exchange: Exchange,
@@ -65,33 +68,30 @@ impl Exchange {
         mode: Mode,
     ) -> Option<TaskId> {
         // SAFETY: the caller lends the buffers.
-        with_protocol!(self, protocol => unsafe {
-            let mut protocol = protocol;
-            let cursor = Cursor::begin(&mut protocol, on.engine(), state, channel, stamp, mode)?;
-            Some(Run { exchange: protocol.into_exchange(), channel, cursor }.into_task(on, state))
-        })
+        with_protocol!(self, protocol => unsafe { begin(protocol, on, state, channel, stamp, mode) })
     }
 }
 
-/// Starts a protocol that owns nothing. `None` if it has finished already, as a small blocking one
+/// Starts a protocol. `None` if it has finished already, as a small blocking one
 /// mostly has.
 ///
 /// # Safety
 /// The call's buffers are lent until the task is collected.
 #[inline(always)]
 pub(crate) unsafe fn begin(
-    mut protocol: ManuallyDrop<impl Protocol>,
+    protocol: impl Protocol,
     on: &Communicator,
     state: &mut State,
     channel: usize,
     stamp: Stamp,
     mode: Mode,
 ) -> Option<TaskId> {
+    // With a destructor to run on a panic, it could not live in registers.
+    let mut protocol = ManuallyDrop::new(protocol);
     // SAFETY: the caller lends the buffers.
-    let cursor =
-        unsafe { Cursor::begin(&mut *protocol, on.engine(), state, channel, stamp, mode) }?;
-    let exchange = ManuallyDrop::into_inner(protocol).into_exchange();
-    Some(Run { exchange, channel, cursor }.into_task(on, state))
+    let cursor = unsafe { Cursor::begin(&mut *protocol, on.engine(), state, channel, stamp, mode) };
+    let protocol = ManuallyDrop::into_inner(protocol);
+    Some(Run { cursor: cursor?, exchange: protocol.into_exchange(), channel }.into_task(on, state))
 }
 
 impl Run {
@@ -170,12 +170,19 @@ impl Cursor {
             (0..sources.count)
                 .for_each(|index| channel.prefetch(sources.rank(index), cursor.first + 1));
         }
-        let mut looks = if mode == Mode::Blocking && !engine.crowded() { QUICK_LOOKS } else { 1 };
+        let mut looks = match (mode, engine.crowded()) {
+            (Mode::Blocking, false) => QUICK_LOOKS,
+            // The lock is held here, and no other thread must be kept waiting for it.
+            (Mode::Blocking, true) if !engine.is_locking() => CROWDED_LOOKS,
+            _ => 1,
+        };
         // A mismatch is left for the task to find again, so that there is one way to fail.
         while cursor.arrivals(protocol, channel) != Arrivals::All {
             looks -= 1;
             if looks == 0 {
                 return Some(cursor);
+            } else if engine.crowded() {
+                std::thread::yield_now();
             }
         }
         let tools = Tools { kernels: engine.kernels(), temporaries: &mut state.temporaries };

@@ -136,6 +136,7 @@ unsafe fn launch(
     let channel = seat.channel?;
     let ticket =
         seat.admit(&signature, Label::new(collective, &signature), &mut watch.history).ok()?;
+    let protocol = ManuallyDrop::into_inner(protocol);
     // SAFETY: the caller lends the buffers.
     Some(unsafe { board::begin(protocol, on, &mut state, channel, ticket.stamp, signature.mode) })
 }

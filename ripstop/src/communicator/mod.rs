@@ -76,7 +76,7 @@ impl Members {
                 Some(remote) => Layout::inter(&places(&local), &places(remote)),
             },
             flat_layout,
-            team: Team::new(rank, local.size(), engine.piece_bytes())
+            team: Team::new(rank, local.size(), engine.host())
                 .filter(|_| on_one_host && remote.is_none()),
             peers: remote.unwrap_or_else(|| local.clone()),
             local,

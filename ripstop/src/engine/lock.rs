@@ -28,6 +28,11 @@ impl<T> Lock<T> {
     }
 
     #[inline(always)]
+    pub(super) fn is_engaged(&self) -> bool {
+        self.engaged.load(Relaxed)
+    }
+
+    #[inline(always)]
     pub(super) fn lock(&self) -> Guard<'_, T> {
         Guard { held: self.acquire(), lock: self }
     }
@@ -35,9 +40,7 @@ impl<T> Lock<T> {
     #[inline(always)]
     fn acquire(&self) -> Option<MutexGuard<'_, ()>> {
         // A panic under the lock has been reported as an error; refusing later calls helps nobody.
-        self.engaged
-            .load(Relaxed)
-            .then(|| self.mutex.lock().unwrap_or_else(PoisonError::into_inner))
+        self.is_engaged().then(|| self.mutex.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 

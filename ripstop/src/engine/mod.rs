@@ -20,7 +20,7 @@ pub(crate) use lock::Guard;
 use lock::Lock;
 pub(crate) use tasks::{Advance, EXPLANATION_TIME, TaskId, Tasks, Work};
 
-use crate::board::Temporaries;
+use crate::board::{self, Temporaries};
 use crate::collective::Workspaces;
 use crate::communicator::{Communicator, Seat};
 use crate::inspect::Inspector;
@@ -96,6 +96,12 @@ impl Engine {
         self.state.lock()
     }
 
+    /// Whether other threads may want the lock.
+    #[inline(always)]
+    pub(crate) fn is_locking(&self) -> bool {
+        self.state.is_engaged()
+    }
+
     pub(crate) fn job(&self) -> &'static Job {
         self.job
     }
@@ -130,8 +136,8 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn piece_bytes(&self) -> usize {
-        self.piece_bytes
+    pub(crate) fn host(&self) -> board::Host {
+        board::Host { piece_bytes: self.piece_bytes, crowded: self.crowded }
     }
 
     /// Whether ranks outnumber CPUs here, so that spinning only delays the rank waited for.
