@@ -7,13 +7,13 @@ use super::subject::{Access, Kind};
 use crate::raw::Status;
 
 /// Client requests, as `valgrind.h` and `memcheck.h` number them.
-const RUNNING_ON_VALGRIND: usize = 0x1001;
 const CHECK_ADDRESSABLE: usize = 0x4d43_0004;
 const CHECK_DEFINED: usize = 0x4d43_0005;
 const MAKE_DEFINED_IF_ADDRESSABLE: usize = 0x4d43_000b;
 
+/// Only Memcheck answers this, so that Valgrind's profilers see calls as they usually run.
 pub(super) fn is_running() -> bool {
-    request(RUNNING_ON_VALGRIND, std::ptr::null(), 0) != 0
+    request(MAKE_DEFINED_IF_ADDRESSABLE, std::ptr::null(), 0) != 0
 }
 
 /// Has Memcheck complain of send buffers that are undefined, and receive buffers that are not there.
