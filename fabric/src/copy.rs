@@ -23,7 +23,11 @@ pub(crate) enum Stores {
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize, stores: Stores) {
     // SAFETY: the caller's promise is the one needed, and `copy_long` gets a long copy.
     unsafe {
-        if len < LONG {
+        // One or two numbers, the commonest message of all, are not worth a call.
+        if (8..=16).contains(&len) {
+            ptr::copy_nonoverlapping(from, to, 8);
+            ptr::copy_nonoverlapping(from.add(len - 8), to.add(len - 8), 8);
+        } else if len < LONG {
             ptr::copy_nonoverlapping(from, to, len)
         } else {
             copy_long(from, to, len, stores)
@@ -132,7 +136,7 @@ mod tests {
         let source: Vec<u8> = (0..2 * LONG).map(|at| 1 + (at % 251) as u8).collect();
         for stores in [Stores::Cached, Stores::Streaming] {
             for (start, len) in
-                (0..64).flat_map(|at| (LONG - 1..LONG + 65).map(move |len| (at, len)))
+                (0..64).flat_map(|at| (0..20).chain(LONG - 1..LONG + 65).map(move |len| (at, len)))
             {
                 let (mut got, mut wanted) = (vec![0; 2 * LONG], vec![0; 2 * LONG]);
                 wanted[start..][..len].copy_from_slice(&source[3..][..len]);

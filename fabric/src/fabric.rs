@@ -108,7 +108,7 @@ impl Fabric {
     ///
     /// # Safety
     /// `address` holds `len` readable bytes.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn try_send(
         &mut self,
         peer: usize,
@@ -117,7 +117,8 @@ impl Fabric {
         len: usize,
     ) -> bool {
         // SAFETY: the caller vouches for `address`, and the payload is `len` bytes long.
-        let fill = |to: &mut [u8], stores| unsafe { copy(address, to.as_mut_ptr(), len, stores) };
+        let fill =
+            move |to: &mut [u8], stores| unsafe { copy(address, to.as_mut_ptr(), len, stores) };
         self.protocol.try_send(&mut self.links, peer, envelope, len, fill)
     }
 
@@ -141,7 +142,7 @@ impl Fabric {
     ///
     /// # Safety
     /// `span` stays writable, and nothing else uses it, until the transfer is done or abandoned.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn receive(&mut self, pattern: &Pattern, span: Span) -> Transfer {
         // SAFETY: the caller's promise is the same.
         unsafe { self.protocol.receive(&mut self.links, pattern, span) }
@@ -208,6 +209,12 @@ impl Fabric {
     #[inline]
     pub fn take(&mut self, transfer: Transfer) -> Option<Outcome> {
         self.protocol.transfers.take(transfer)
+    }
+
+    /// [`take`](Self::take) for the usual case: a receive that is done and has at most `len` bytes.
+    #[inline(always)]
+    pub fn take_delivery(&mut self, transfer: Transfer, len: usize) -> Option<Delivery> {
+        self.protocol.transfers.take_delivery(transfer, len)
     }
 
     /// Lets `transfer` finish on its own, unobserved.

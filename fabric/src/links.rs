@@ -11,6 +11,8 @@ const LOCAL_EAGER_LIMIT: usize = 256 << 10;
 /// The longest eager message over the network, in packets. Beyond it, two copies cost more than
 /// an offer's round trip.
 const FAR_EAGER_PACKETS: usize = 2;
+/// Every transport takes a payload of this length.
+const SHORTEST_PACKET: usize = 512;
 /// Bounds on the pieces of a message over shared memory.
 const SMALLEST_PIECE: usize = 4 << 10;
 const LARGEST_PIECE: usize = 32 << 10;
@@ -69,6 +71,12 @@ impl Links {
             (None, Some(network)) => network.packet_bytes() - Frame::BYTES,
             _ => self.shared.packet_bytes(),
         }
+    }
+
+    /// Whether a message of `len` bytes goes to `peer` as one piece.
+    #[inline(always)]
+    pub(crate) fn is_one_piece(&self, peer: usize, len: usize) -> bool {
+        len <= SHORTEST_PACKET || len <= self.piece_bytes(peer, len)
     }
 
     /// The size of the pieces in which a message of `len` bytes goes to `peer`.

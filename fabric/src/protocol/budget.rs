@@ -7,6 +7,9 @@ const LARGEST_PART: usize = 4 << 20;
 /// What an unmatched message takes besides its bytes, when it is indexed.
 const OVERHEAD: usize = 384;
 
+/// Shorter messages count as this long.
+const SHORT: usize = 8;
+
 /// The eager budget, which is the same for every pair of ranks in a job.
 #[derive(Clone, Copy)]
 pub(super) struct Budget(usize);
@@ -30,6 +33,7 @@ impl Budget {
     /// What a message of `len` bytes takes from the budget.
     #[inline(always)]
     pub(super) fn cost(len: usize) -> usize {
-        len.next_power_of_two() + OVERHEAD
+        // The next power of two, by one instruction, as short messages all count alike.
+        (2 << (len.saturating_sub(1) | (SHORT - 1)).ilog2()) + OVERHEAD
     }
 }

@@ -44,7 +44,7 @@ impl Protocol {
         let Some(entry) = self.transfers.get(transfer) else { return };
         let peer = entry.peer;
         match entry.stage {
-            Stage::Free | Stage::Done(_) => return,
+            Stage::Free | Stage::Sent | Stage::Received(_) | Stage::Ended(_) => return,
             Stage::ToOffer { .. } | Stage::Trailing { .. } => {}
             Stage::Posted { context, spot } => {
                 self.contexts.get(context).expect("it has a receive").posted.remove(spot);

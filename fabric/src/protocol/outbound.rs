@@ -3,7 +3,7 @@
 use super::Protocol;
 use super::budget::Budget;
 use super::peer::{Outgoing, Peer};
-use super::transfers::{Entry, Stage, Transfers};
+use super::transfers::{ANY_PEER, Entry, Stage, Transfers};
 use crate::copy::Stores;
 use crate::links::Links;
 use crate::network::Ticket;
@@ -21,7 +21,7 @@ impl Protocol {
         len: usize,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
-        if len > links.piece_bytes(peer, len) {
+        if !links.is_one_piece(peer, len) {
             return false;
         }
         let (state, cost) = (self.peers.get(peer), Budget::cost(len));
@@ -50,7 +50,7 @@ impl Protocol {
         // SAFETY: the caller vouches for the span, and the payload is as long as it.
         let fill = |to: &mut [u8], stores| unsafe { span.load(0, to, stores) };
         if mode == Mode::Standard && self.try_send(links, peer, envelope, span.len(), fill) {
-            return self.transfers.insert_done(Outcome::Sent);
+            return self.transfers.insert(ANY_PEER, Span::EMPTY, Stage::Sent);
         }
         self.queue_send(links, peer, *envelope, span, mode)
     }
@@ -72,7 +72,7 @@ impl Protocol {
         }
         let state = self.peers.get(peer);
         if let Some(error) = &state.failure {
-            return self.transfers.insert_done(Outcome::Failed(error.clone()));
+            return self.transfers.insert_failed(error);
         }
         let stage = match cost.and_then(|cost| state.credit.checked_sub(cost)) {
             Some(left) => {

@@ -14,7 +14,7 @@ use crate::{Claimed, Delivery, Outcome, Pattern, Span, Transfer};
 impl Protocol {
     /// # Safety
     /// `span` stays writable, and nothing else uses it, until the transfer ends.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn receive(
         &mut self,
         links: &mut Links,
@@ -23,7 +23,7 @@ impl Protocol {
     ) -> Transfer {
         let (context, key) = (pattern.context, Key::new(pattern.source, pattern.tag));
         let Some(space) = self.contexts.get(context) else {
-            return self.transfers.insert_done(Outcome::Failed(crate::Error::ContextFreed));
+            return self.transfers.insert_failed(&crate::Error::ContextFreed);
         };
         if let Some(id) = space.unexpected.find(key) {
             // SAFETY: the caller vouches for the span.
@@ -31,11 +31,13 @@ impl Protocol {
         }
         let known = pattern.peer.and_then(|peer| self.peers.existing(peer));
         if let Some(error) = known.and_then(|peer| peer.failure.as_ref()) {
-            return self.transfers.insert_done(Outcome::Failed(error.clone()));
+            return self.transfers.insert_failed(error);
         }
-        let spot = space.posted.push(key, self.transfers.next_id());
         let peer = pattern.peer.unwrap_or(ANY_PEER);
-        self.transfers.insert(peer, span, Stage::Posted { context, spot })
+        self.transfers.insert_with(peer, span, |receive| Stage::Posted {
+            context,
+            spot: space.posted.push(key, receive),
+        })
     }
 
     pub(crate) fn probe(&self, pattern: &Pattern) -> Option<Delivery> {
@@ -75,7 +77,7 @@ impl Protocol {
                 self.accept(links, receive);
                 receive
             }
-            Body::Lost(error) => self.transfers.insert_done(Outcome::Failed(error)),
+            Body::Lost(error) => self.transfers.insert_failed(&error),
         };
         if !self.peers.get(peer).outbox.is_empty() {
             self.flush_to(links, peer);
@@ -108,7 +110,9 @@ impl Protocol {
         // SAFETY: a span is writable until its transfer ends.
         unsafe { entry.span.store(0, so_far, Stores::Cached) };
         if so_far.len() == delivery.len {
-            self.transfers.finish(receive, Outcome::Received(delivery));
+            if entry.end_as(Stage::Received(delivery)) {
+                self.transfers.discard(receive);
+            }
         } else {
             (entry.peer, entry.stage) = (peer, Stage::Trailing { delivery });
             self.expect_rest(peer, Target::Receive(receive), delivery.len, so_far.len());

@@ -1,13 +1,17 @@
 //! The table of sends and receives.
 
+use slab::Slab;
+
 use crate::matching::Spot;
-use crate::{Awaited, Context, Delivery, Envelope, Outcome, Span, Transfer};
+use crate::{Awaited, Context, Delivery, Envelope, Error, Outcome, Span, Transfer};
 
 /// Transfers by id. An id is an index and a generation, so a stale one finds nothing.
 #[derive(Default)]
 pub(crate) struct Transfers {
     entries: Vec<Entry>,
     free: Vec<u32>,
+    /// Kept apart, so that a stage owns nothing and is cheap to overwrite.
+    unusual: Slab<Outcome>,
 }
 
 pub(super) struct Entry {
@@ -24,9 +28,13 @@ pub(super) struct Entry {
 pub(super) const ANY_PEER: usize = usize::MAX;
 
 /// How far a transfer has come. `send` and `receive` are the ids of its other end.
+#[derive(Clone, Copy)]
 pub(super) enum Stage {
     Free,
-    Done(Outcome),
+    Sent,
+    Received(Delivery),
+    /// Ended otherwise, as this one of the unusual outcomes says.
+    Ended(usize),
 
     /// An eager send in its peer's outbox.
     Eager {
@@ -86,41 +94,40 @@ pub(super) enum Stage {
 }
 
 impl Transfers {
-    /// The id that the next [`insert`](Self::insert) returns.
-    #[inline(always)]
-    pub(super) fn next_id(&mut self) -> Transfer {
-        let index = match self.free.last() {
-            Some(&index) => index,
-            None => self.grow(),
-        };
-        id(index, self.entries[index as usize].generation)
-    }
-
     #[cold]
     fn grow(&mut self) -> u32 {
         let index = u32::try_from(self.entries.len()).expect("memory runs out first");
         let (span, stage) = (Span::EMPTY, Stage::Free);
         self.entries.push(Entry { generation: 0, detached: false, peer: ANY_PEER, span, stage });
-        self.free.push(index);
         index
     }
 
     #[inline(always)]
     pub(super) fn insert(&mut self, peer: usize, span: Span, stage: Stage) -> Transfer {
-        let transfer = self.next_id();
-        self.free.pop();
-        let entry = &mut self.entries[index(transfer)];
-        (entry.detached, entry.peer) = (false, peer);
-        // A free entry owns nothing, so there is nothing to drop.
-        std::mem::forget(std::mem::replace(&mut entry.span, span));
-        std::mem::forget(std::mem::replace(&mut entry.stage, stage));
+        self.insert_with(peer, span, |_| stage)
+    }
+
+    /// Like [`insert`](Self::insert), for a stage that depends on the new id.
+    #[inline(always)]
+    pub(super) fn insert_with(
+        &mut self,
+        peer: usize,
+        span: Span,
+        stage: impl FnOnce(Transfer) -> Stage,
+    ) -> Transfer {
+        let index = self.free.pop().unwrap_or_else(|| self.grow());
+        let entry = &mut self.entries[index as usize];
+        let transfer = id(index, entry.generation);
+        (entry.detached, entry.peer, entry.span) = (false, peer, span);
+        entry.stage = stage(transfer);
         transfer
     }
 
-    /// A transfer that ended as it began.
-    #[inline(always)]
-    pub(super) fn insert_done(&mut self, outcome: Outcome) -> Transfer {
-        self.insert(ANY_PEER, Span::EMPTY, Stage::Done(outcome))
+    /// A transfer that failed as it began.
+    #[cold]
+    pub(super) fn insert_failed(&mut self, error: &Error) -> Transfer {
+        let stage = Stage::after(Outcome::Failed(error.clone()), &mut self.unusual);
+        self.insert(ANY_PEER, Span::EMPTY, stage)
     }
 
     #[inline(always)]
@@ -165,9 +172,11 @@ impl Transfers {
     /// Ends a transfer to which no queue or transport will write any more.
     #[inline(always)]
     pub(super) fn finish(&mut self, transfer: Transfer, outcome: Outcome) {
-        let Some(entry) = self.get(transfer) else { return };
-        (entry.peer, entry.span, entry.stage) = (ANY_PEER, Span::EMPTY, Stage::Done(outcome));
-        if entry.detached {
+        let Some(entry) = self.entries.get_mut(index(transfer)).filter(|entry| entry.is(transfer))
+        else {
+            return;
+        };
+        if entry.end_as(Stage::after(outcome, &mut self.unusual)) {
             self.discard(transfer);
         }
     }
@@ -175,18 +184,35 @@ impl Transfers {
     #[inline(always)]
     pub(crate) fn is_done(&self, transfer: Transfer) -> bool {
         let entry = self.entries.get(index(transfer));
-        entry.is_some_and(|entry| matches!(entry.stage, Stage::Done(_)) && entry.is(transfer))
+        entry.is_some_and(|entry| entry.stage.is_done() && entry.is(transfer))
     }
 
     #[inline(always)]
     pub(crate) fn take(&mut self, transfer: Transfer) -> Option<Outcome> {
-        let entry = self.get(transfer).filter(|entry| matches!(entry.stage, Stage::Done(_)))?;
-        let Stage::Done(outcome) = std::mem::replace(&mut entry.stage, Stage::Free) else {
-            unreachable!()
+        let outcome = match self.get(transfer)?.stage {
+            Stage::Sent => Outcome::Sent,
+            Stage::Received(delivery) => Outcome::Received(delivery),
+            Stage::Ended(key) => self.unusual.remove(key),
+            _ => return None,
         };
-        entry.generation = entry.generation.wrapping_add(1);
-        self.free.push(index(transfer) as u32);
+        self.vacate(transfer);
         Some(outcome)
+    }
+
+    #[inline(always)]
+    pub(crate) fn take_delivery(&mut self, transfer: Transfer, len: usize) -> Option<Delivery> {
+        let Stage::Received(delivery) = self.get(transfer)?.stage else { return None };
+        (delivery.len <= len).then(|| {
+            self.vacate(transfer);
+            delivery
+        })
+    }
+
+    #[inline(always)]
+    fn vacate(&mut self, transfer: Transfer) {
+        let entry = &mut self.entries[index(transfer)];
+        (entry.generation, entry.stage) = (entry.generation.wrapping_add(1), Stage::Free);
+        self.free.push(index(transfer) as u32);
     }
 
     /// Frees a transfer now if it is done, and otherwise when it is.
@@ -200,7 +226,30 @@ impl Transfers {
     }
 }
 
+impl Stage {
+    #[inline(always)]
+    fn after(outcome: Outcome, unusual: &mut Slab<Outcome>) -> Self {
+        match outcome {
+            Outcome::Sent => Self::Sent,
+            Outcome::Received(delivery) => Self::Received(delivery),
+            other => Self::Ended(unusual.insert(other)),
+        }
+    }
+
+    #[inline(always)]
+    fn is_done(&self) -> bool {
+        matches!(self, Self::Sent | Self::Received(_) | Self::Ended(_))
+    }
+}
+
 impl Entry {
+    /// Says whether the entry is to be [discarded](Transfers::discard).
+    #[inline(always)]
+    pub(super) fn end_as(&mut self, stage: Stage) -> bool {
+        (self.peer, self.span, self.stage) = (ANY_PEER, Span::EMPTY, stage);
+        self.detached
+    }
+
     #[inline(always)]
     fn is(&self, transfer: Transfer) -> bool {
         self.generation == (transfer.0 >> 32) as u32

@@ -108,9 +108,18 @@ impl SharedMemory {
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
         let Outgoing { writer, board, pace } = &mut self.outgoing[place];
-        let sent = writer.try_write(frame, len, |payload| {
-            if len < LONG_PIECE { fill(payload, Stores::Cached) } else { pace.write(payload, fill) }
-        });
+        let sent = writer.try_write(
+            frame,
+            len,
+            #[inline(always)]
+            |payload| {
+                if len < LONG_PIECE {
+                    fill(payload, Stores::Cached)
+                } else {
+                    pace.write(payload, fill)
+                }
+            },
+        );
         if sent {
             bell::announce(board, self.place);
         }

@@ -38,12 +38,7 @@ impl Room {
     #[inline(always)]
     pub unsafe fn fill(self, from: *const u8, len: usize) {
         // SAFETY: as the caller says; nothing else lies in a post's room.
-        unsafe {
-            match self.stores {
-                Stores::Cached => copy(self.address, from, len),
-                Stores::Streaming => crate::copy::copy(from, self.address, len, Stores::Streaming),
-            }
-        }
+        unsafe { crate::copy::copy(from, self.address, len, self.stores) }
     }
 }
 
@@ -53,16 +48,6 @@ impl Room {
 /// `from` holds `len` bytes, `to` has room for them, and the two do not overlap.
 #[inline(always)]
 pub unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
-    // SAFETY: as the caller says; both words lie within `len` bytes.
-    unsafe {
-        // One or two numbers, the commonest collective of all, are not worth a call.
-        if (8..=16).contains(&len) {
-            let word =
-                |at| to.add(at).cast::<[u8; 8]>().write(from.add(at).cast::<[u8; 8]>().read());
-            word(0);
-            word(len - 8);
-        } else {
-            crate::copy::copy(from, to, len, Stores::Cached);
-        }
-    }
+    // SAFETY: as the caller says.
+    unsafe { crate::copy::copy(from, to, len, Stores::Cached) }
 }

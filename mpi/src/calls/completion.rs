@@ -37,6 +37,7 @@ impl Requests<'_> {
     }
 
     /// Completes request `index`, or reports on it if it is known to be complete.
+    #[inline(always)]
     fn settle(self, index: usize, status: Option<&Status>) -> Result {
         match self {
             Self::Finishing(variables) => wait(&variables[index], status),
@@ -53,6 +54,9 @@ impl Requests<'_> {
         let mut failure = None;
         for (place, index) in indices.enumerate() {
             let result = self.settle(index, statuses.map(|all| &all[place]));
+            if result.is_ok() && failure.is_none() {
+                continue;
+            }
             let code = result.as_ref().map_or_else(Error::code, |()| MPI_SUCCESS);
             // Error fields are written only if the call as a whole fails.
             if let (Err(error), None) = (result, &failure) {
@@ -112,7 +116,7 @@ pub(crate) fn peek(handle: Handle<Request>, flag: &Cell<c_int>, status: Option<&
 }
 
 pub(crate) fn wait_all(variables: &[Variable], statuses: Option<&[Status]>) -> Result {
-    variables.iter().try_for_each(|variable| variable.get().get_optional().map(drop))?;
+    variables.iter().try_for_each(|variable| variable.get().check_optional())?;
     Requests::Finishing(variables).settle_many(0..variables.len(), statuses)
 }
 

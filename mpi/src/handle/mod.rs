@@ -104,9 +104,15 @@ impl<T: Object> Handle<T> {
     }
 
     /// Like [`get`](Self::get), but the null handle is allowed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get_optional(self) -> Result<Option<Ref<T>>> {
         if self.is_null() { Ok(None) } else { self.get().map(Some) }
+    }
+
+    /// Fails where [`get_optional`](Self::get_optional) would.
+    #[inline(always)]
+    pub(crate) fn check_optional(self) -> Result {
+        if T::table().is_live(self.bits()) { Ok(()) } else { self.get_optional().map(drop) }
     }
 
     #[inline(always)]

@@ -38,6 +38,12 @@ fn is_shared<T: Object>() -> bool {
     T::ALWAYS_SHARED || is_threaded()
 }
 
+#[inline(always)]
+fn is_usable<T: Object>(state: u64, handle: u32) -> bool {
+    let barrier = if T::LINGERS { 0 } else { FREED };
+    (state >> 32) as u32 == handle && state & barrier == 0 && state & USERS > 0
+}
+
 /// Slots that never move and are never deallocated, so any handle can be checked against one.
 pub(crate) struct Table<T> {
     predefined: [Slot<T>; 256],
@@ -85,16 +91,23 @@ impl<T: Object> Table<T> {
             let defined = slot.is_defined_as(handle) || self.predefine_and_check(handle);
             return defined.then(|| Ref { slot, counted: false });
         }
+        let slot = self.slot(handle)?;
+        slot.update(|state| is_usable::<T>(state, handle).then_some(state + 1))?;
+        Some(Ref { slot, counted: true })
+    }
+
+    /// Whether `handle` is of an object that is not predefined, and could be found just now.
+    #[inline(always)]
+    pub(super) fn is_live(&'static self, handle: u32) -> bool {
+        self.slot(handle).is_some_and(|slot| is_usable::<T>(slot.state.load(Relaxed), handle))
+    }
+
+    #[inline(always)]
+    fn slot(&'static self, handle: u32) -> Option<&'static Slot<T>> {
         let index = handle as usize % CAPACITY;
         // Acquire: pairs with the release in `grow`.
         // SAFETY: a chunk that has been published lives for ever.
-        let slot = &unsafe { self.chunks[index / CHUNK].load(Acquire).as_ref() }?[index % CHUNK];
-        let barrier = if T::LINGERS { 0 } else { FREED };
-        let is_usable = |state: u64| {
-            (state >> 32) as u32 == handle && state & barrier == 0 && state & USERS > 0
-        };
-        slot.update(|state| is_usable(state).then_some(state + 1))?;
-        Some(Ref { slot, counted: true })
+        Some(&unsafe { self.chunks[index / CHUNK].load(Acquire).as_ref() }?[index % CHUNK])
     }
 
     #[inline(always)]
@@ -212,6 +225,7 @@ impl<T: Object> Slot<T> {
         Some(state)
     }
 
+    #[inline(never)]
     fn release(&self) {
         if self.update(|state| Some(state - 1)).is_some_and(|state| state & USERS == 1) {
             // SAFETY: that was the last user, and nothing can find a slot that has none.

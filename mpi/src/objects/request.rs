@@ -68,7 +68,10 @@ impl Request {
             // below, which also takes the buffers back.
             let _ = process::engine().wait_any([Some(self.raw())].into_iter());
         }
-        self.change(|raw| raw.wait().map(drop))
+        self.change(
+            #[inline(always)]
+            |raw| raw.wait().map(drop),
+        )
     }
 
     pub(crate) fn cancel(&self) -> Result {

@@ -44,17 +44,20 @@ impl Buffer<'_> {
         Some(self.address.wrapping_offset(offset))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stream(&self) -> Stream {
         match self.contiguous() {
             Some(address) => Stream::Contiguous(address),
-            None => Stream::of_parts(std::slice::from_ref(self)),
+            None => Stream::of_parts(&[*self]),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn span(&self) -> Span {
-        self.stream().span(0, self.bytes())
+        match self.contiguous() {
+            Some(address) => Span::Contiguous { address, len: self.bytes() },
+            None => Stream::of_parts(&[*self]).span(0, self.bytes()),
+        }
     }
 }
 

@@ -51,12 +51,8 @@ impl Communicator {
         tag: u32,
         mode: SendMode,
     ) -> Result<Request> {
-        if self.engine().inspects() {
-            // SAFETY: the buffer is lent until the request completes.
-            return unsafe { self.start_send_inspected(buffer, to, tag, mode) };
-        }
         // SAFETY: the buffer is lent until the request completes.
-        let pending = unsafe { self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode) }?;
+        let pending = unsafe { self.begin_send(buffer, to, tag, mode) }?;
         Ok(Request::new(self.engine(), pending))
     }
 
@@ -72,12 +68,8 @@ impl Communicator {
         tag: u32,
         mode: SendMode,
     ) -> Result<()> {
-        if self.engine().inspects() {
-            // SAFETY: the buffer is lent until the wait has ended.
-            return unsafe { self.start_send_inspected(buffer, to, tag, mode) }?.wait().map(drop);
-        }
         // SAFETY: the buffer is lent until the wait has ended.
-        match unsafe { self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode) }? {
+        match unsafe { self.begin_send(buffer, to, tag, mode) }? {
             Pending::Complete => Ok(()),
             pending => Request::new(self.engine(), pending).wait().map(drop),
         }
@@ -94,15 +86,14 @@ impl Communicator {
         from: Source,
         tag: Option<u32>,
     ) -> Result<Request> {
-        if self.engine().inspects() && from != Source::Nobody {
-            // SAFETY: the buffer is lent until the request completes.
-            return unsafe { self.start_receive_inspected(buffer, from, tag) };
-        }
         // SAFETY: the buffer is lent until the request completes.
-        Ok(match unsafe { self.post_receive(buffer.span(), buffer.bytes(), from, tag) }? {
-            Some(pending) => Request::new(self.engine(), pending),
-            None => Request::complete(self.engine(), Status::NOBODY),
-        })
+        let pending = unsafe {
+            match self.engine().inspects() && from != Source::Nobody {
+                true => self.post_receive_inspected(buffer, from, tag),
+                false => self.post_receive(buffer.span(), buffer.bytes(), from, tag),
+            }
+        };
+        Ok(Request::new(self.engine(), pending?))
     }
 
     /// Starts sending a copy of `buffer`, which is free at once and can be received into.
@@ -196,42 +187,54 @@ impl Communicator {
         }))
     }
 
-    #[cold]
-    #[inline(never)]
-    unsafe fn start_send_inspected(
+    #[inline(always)]
+    unsafe fn begin_send(
         &self,
         buffer: Buffer<'_>,
         to: Option<usize>,
         tag: u32,
         mode: SendMode,
-    ) -> Result<Request> {
-        let (engine, subject) = (self.engine(), Subject::send(self, buffer, to)?);
-        let request = |pending| Request::new(engine, pending);
+    ) -> Result<Pending> {
         // SAFETY: the caller lends the buffer.
         unsafe {
-            let start =
-                || self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode).map(request);
-            engine.inspect(subject, start).map(request)
+            match self.engine().inspects() {
+                true => self.post_send_inspected(buffer, to, tag, mode),
+                false => self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode),
+            }
         }
     }
 
     #[cold]
     #[inline(never)]
-    unsafe fn start_receive_inspected(
+    unsafe fn post_send_inspected(
+        &self,
+        buffer: Buffer<'_>,
+        to: Option<usize>,
+        tag: u32,
+        mode: SendMode,
+    ) -> Result<Pending> {
+        let (engine, subject) = (self.engine(), Subject::send(self, buffer, to)?);
+        // SAFETY: the caller lends the buffer.
+        unsafe {
+            let post = || self.post_send(&buffer.stream(), buffer.bytes(), to, tag, mode);
+            engine.inspect(subject, || Ok(Request::new(engine, post()?)))
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    unsafe fn post_receive_inspected(
         &self,
         buffer: Buffer<'_>,
         from: Source,
         tag: Option<u32>,
-    ) -> Result<Request> {
+    ) -> Result<Pending> {
         let (engine, subject) = (self.engine(), Subject::receive(Some(self), buffer, from));
         // SAFETY: the caller lends the buffer.
-        let pending = unsafe {
-            engine.inspect(subject, || {
-                let pending = self.post_receive(buffer.span(), buffer.bytes(), from, tag)?;
-                Ok(Request::new(engine, pending.expect("it is from somebody")))
-            })
-        };
-        Ok(Request::new(engine, pending?))
+        unsafe {
+            let post = || self.post_receive(buffer.span(), buffer.bytes(), from, tag);
+            engine.inspect(subject, || Ok(Request::new(engine, post()?)))
+        }
     }
 
     #[inline(always)]
@@ -265,7 +268,6 @@ impl Communicator {
         }
     }
 
-    /// `None` if the receive is from nobody.
     #[inline(always)]
     unsafe fn post_receive(
         &self,
@@ -273,11 +275,11 @@ impl Communicator {
         capacity: usize,
         from: Source,
         tag: Option<u32>,
-    ) -> Result<Option<Pending>> {
-        let Some(pattern) = self.pattern(from, tag)? else { return Ok(None) };
+    ) -> Result<Pending> {
+        let Some(pattern) = self.pattern(from, tag)? else { return Ok(Pending::FromNobody) };
         // SAFETY: the caller lends the span until the transfer ends.
         let transfer = unsafe { self.engine().lock().fabric.receive(&pattern, into) };
-        Ok(Some(Pending::Receive { transfer, capacity }))
+        Ok(Pending::Receive { transfer, capacity })
     }
 
     /// What `find` finds; or, if that is nothing, any death or revocation that may be the reason.
@@ -324,7 +326,7 @@ impl Claimed {
     /// See [the module](super).
     pub unsafe fn start_receive(self, buffer: Buffer<'_>) -> Result<Request> {
         let Some(message) = self.message else {
-            return Ok(Request::complete(self.engine, Status::NOBODY));
+            return Ok(Request::new(self.engine, Pending::FromNobody));
         };
         let (engine, capacity) = (self.engine, buffer.bytes());
         let start = || {
@@ -368,14 +370,9 @@ pub(crate) struct Incoming {
 }
 
 impl Incoming {
-    pub(super) unsafe fn start(&self, status: &mut Status) -> Result<Pending> {
+    pub(super) unsafe fn start(&self) -> Result<Pending> {
         let into = self.data.span(0, self.len);
         // SAFETY: the caller lends the buffer again.
-        let pending =
-            unsafe { self.communicator.post_receive(into, self.len, self.from, self.tag) };
-        Ok(pending?.unwrap_or_else(|| {
-            *status = Status::NOBODY;
-            Pending::Complete
-        }))
+        unsafe { self.communicator.post_receive(into, self.len, self.from, self.tag) }
     }
 }

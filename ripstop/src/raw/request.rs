@@ -1,6 +1,6 @@
 //! Operations in flight.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -22,9 +22,10 @@ use crate::{Error, ErrorKind, Result};
 #[must_use]
 pub struct Request {
     engine: &'static Engine,
-    pending: Pending,
+    // These two are dropped out of line, so that dropping a finished request is two comparisons.
+    pending: ManuallyDrop<Pending>,
+    recipe: ManuallyDrop<Option<Box<Recipe>>>,
     status: Status,
-    recipe: Option<Box<Recipe>>,
 }
 
 // SAFETY: its pointers are to buffers lent to the operation, and `&Request` never follows them.
@@ -59,8 +60,10 @@ impl Status {
 /// What a request is waiting for.
 pub(crate) enum Pending {
     Inactive,
-    /// Finished as it started; the status is already in the request.
+    /// Finished; the status is already in the request.
     Complete,
+    /// A receive from [`Source::Nobody`](super::Source::Nobody).
+    FromNobody,
     Send(Transfer),
     Receive {
         transfer: Transfer,
@@ -87,7 +90,7 @@ impl Pending {
     #[inline]
     fn is_complete(&self, state: &State) -> bool {
         match self {
-            Self::Inactive | Self::Complete => true,
+            Self::Inactive | Self::Complete | Self::FromNobody => true,
             Self::Send(transfer) | Self::Receive { transfer, .. } => {
                 state.fabric.is_done(*transfer)
             }
@@ -103,7 +106,7 @@ impl Pending {
 
     fn need(&self) -> Need {
         match self {
-            Self::Inactive | Self::Complete | Self::External(_) => Need::Nothing,
+            Self::Inactive | Self::Complete | Self::FromNobody | Self::External(_) => Need::Nothing,
             Self::Send(transfer) | Self::Receive { transfer, .. } => Need::Transfer(*transfer),
             Self::Task(task) => Need::Task(*task),
             Self::Both(both) => Need::AllOf(both.iter().map(|it| it.pending.need()).collect()),
@@ -126,12 +129,12 @@ impl Recipe {
     /// # Safety
     /// The buffers that it was prepared with are lent until the result has been waited for.
     #[inline(always)]
-    unsafe fn start(&self, engine: &'static Engine, status: &mut Status) -> Result<Pending> {
+    unsafe fn start(&self, engine: &'static Engine) -> Result<Pending> {
         // SAFETY: as the caller says.
         unsafe {
             match self {
                 Self::Send(outgoing) => outgoing.start(),
-                Self::Receive(incoming) => incoming.start(status),
+                Self::Receive(incoming) => incoming.start(),
                 Self::Collective(persistent) => persistent.start().map(Pending::of_task),
                 Self::Inspected(inspected) => inspected.0.start_inspected(engine, &inspected.1),
             }
@@ -146,13 +149,7 @@ impl Recipe {
         subject: &Subject,
     ) -> Result<Pending> {
         // SAFETY: the caller lends the buffers.
-        unsafe {
-            engine.inspect(subject.clone(), || {
-                let mut request = Request::new(engine, Pending::Inactive);
-                request.pending = self.start(engine, &mut request.status)?;
-                Ok(request)
-            })
-        }
+        unsafe { engine.inspect(subject.clone(), || Ok(Request::new(engine, self.start(engine)?))) }
     }
 }
 
@@ -169,9 +166,10 @@ impl Completer {
 }
 
 impl Request {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(engine: &'static Engine, pending: Pending) -> Self {
-        Self { engine, pending, status: Status::default(), recipe: None }
+        let (pending, recipe) = (ManuallyDrop::new(pending), ManuallyDrop::new(None));
+        Self { engine, pending, recipe, status: Status::default() }
     }
 
     pub(crate) fn persistent(
@@ -183,14 +181,8 @@ impl Request {
             recipe = Recipe::Inspected(Box::new((recipe, subject()?)));
         }
         let mut request = Self::new(engine, Pending::Inactive);
-        request.recipe = Some(Box::new(recipe));
+        *request.recipe = Some(Box::new(recipe));
         Ok(request)
-    }
-
-    pub(crate) fn complete(engine: &'static Engine, status: Status) -> Self {
-        let mut request = Self::new(engine, Pending::Complete);
-        request.status = status;
-        request
     }
 
     /// A request that the caller completes, as MPI's generalized requests are.
@@ -211,7 +203,7 @@ impl Request {
     /// Whether it has been started and not yet been waited for.
     #[inline]
     pub fn is_active(&self) -> bool {
-        !matches!(self.pending, Pending::Inactive)
+        !matches!(*self.pending, Pending::Inactive)
     }
 
     /// Whether it can be [started](Self::start) again.
@@ -245,7 +237,7 @@ impl Request {
         };
         self.status = Status::default();
         // SAFETY: the caller lends the buffers again.
-        self.pending = unsafe { recipe.start(self.engine, &mut self.status) }?;
+        self.pending = ManuallyDrop::new(unsafe { recipe.start(self.engine) }?);
         Ok(())
     }
 
@@ -253,19 +245,35 @@ impl Request {
     /// succeeds, the buffers are the caller's again.
     #[inline(always)]
     pub fn wait(&mut self) -> Result<Status> {
-        if let Pending::Complete = self.pending {
-            // There is nothing to drop, which the compiler cannot see across the call below.
-            mem::forget(mem::replace(&mut self.pending, Pending::Inactive));
-        } else {
+        if !self.finish_at_once() {
             self.finish()?;
         }
         Ok(self.status)
     }
 
+    /// Collects a send or receive that has simply succeeded, if this is one.
+    #[inline(always)]
+    fn finish_at_once(&mut self) -> bool {
+        match *self.pending {
+            Pending::Complete => {}
+            Pending::Receive { transfer, capacity } => {
+                let Some(delivery) = self.engine.lock().fabric.take_delivery(transfer, capacity)
+                else {
+                    return false;
+                };
+                self.status = Status::of(&delivery);
+            }
+            _ => return false,
+        }
+        self.pending = ManuallyDrop::new(Pending::Inactive);
+        true
+    }
+
     fn finish(&mut self) -> Result<()> {
-        match mem::replace(&mut self.pending, Pending::Inactive) {
+        match mem::replace(&mut *self.pending, Pending::Inactive) {
             Pending::Inactive => self.status = Status::default(),
             Pending::Complete => {}
+            Pending::FromNobody => self.status = Status::NOBODY,
             Pending::Send(transfer) => self.finish_transfer(transfer, 0)?,
             Pending::Receive { transfer, capacity } => self.finish_transfer(transfer, capacity)?,
             Pending::Task(task) => self.engine.wait_for_task(task)?,
@@ -288,7 +296,7 @@ impl Request {
         let active = self.is_active();
         let status = self.test()?;
         if active && status.is_some() {
-            self.pending = Pending::Complete;
+            *self.pending = Pending::Complete;
         }
         Ok(status)
     }
@@ -296,7 +304,7 @@ impl Request {
     /// Asks for a message to be withdrawn. The request must still be waited for; its status then
     /// says whether that was in time.
     pub fn cancel(&self) -> Result<()> {
-        match &self.pending {
+        match &*self.pending {
             Pending::Send(transfer) | Pending::Receive { transfer, .. } => {
                 let fabric = &mut self.engine.lock().fabric;
                 fabric.cancel(*transfer);
@@ -308,7 +316,11 @@ impl Request {
             Pending::Task(_) | Pending::Then(_) => {
                 return Err(Error::new(ErrorKind::Request, "a collective cannot be cancelled"));
             }
-            Pending::Inactive | Pending::Complete | Pending::External(_) | Pending::Flush => {}
+            Pending::Inactive
+            | Pending::Complete
+            | Pending::FromNobody
+            | Pending::External(_)
+            | Pending::Flush => {}
         }
         Ok(())
     }
@@ -361,17 +373,27 @@ impl Request {
 }
 
 impl Drop for Request {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        match self.pending {
-            Pending::Send(transfer) | Pending::Receive { transfer, .. } => {
-                self.engine.lock().fabric.detach(transfer);
-            }
-            // Nobody is left to hear of a failure, and the other ranks will meet it themselves.
-            Pending::Task(task) => drop(self.engine.wait_for_task(task)),
-            _ => {}
+        if self.is_active() || self.is_persistent() {
+            let pending = mem::replace(&mut *self.pending, Pending::Inactive);
+            let_go(self.engine, pending, self.recipe.take());
         }
     }
+}
+
+/// It takes a request's parts, so that a request which is being made can stay in registers.
+#[inline(never)]
+fn let_go(engine: &'static Engine, pending: Pending, recipe: Option<Box<Recipe>>) {
+    match pending {
+        Pending::Send(transfer) | Pending::Receive { transfer, .. } => {
+            engine.lock().fabric.detach(transfer)
+        }
+        // Nobody is left to hear of a failure, and the other ranks will meet it themselves.
+        Pending::Task(task) => drop(engine.wait_for_task(task)),
+        other => drop(other),
+    }
+    drop(recipe);
 }
 
 impl Engine {
