@@ -66,6 +66,7 @@ pub fn run(path: &str, size: usize, transport: Transport, body: fn(&mut Rank)) {
             Transport::Network => env::var_os("RIPSTOP_TEST_LIBFABRIC").map(Into::into),
         },
         reserved_bytes: RESERVED_BYTES,
+        ..Config::default()
     };
     let fabric = open(&member, &config);
     let mut rank = Rank { me: member.rank(), size, fabric, member };
