@@ -256,7 +256,10 @@ impl Lane {
             match (outcome, kept.steps(self.round, &self.derived)[step]) {
                 (Outcome::Failed(error), _) => return Err(error.into()),
                 (Outcome::Received(delivery), Step::Receive { from, into }) => {
-                    if !route.ticket.stamp.accepts(delivery.stamp) {
+                    // The sender's type is that of its other blocks, if this one is empty.
+                    let stamp = delivery.stamp;
+                    let stamp = if delivery.len == 0 { Stamp::untyped(stamp) } else { stamp };
+                    if !route.ticket.stamp.accepts(stamp) {
                         return Err(Stamp::mismatch());
                     }
                     let (sent, expected) = (delivery.len, into.len);

@@ -145,6 +145,12 @@ impl Stamp {
         (theirs ^ self.word) >> 8 == 0 && (sent == self.expects || sent == 0 || self.expects == 0)
     }
 
+    /// The same word, for data that matches any type.
+    #[inline]
+    pub(crate) fn untyped(word: u64) -> u64 {
+        word >> 8 << 8
+    }
+
     /// What it means that a stamp was not accepted.
     #[cold]
     pub(crate) fn mismatch() -> Error {

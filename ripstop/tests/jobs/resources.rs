@@ -16,8 +16,9 @@ thread_local! {
 }
 
 /// Delays this thread's next allocation of 256 KiB or more, as reading debug information makes.
-pub fn slow_down_backtraces(by: Duration) {
-    DELAY.set(by);
+/// Gives the earlier delay, if that has not been served.
+pub fn slow_down_backtraces(by: Duration) -> Duration {
+    DELAY.replace(by)
 }
 
 #[global_allocator]

@@ -108,6 +108,19 @@ fn legal_differences_pass_even_when_they_are_looked_into(world: &Communicator) {
         let buffer = Buffer { address, count: *count, datatype };
         blocking(world, Collective::Bcast { buffer, root }).unwrap();
     }
+    // Each rank sends the next a type of its own, and all others nothing of that type.
+    let size = world.size();
+    let types = [u32::datatype(), f32::datatype()];
+    let ring = |address, peer: usize, datatype| {
+        let block = |other| Buffer { address, count: usize::from(other == peer % size), datatype };
+        Vec::from_iter((0..size).map(block))
+    };
+    let (previous, mut inbox) = ((rank + size - 1) % size, [0u32]);
+    let outgoing = ring(address, rank + 1, types[rank % 2]);
+    let incoming = ring(inbox.as_mut_ptr().cast(), previous, types[previous % 2]);
+    let (outgoing, incoming) = (Blocks::Varying(&outgoing), Blocks::Varying(&incoming));
+    blocking(world, Collective::Alltoall { send: Some(outgoing), receive: incoming }).unwrap();
+
     let operations = [user(true, 1, |a, b| a | b), user(true, 1, |a, b| b | a)];
     allreduce::<u32>(world, 4, &operations[rank % 2]).unwrap();
 

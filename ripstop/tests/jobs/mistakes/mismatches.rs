@@ -180,5 +180,6 @@ fn a_slow_witness_still_gives_its_source_line() {
             allreduce::<f32>(world, 1000, SUM)
         };
         assert_fails(result, Mismatch, &["ranks 0-1 called", "rank 0 is at", "rank 2 is at"]);
+        assert!(slow_down_backtraces(Duration::ZERO).is_zero(), "the look-up was not delayed");
     });
 }
