@@ -14,6 +14,7 @@ mod measure;
 mod options;
 mod record;
 mod report;
+mod rounds;
 mod run;
 
 pub use compare::Compare;

@@ -6,7 +6,8 @@ use ripstop::{Communicator, Locality, Or};
 
 use crate::Result;
 use crate::catalogue::Traffic;
-use crate::measure::{Pairs, Rounds};
+use crate::measure::Pairs;
+use crate::rounds::Rounds;
 
 /// Long enough that a window of messages hides the wait for its receipt.
 const WINDOW: usize = 64;

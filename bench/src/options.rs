@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum, value_parser};
 use crate::Result;
 use crate::catalogue::{Benchmark, Collective, Kind, Traffic};
 use crate::error::require;
-use crate::measure::Rounds;
+use crate::rounds::Rounds;
 
 /// What to measure, and how to report it.
 #[derive(Args, Clone, Debug)]
@@ -134,7 +134,7 @@ impl Options {
         };
         let element = self.element()?;
         let Sizes { min, max } = self.sizes.unwrap_or_default();
-        let min = min.unwrap_or(1).next_multiple_of(element.bytes());
+        let min = min.unwrap_or(usize::from(max != Some(0))).next_multiple_of(element.bytes());
         let max = max.unwrap_or(usual_max.max(min));
         require!(min <= max, "no size in that range is a whole number of {element} elements");
         let double = |&size: &usize| Some((2 * size).max(element.bytes()));
@@ -217,6 +217,7 @@ mod tests {
         assert_eq!(sizes("allreduce -m 0:16 -T f64").unwrap(), [0, 8, 16]);
         assert_eq!(sizes("reduce-scatter -m 5:20 -T bf16").unwrap(), [6, 12]);
         assert_eq!(sizes("latency -m 1MiB:").unwrap(), [1 << 20, 2 << 20, 4 << 20]);
+        assert_eq!(sizes("latency -m 0").unwrap(), [0]);
         assert_eq!(sizes("barrier -m 1:1k").unwrap(), [0]);
     }
 

@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use ripstop::{And, Call, Communicator, Sum};
 
 use super::memory::Aligned;
-use super::{Rounds, noise};
+use super::noise;
 use crate::Result;
 use crate::catalogue::Traffic;
 use crate::error::require;
 use crate::record::Row;
+use crate::rounds::Rounds;
 
 /// Receives in flight cannot share a buffer, so a window cycles through as many as fit in this.
 const INBOX_BYTES: usize = 256 << 10;

@@ -68,10 +68,14 @@ impl Plot {
         let [low, high] =
             [low.log10().floor(), (high * 1.05).log10().ceil()].map(|it| 10_f64.powf(it));
 
+        let title = printable(&self.title);
+        // A letter is about half as wide as it is high.
+        let title_height = (2 * 760 / title.chars().count().max(1)).clamp(10, 22) as u32;
+
         let canvas = SVGBackend::with_string(svg, (880, 520)).into_drawing_area();
         canvas.fill(&WHITE)?;
         let mut chart = ChartBuilder::on(&canvas)
-            .caption(printable(&self.title), (FONT, 22))
+            .caption(title, (FONT, title_height))
             .margin(20)
             .margin_right(36)
             .x_label_area_size(48)
@@ -87,7 +91,7 @@ impl Plot {
             .x_labels(12)
             .x_max_light_lines(0)
             .x_label_formatter(&|&x| size_label(x))
-            .y_label_formatter(&|y| ((y * 1e6).round() / 1e6).to_string())
+            .y_label_formatter(&|&y| figure_label(y))
             .label_style((FONT, 16))
             .bold_line_style(BLACK.mix(0.15))
             .light_line_style(BLACK.mix(0.04))
@@ -102,12 +106,30 @@ impl Plot {
         }
         chart
             .configure_series_labels()
-            .position(SeriesLabelPosition::UpperLeft)
+            .position(self.free_corner())
             .label_font((FONT, 16))
             .background_style(WHITE.mix(0.8))
             .draw()?;
         Ok(canvas.present()?)
     }
+
+    /// Where the legend hides least: times and bandwidths rise with the size, but rates fall.
+    fn free_corner(&self) -> SeriesLabelPosition {
+        let falls =
+            |(_, points): &(_, Points)| points.values().next() > points.values().next_back();
+        match self.lines.iter().all(falls) {
+            true => SeriesLabelPosition::UpperRight,
+            false => SeriesLabelPosition::UpperLeft,
+        }
+    }
+}
+
+/// Such as "0.1" or "10M".
+fn figure_label(y: f64) -> String {
+    let y = (y * 1e6).round() / 1e6;
+    let large = [(1e9, "G"), (1e6, "M"), (1e3, "k")].into_iter().find(|&(unit, _)| y >= unit);
+    let (unit, prefix) = large.unwrap_or((1.0, ""));
+    format!("{}{prefix}", y / unit)
 }
 
 /// Nothing, for a tick that falls between whole numbers of bytes.
