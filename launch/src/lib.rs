@@ -22,6 +22,7 @@
 mod agent;
 mod error;
 mod launcher;
+mod libraries;
 #[allow(unsafe_code)]
 mod linux;
 mod rank;
@@ -33,8 +34,9 @@ pub use agent::{AGENT_FLAG, serve_as_agent};
 pub use error::Error;
 pub use launcher::run;
 pub use linux::spawn_deaf;
-pub use rank::{Event, Job};
+pub use rank::Job;
 pub use request::{BindTo, Hosts, Launch, MapBy, Program};
+pub use wire::Event;
 
 /// The configuration of this crate's property tests, which try the same cases on every run.
 #[cfg(test)]

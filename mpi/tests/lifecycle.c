@@ -1,4 +1,7 @@
 /* Ways to begin and end, chosen by the argument. Most end the job with a message. */
+#include <pthread.h>
+#include <unistd.h>
+
 #include "check.h"
 
 static void use_a_session(void) {
@@ -17,6 +20,23 @@ static void use_a_session(void) {
     OK(MPI_Session_finalize(&session));
 }
 
+static void *hold_the_input(void *ready) {
+    flockfile(stdin);
+    pthread_barrier_wait(ready);
+    for (;;) pause();
+    return NULL;
+}
+
+/* A thread that waits in fgets holds the lock of stdin, as this one does. */
+static void abort_beside_a_reader(void) {
+    pthread_t reader;
+    pthread_barrier_t ready;
+    pthread_barrier_init(&ready, NULL, 2);
+    CHECK(pthread_create(&reader, NULL, hold_the_input, &ready) == 0);
+    pthread_barrier_wait(&ready);
+    MPI_Abort(MPI_COMM_WORLD, 43);
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     float x = 0, y;
@@ -29,8 +49,13 @@ int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (strcmp(argv[1], "twice") == 0) MPI_Init(&argc, &argv);
+    if (strcmp(argv[1], "buffered") == 0 && rank == 0) {
+        printf("still in the buffer\n");
+        MPI_Abort(MPI_COMM_WORLD, 256);
+    }
     if (strcmp(argv[1], "fatal") == 0) MPI_Allreduce(&x, &y, 1, MPI_FLOAT, MPI_BXOR, MPI_COMM_WORLD);
     if (strcmp(argv[1], "abort") == 0 && rank == 1) MPI_Abort(MPI_COMM_WORLD, 42);
+    if (strcmp(argv[1], "reading") == 0 && rank == 0) abort_beside_a_reader();
     MPI_Finalize();
     if (strcmp(argv[1], "late") == 0) MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (strcmp(argv[1], "mixed") == 0) use_a_session();

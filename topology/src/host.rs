@@ -91,6 +91,15 @@ impl Host {
         &self.cores
     }
 
+    /// The [`cores`](Self::cores) that this process is bound to, each with only its bound CPUs.
+    pub fn usable_cores(&self) -> Vec<Core> {
+        let narrow = |core: &Core| {
+            let cpus = core.cpus.iter().filter(|cpu| self.bound_cpus.binary_search(cpu).is_ok());
+            Core { cpus: cpus.copied().collect(), ..*core }
+        };
+        self.cores.iter().map(narrow).filter(|core| !core.cpus.is_empty()).collect()
+    }
+
     /// The CPUs of [`cores`](Self::cores) that this process is bound to, in ascending order;
     /// never empty.
     pub fn bound_cpus(&self) -> &[usize] {
@@ -104,8 +113,9 @@ impl Host {
 
     /// The NUMA node and last-level cache that the binding lies within.
     pub fn place(&self) -> Place {
+        let cores = self.usable_cores();
         let common = |index_of: fn(&Core) -> usize| {
-            let mut indexes = self.bound_cores().map(|(core, _)| index_of(core));
+            let mut indexes = cores.iter().map(index_of);
             indexes.next().filter(|&first| indexes.all(|index| index == first))
         };
         Place { numa: common(|core| core.numa), cache: common(|core| core.cache) }
@@ -115,8 +125,8 @@ impl Host {
     /// the quota can keep busy; never empty.
     pub fn local_cpus(&self) -> Vec<usize> {
         let most = self.cpu_quota.map_or(usize::MAX, |quota| (quota as usize).max(1));
-        let local = self.bound_cores().filter(|(core, _)| core.numa == self.home);
-        local.map(|(_, cpu)| cpu).take(most).collect()
+        let local = self.usable_cores().into_iter().filter(|core| core.numa == self.home);
+        local.map(|core| core.cpus[0]).take(most).collect()
     }
 
     /// The indexes in `names` of the network or RDMA devices (`eth0`, `mlx5_1`) that are nearest
@@ -128,14 +138,6 @@ impl Host {
             Some(Ok(tree)) => tree.nearest_devices(names, &self.bound_cpus),
             _ => (0..names.len()).collect(),
         }
-    }
-
-    /// Each core that the binding touches, with its first bound CPU.
-    fn bound_cores(&self) -> impl Iterator<Item = (&Core, usize)> {
-        self.cores.iter().filter_map(|core| {
-            let cpu = core.cpus.iter().find(|cpu| self.bound_cpus.binary_search(cpu).is_ok())?;
-            Some((core, *cpu))
-        })
     }
 }
 

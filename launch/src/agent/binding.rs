@@ -1,8 +1,7 @@
 //! Choosing the CPUs of each rank on this host.
 
-use ripstop_topology::{Core, Host};
+use ripstop_topology::Core;
 
-use crate::Error;
 use crate::request::{BindTo, Binding, Level};
 
 /// The CPUs of each of `ranks` ranks, or none for a rank that stays unbound.
@@ -36,17 +35,6 @@ pub(super) fn choose_cpus(cores: &[Core], ranks: usize, binding: Binding) -> Vec
         }
     };
     (0..ranks).map(cpus_of).collect()
-}
-
-/// The cores that this process may use, so that a job under `taskset` stays where it was put.
-pub(crate) fn usable_cores() -> Result<Vec<Core>, Error> {
-    let host = Host::discover()?;
-    let mut cores = host.cores().to_vec();
-    cores.retain_mut(|core| {
-        core.cpus.retain(|cpu| host.bound_cpus().contains(cpu));
-        !core.cpus.is_empty()
-    });
-    Ok(cores)
 }
 
 /// Disjoint sets of `width` cores, in the order in which ranks get them.

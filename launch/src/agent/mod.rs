@@ -18,8 +18,6 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, WaitOptions, getpid, kill_process, wait};
 
-pub(crate) use binding::usable_cores;
-pub(crate) use executable::{OPEN_MPI_LIBRARY, rebuild_advice};
 use supervisor::Supervisor;
 
 use crate::error::{Attempt, Error};

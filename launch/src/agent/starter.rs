@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io::PipeReader;
 use std::process::Stdio;
 
+use ripstop_topology::Host;
 use rustix::process::{Resource, Rlimit, getrlimit};
 
 use super::Refusal;
-use super::binding::{choose_cpus, usable_cores};
+use super::binding::choose_cpus;
 use super::executable::Executable;
 use super::process::{Outlet, Process};
+use crate::Error;
 use crate::linux::{self, ChildSetup};
 use crate::request::{BindTo, Binding};
 use crate::wire::{Assignment, Contact, variable};
@@ -62,7 +64,11 @@ impl Starter {
             _ => {
                 // The ranks' environments are fixed by now, so this reaches the agent alone.
                 linux::skip_hwloc_plugins();
-                choose_cpus(&usable_cores()?, ranks.len(), binding)
+                choose_cpus(
+                    &Host::discover().map_err(Error::from)?.usable_cores(),
+                    ranks.len(),
+                    binding,
+                )
             }
         };
         Ok(Self {

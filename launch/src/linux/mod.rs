@@ -9,7 +9,7 @@ use std::io;
 
 pub(crate) use family::{an_ancestor_bears, bear_mark, family_of, library_of_an_ancestor};
 pub(crate) use process::{
-    ChildSetup, become_guardian, exit_now, flush_before_exit, fork, raise_open_file_limit,
+    ChildSetup, become_guardian, exit_now, exit_soon, flush_c_output, fork, raise_open_file_limit,
 };
 pub(crate) use signals::Signals;
 pub use signals::spawn_deaf;

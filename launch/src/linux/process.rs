@@ -3,13 +3,15 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::{Once, mpsc};
+use std::time::Duration;
 use std::{io, panic, ptr};
 
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use super::checked;
 use super::family::numbered_entries;
-use super::signals::unblock_all;
+use super::signals::{spawn_deaf, unblock_all};
 
 /// Runs `work` in a copy of this process which, like a new program, has lost every close-on-exec
 /// descriptor but `link`. That saves loading a program, and works whichever program this is.
@@ -37,19 +39,31 @@ pub(crate) fn fork(link: OwnedFd, work: fn(OwnedFd)) -> io::Result<Pid> {
 /// Ends this process once C's buffered output is written. It runs no exit handlers, since they
 /// might call back into a library that has just given up.
 pub(crate) fn exit_now(status: u8) -> ! {
-    flush_before_exit();
+    flush_c_output();
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(status.into()) }
 }
 
-/// Writes C's buffered output. Another thread may hold a stream's lock for ever, so an alarm sees
-/// to it that this process ends within a few seconds in any case.
-pub(crate) fn flush_before_exit() {
-    // SAFETY: the action is no handler, and a null stream means all of them.
+/// Writes C's buffered output, for a process that is about to end. That needs every stream's lock,
+/// which a thread that waits for input holds for ever. So another thread tries, for a second.
+pub(crate) fn flush_c_output() {
+    static FLUSHED: Once = Once::new();
+    FLUSHED.call_once(|| {
+        let (done, flushed) = mpsc::channel();
+        // SAFETY: a null stream means all of them.
+        let flush = move || done.send(unsafe { libc::fflush(ptr::null_mut()) });
+        // The process ends whatever comes of it.
+        let _ = spawn_deaf("ripstop-flush", flush);
+        let _ = flushed.recv_timeout(Duration::from_secs(1));
+    });
+}
+
+/// Sees to it that this process ends within a few seconds, whatever it gets stuck in.
+pub(crate) fn exit_soon() {
+    // SAFETY: the action is no handler.
     unsafe {
         libc::signal(libc::SIGALRM, libc::SIG_DFL);
         libc::alarm(5);
-        libc::fflush(ptr::null_mut());
     }
 }
 

@@ -11,9 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, fmt};
 
-use serde::{Deserialize, Serialize};
-
-use crate::wire::variable;
+use crate::wire::{Event, variable};
 use crate::{Error, linux};
 
 /// This process's membership of a job.
@@ -23,20 +21,6 @@ pub struct Job {
     events: Arc<Events>,
     /// Whether this rank has left. Exchanges hold the lock, so that threads take turns at them.
     left: Mutex<bool>,
-}
-
-/// News from the launcher.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Event {
-    /// A rank has died, and the job [survives](Job::survives).
-    Failed {
-        /// Its rank in the job.
-        rank: usize,
-        /// What became of it, worded to follow "rank 3": "was killed by SIGSEGV".
-        cause: String,
-    },
-    /// The user has sent the launcher SIGUSR1 or SIGQUIT, to see what each rank is doing.
-    ShowCalls,
 }
 
 impl Job {
@@ -101,10 +85,11 @@ impl Job {
     }
 
     /// Ends the whole job with `status`. The message of the first rank to do so is printed as
-    /// given.
+    /// given, after what C's streams hold.
     pub fn abort(&self, status: i32, message: &str) -> ! {
         // Only eight bits reach the shell, and they must not turn a failure into a success.
         let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
+        linux::flush_c_output();
         self.launcher.abort(status, message);
         linux::exit_now(status)
     }

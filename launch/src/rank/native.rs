@@ -14,8 +14,8 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg}
 use rustix::process::{Signal, getpid, kill_process};
 
 use super::{Events, Joined, Launcher, Seat, idle_period, lock, parse_variable, print_here};
-use crate::agent::{OPEN_MPI_LIBRARY, rebuild_advice};
 use crate::error::{Attempt, Error};
+use crate::libraries::{OPEN_MPI_LIBRARY, rebuild_advice};
 use crate::linux;
 use crate::wire::{Admission, Contact, Frame, FromRank, Hello, Inbox, ToRank, variable};
 
@@ -27,8 +27,7 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     let contact: Contact =
         env::var(variable::CONTACT).map_err(trouble)?.parse().map_err(trouble)?;
     let rank = parse_variable(variable::RANK).map_err(trouble)?;
-    let socket = Arc::new(connect(&contact)?);
-    Frame::of(&Hello { key: contact.key, rank }).send(&socket).map_err(trouble)?;
+    let socket = Arc::new(call_agent(&contact, rank)?);
     let mut inbox = Inbox::new(Inbox::LIMIT);
     let Admission::Welcome { size, app_number, survives } =
         inbox.receive(&socket).map_err(trouble)?
@@ -51,16 +50,20 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     Ok(Some((Seat { rank, size, app_number, survives }, Box::new(native))))
 }
 
-fn connect(contact: &Contact) -> Result<UnixStream, Error> {
+fn call_agent(contact: &Contact, rank: usize) -> Result<UnixStream, Error> {
+    let hello = Frame::of(&Hello { key: contact.key, rank });
     let Some(slot) = linux::inherited_socket(contact.slot, |inode| inode == contact.slot_inode)
     else {
-        return linux::connect_to_name(&contact.name).to(format!(
+        let socket = linux::connect_to_name(&contact.name);
+        return socket.and_then(|socket| hello.send(&socket).map(|()| socket)).to(format!(
             "reach the launcher that {} names (if that job is over, unset the variable)",
             variable::CONTACT
         ));
     };
     let hand_over = || -> io::Result<UnixStream> {
         let (mine, theirs) = UnixStream::pair()?;
+        // Sent first, so that the agent never holds it among the silent callers that it may drop.
+        hello.send(&mine)?;
         let theirs = theirs.as_fd();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);

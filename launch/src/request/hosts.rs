@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
-use std::net::{IpAddr, Ipv6Addr, UdpSocket};
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -101,7 +101,8 @@ impl Host {
     /// since a slow name server would hold up every job.
     pub(crate) fn is_local(&self, own_name: &str) -> bool {
         if let Ok(address) = self.name.parse::<IpAddr>() {
-            return UdpSocket::bind((address, 0)).is_ok();
+            let mut interfaces = if_addrs::get_if_addrs().into_iter().flatten();
+            return address.is_loopback() || interfaces.any(|interface| interface.ip() == address);
         }
         let is_short_for = |short: &str, long: &str| {
             long.split('.').next().is_some_and(|s| s.eq_ignore_ascii_case(short))

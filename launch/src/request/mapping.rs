@@ -2,8 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
+use ripstop_topology::Core;
+
 use super::{Host, Hosts, Launch, MAX_RANKS, MapBy, Program};
-use crate::agent::usable_cores;
 use crate::{Error, linux};
 
 /// One host's ranks.
@@ -82,6 +83,10 @@ fn this_host(name: &str, program: &Program, map_by: MapBy) -> Result<Host, Error
         None => usable_cores()?.len() / map_by.cores_per_rank.map_or(1, usize::from),
     };
     Ok(Host { name: name.into(), slots: slots.max(1), max_slots: None })
+}
+
+fn usable_cores() -> Result<Vec<Core>, Error> {
+    Ok(ripstop_topology::Host::discover()?.usable_cores())
 }
 
 struct Room {

@@ -15,7 +15,6 @@ pub(crate) use contact::{Contact, Key, variable};
 pub(crate) use frame::{Frame, Inbox};
 pub(crate) use lobby::Lobby;
 
-use crate::Event;
 use crate::request::Binding;
 
 /// Names this set of messages. Change it with them.
@@ -129,6 +128,20 @@ pub(crate) enum ToRank {
     Missing(usize),
     Released,
     Event(Event),
+}
+
+/// News from the launcher.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    /// A rank has died, and the job [survives](crate::Job::survives).
+    Failed {
+        /// Its rank in the job.
+        rank: usize,
+        /// What became of it, worded to follow "rank 3": "was killed by SIGSEGV".
+        cause: String,
+    },
+    /// The user has sent the launcher SIGUSR1 or SIGQUIT, to see what each rank is doing.
+    ShowCalls,
 }
 
 /// One host's part of a job.

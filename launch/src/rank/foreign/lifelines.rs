@@ -93,10 +93,11 @@ impl Lifelines {
 
     pub(super) fn abort(&self, status: u8, message: &str) -> ! {
         // The launcher may kill this process at any moment from now on.
-        linux::flush_before_exit();
+        linux::flush_c_output();
         if self.send_up(&Message::Abort { status, message: message.into() }) {
             sleep(ROOT_PATIENCE);
         }
+        linux::exit_soon();
         let _ending = lock(&self.ending);
         print_here(message);
         // A launcher that sees the job end drops the output that it has not yet read.
@@ -141,9 +142,10 @@ impl Lifelines {
     }
 
     fn exit(&self, status: u8) -> ! {
+        linux::exit_soon();
         let _ending = lock(&self.ending);
         self.send_down(&Message::Exit { status });
-        linux::flush_before_exit();
+        linux::flush_c_output();
         // The launcher should hear of the abort before it sees any rank exit.
         sleep(TURN);
         linux::exit_now(status)
