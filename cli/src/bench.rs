@@ -17,7 +17,7 @@ use crate::Outcome;
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(arg_required_else_help = true, disable_help_subcommand = true)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     other: Option<Other>,
     #[command(flatten)]
@@ -48,14 +48,12 @@ struct Start {
 }
 
 impl Args {
-    pub fn run(self) -> Outcome {
+    pub(crate) fn run(self) -> Outcome {
         match (self.other, self.benchmark) {
-            (Some(Other::Compare(compare)), _) => match compare.run(io::stdout()) {
-                Err(Error::Output(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => {
-                    Ok(ExitCode::SUCCESS)
-                }
-                result => Ok(result.map(|()| ExitCode::SUCCESS)?),
-            },
+            (Some(Other::Compare(compare)), _) => {
+                compare.run(io::stdout())?;
+                Ok(ExitCode::SUCCESS)
+            }
             (Some(Other::Link(start)), _) if Job::has_launcher() => start.be_a_rank(measure_link),
             (Some(Other::Link(start)), _) => start.launch(),
             (None, None) => Err("name a benchmark, as in `ripstop bench allreduce -n 2`".into()),

@@ -8,16 +8,17 @@ mod reference;
 mod run;
 mod simulate;
 
-use std::env;
+use std::error::Error;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
+use std::{env, iter};
 
 use clap::{CommandFactory, Parser};
 
 /// What a subcommand ends with: its exit status, or the one message that says why it failed.
-type Outcome = Result<ExitCode, Box<dyn std::error::Error>>;
+type Outcome = Result<ExitCode, Box<dyn Error>>;
 
 /// Fast collectives and MPI that explain instead of hanging
 #[derive(Parser)]
@@ -39,9 +40,20 @@ enum Command {
 
 fn main() -> ExitCode {
     dispatch(env::args_os().collect()).unwrap_or_else(|error| {
+        if is_closed_pipe(&*error) {
+            return ExitCode::SUCCESS;
+        }
         // There is nowhere else to complain to.
         let _ = writeln!(io::stderr(), "ripstop: {error}");
         ExitCode::FAILURE
+    })
+}
+
+/// A reader that has had enough, such as `head`, is no failure.
+fn is_closed_pipe(error: &(dyn Error + 'static)) -> bool {
+    let mut causes = iter::successors(Some(error), |&error| error.source());
+    causes.any(|cause| {
+        cause.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe)
     })
 }
 

@@ -99,6 +99,7 @@ pub(super) struct JobArgs {
     pub(super) tag_output: bool,
 
     #[arg(long, aliases = ["gmca", "prtemca", "pmixmca", "omca"], num_args = 2, hide = true)]
+    #[arg(allow_hyphen_values = true)]
     pub(super) mca: Vec<OsString>,
 
     /// Other launchers' switches for what ripstop always does.

@@ -40,7 +40,7 @@ fn take_options(words: &mut &[OsString], definition: &Command) -> Vec<OsString> 
             text.split_once('=').map_or((&*text, false), |(name, _)| (name, true));
         let name = name.trim_start_matches('-');
         let is_short = name.len() == 1
-            || name.strip_prefix('n').is_some_and(|count| count.parse::<u64>().is_ok());
+            || name.strip_prefix(['n', 'N', 'c']).is_some_and(|count| count.parse::<u64>().is_ok());
         let mut option = OsString::from(if is_short || text.starts_with("--") { "" } else { "-" });
         option.push(word);
         options.push(option);

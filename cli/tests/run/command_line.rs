@@ -1,6 +1,6 @@
 //! Starting jobs, in the spellings that people bring from other launchers.
 
-use crate::support::{EXCHANGES, roll_call, run};
+use crate::support::{EXCHANGES, Session, roll_call, run};
 
 #[test]
 fn ranks_find_each_other() {
@@ -17,6 +17,7 @@ fn open_mpi_and_mpich_spellings_work() {
         "./mpirun -np 2 --oversubscribe --allow-run-as-root --bind-to none -x A=1 -x B --wd /usr",
         "./mpiexec -ppn 2 -hosts localhost -bind-to=core -genv A 1 -genvall -wdir /usr",
         "./mpiexec -n2 -env A=1 -map-by socket:PE=1 -wdir /usr --",
+        "./mpirun -N2 -x A=1 -wdir /usr",
         "ripstop run -H localhost:2 -env A 1 --wdir=/usr",
     ] {
         let links = "ln -s $(which ripstop) mpirun; ln -s $(which ripstop) mpiexec";
@@ -42,7 +43,8 @@ fn a_colon_starts_another_program_unless_it_follows_two_dashes() {
 
 #[test]
 fn ranks_are_bound_apart_if_they_fit() {
-    let show = "grep Cpus_allowed_list /proc/self/status";
+    // Not from /proc, which on some virtual machines lists CPUs that are not there.
+    let show = "sh -c 'taskset -cp $$ | cut -d: -f2'";
     let own = run(show, "").lines;
     let mut bound = run(&format!("ripstop run {show}"), "").lines;
     let cores = bound.len();
@@ -102,4 +104,11 @@ fn completions_and_manual_pages_know_the_options() {
     let command = "ripstop manpages man; grep -l 'host.-timeout' man/*
         for shell in bash zsh fish; do ripstop completions $shell >$shell; grep -l host-timeout $shell; done";
     run(command, "").prints(&["man/ripstop-run.1", "bash", "zsh", "fish"]);
+}
+
+#[test]
+fn a_reader_that_has_had_enough_is_no_failure() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    Session::start_with("ripstop completions zsh >&0", "", writer.into()).finish().prints(&[""; 0]);
 }

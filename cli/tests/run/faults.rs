@@ -7,7 +7,8 @@ use crate::support::{Session, run};
 const THREE: &str = "exec ripstop run -n 3 $PUPPET";
 const SURVIVING: &str = "exec ripstop run --survive -n 3 $PUPPET";
 /// Ranks that ignore signals, with children and grandchildren that have left their sessions.
-const STUBBORN: &str = r#"exec ripstop run -n 2 sh -c '
+/// The launcher takes a hangup even if the tests run under `nohup`.
+const STUBBORN: &str = r#"exec env --default-signal=HUP ripstop run -n 2 sh -c '
     trap "" INT TERM HUP; (setsid sh -c "sleep 600 & sleep 600" &); sleep 600 & $PUPPET'"#;
 
 #[test]
@@ -58,6 +59,16 @@ fn no_signal_to_the_launcher_leaves_a_process_or_a_file() {
         let outcome = session.finish();
         assert_eq!((outcome.status, outcome.temporary_files), (status, 0), "{outcome:?}");
     }
+}
+
+#[test]
+fn a_job_under_nohup_outlives_a_hangup() {
+    let session =
+        Session::start("exec nohup ripstop run -n 2 $PUPPET", "join say=ready event leave");
+    session.await_lines("ready", 2);
+    session.signal(Signal::HUP);
+    session.signal(Signal::USR1);
+    session.finish().prints(&["ready", "ready", "ShowCalls", "ShowCalls"]);
 }
 
 #[test]
