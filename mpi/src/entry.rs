@@ -6,7 +6,7 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::abi::*;
-use crate::calls::error_codes;
+use crate::classes;
 use crate::error::{Error, Result, error};
 use crate::handle::{Handle, Ref};
 use crate::objects::{Comm, Errhandler, Session};
@@ -67,7 +67,7 @@ fn refuse_while_stopped(name: &str) -> ! {
 #[inline(never)]
 fn report(name: &str, owner: Owner, error: Error) -> c_int {
     let message = format!("{name}: {}", error.message());
-    error_codes::remember(error.code(), &message);
+    classes::remember(error.code(), &message);
     if let Some(route) = error.route().or_else(|| owner.route()) {
         route.raise(error.code(), &message);
     }

@@ -17,6 +17,7 @@
 mod abi;
 mod argument;
 mod calls;
+mod classes;
 mod entry;
 mod error;
 mod handle;

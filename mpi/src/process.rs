@@ -54,6 +54,7 @@ pub(crate) fn init(thread_level: c_int) -> Result {
     let fatal = MPI_ERRORS_ARE_FATAL.get()?;
     MPI_COMM_WORLD.define(Comm::new(engine.world().clone(), fatal.clone()));
     MPI_COMM_SELF.define(Comm::new(engine.alone().clone(), fatal));
+    MPI_INFO_ENV.get()?.set("maxprocs", &engine.world().size().to_string());
     WORLD.get_or_init(|| World { thread_level, main_thread: thread::current().id() });
     Ok(())
 }
@@ -129,9 +130,6 @@ extern "C" fn finish_sessions(status: c_int, process: *mut c_void) {
 
 /// Ends the job, with an exit status that is 0 only if `code` is.
 pub(crate) fn abort(code: c_int, message: &str) -> ! {
-    // SAFETY: a null stream means all of them. What the program has printed should not be lost.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
     let rank = ENGINE.get().map_or(String::new(), |it| format!("rank {}: ", it.world().rank()));
-    let status = if code != 0 && code & 0xff == 0 { 1 } else { code & 0xff };
-    Engine::abort(status, &format!("{rank}{message}"))
+    Engine::abort(code, &format!("{rank}{message}"))
 }

@@ -112,12 +112,30 @@ static void attributes(void) {
     CHECK(strcmp(deleted, "a") == 0);
 }
 
+static int free_the_key(MPI_Comm comm, int key, void *value, void *state) {
+    (void)comm, (void)value, (void)state;
+    return MPI_Comm_free_keyval(&key);
+}
+
+static void a_key_freed_by_each_of_its_attributes(void) {
+    int key;
+    MPI_Comm first, second;
+    OK(MPI_Comm_create_keyval(MPI_COMM_DUP_FN, free_the_key, &key, NULL));
+    OK(MPI_Comm_dup(MPI_COMM_SELF, &first));
+    OK(MPI_Comm_set_attr(first, key, NULL));
+    OK(MPI_Comm_dup(first, &second));
+    OK(MPI_Comm_free(&first));
+    OK(MPI_Comm_free(&second));
+    FAILS(MPI_ERR_KEYVAL, MPI_Comm_free_keyval(&key));
+}
+
 int main(void) {
     start(MPI_THREAD_FUNNELED);
     freed_while_in_use();
     many_communicators();
     errors_in_statuses();
     buffered_sends();
+    a_key_freed_by_each_of_its_attributes();
     attributes();
     OK(MPI_Finalize());
     CHECK(strcmp(deleted, "aba") == 0);

@@ -1,4 +1,4 @@
-/* What the reductions and MPI_Intercomm_merge refuse, and whose error handler hears of it. */
+/* What the reductions, MPI_Alltoall and MPI_Intercomm_merge refuse, and whose error handler hears of it. */
 #include "check.h"
 
 static const MPI_Comm world = MPI_COMM_WORLD;
@@ -43,6 +43,14 @@ static void allreduce(void) {
     OK(MPI_Allreduce(NULL, NULL, 0, MPI_INT, MPI_SUM, world));
     OK(MPI_Allreduce(in, in, 1, MPI_INT, MPI_SUM, world));
     CHECK(in[0] == size && in[1] == 2);
+}
+
+static void alltoall(void) {
+    int *blocks = calloc(size, sizeof *blocks);
+    if (size > 1)
+        REFUSED(world, MPI_ERR_BUFFER, MPI_Alltoall(blocks, 1, MPI_INT, blocks, 1, MPI_INT, world));
+    OK(MPI_Alltoall(blocks, 0, MPI_INT, blocks, 0, MPI_INT, world));
+    free(blocks);
 }
 
 static void reduce(void) {
@@ -162,6 +170,7 @@ int main(void) {
     OK(MPI_Comm_set_errhandler(MPI_COMM_SELF, handler));
     OK(MPI_Errhandler_free(&handler));
     allreduce();
+    alltoall();
     reduce();
     local();
     stale_and_garbage();

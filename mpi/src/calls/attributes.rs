@@ -33,7 +33,8 @@ pub(crate) fn create_key<T: Holder>(
 }
 
 pub(crate) fn free_key<T: Holder>(key: &Cell<c_int>) -> Result {
-    Keyval::for_holder::<T>(key.get())?.free()?;
+    // Libraries free a key in its own delete function, and so once for each object that has it.
+    let _ = Keyval::for_holder::<T>(key.get())?.free();
     key.set(MPI_KEYVAL_INVALID);
     Ok(())
 }

@@ -1,19 +1,9 @@
 //! The buffers that programs attach for buffered sends.
-//!
-//! The engine makes its own copies, so an attached buffer is never touched: it only adds its size to
-//! what the process's buffered sends may hold between them.
-
-use std::sync::Mutex;
 
 use super::messages::Ending;
 use super::prelude::*;
 
-/// The address and size of a buffer, if one is attached.
-#[derive(Default)]
-pub(crate) struct Attached(Mutex<Option<(usize, usize)>>);
-
-static OF_PROCESS: Attached = Attached(Mutex::new(None));
-static TOTAL_BYTES: Mutex<u128> = Mutex::new(0);
+static OF_PROCESS: Attached = Attached::new();
 
 /// What a buffer is attached to.
 #[derive(Clone, Copy)]
@@ -33,34 +23,11 @@ impl Scope {
     }
 }
 
-impl Attached {
-    fn replace(&self, new: Option<(usize, usize)>) -> Option<(usize, usize)> {
-        let bytes = |buffer| match buffer {
-            Some((MPI_BUFFER_AUTOMATIC, _)) => usize::MAX as u128,
-            Some((_, size)) => size as u128,
-            None => 0,
-        };
-        let old = std::mem::replace(&mut *lock(&self.0), new);
-        if old != new {
-            let mut total = lock(&TOTAL_BYTES);
-            *total = *total + bytes(new) - bytes(old);
-            process::engine().allow_buffered(usize::try_from(*total).unwrap_or(usize::MAX));
-        }
-        old
-    }
-}
-
-impl Drop for Attached {
-    fn drop(&mut self) {
-        self.replace(None);
-    }
-}
-
 pub(crate) fn attach(address: *mut u8, size: i64, scope: Scope) -> Result {
     let size = if address.addr() == MPI_BUFFER_AUTOMATIC { 0 } else { size };
     ensure!(size >= 0, MPI_ERR_ARG, "the size is {size}, but must not be negative");
     scope.with(|attached| {
-        ensure!(lock(&attached.0).is_none(), MPI_ERR_BUFFER, "a buffer is attached already");
+        ensure!(attached.is_vacant(), MPI_ERR_BUFFER, "a buffer is attached already");
         attached.replace(Some((address.expose_provenance(), size as usize)));
         Ok(())
     })

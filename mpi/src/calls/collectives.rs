@@ -250,6 +250,14 @@ pub(crate) unsafe fn alltoall(
     let comm = comm.get()?;
     let send = contribution(&comm, send, send_count, send_type)?;
     let receive = Data::new(receive, receive_count, receive_type)?;
+    if let Some(send) = send.as_ref().filter(|send| send.address == receive.address) {
+        // Blocks would be overwritten before they are sent, unless two datatypes keep them apart.
+        ensure!(
+            send_type != receive_type || send.count.min(receive.count) == 0 || comm.raw.size() == 1,
+            MPI_ERR_BUFFER,
+            "the send and receive buffers are the same; pass MPI_IN_PLACE as the send buffer"
+        );
+    }
     let (send, receive) = (send.as_ref().map(Data::blocks), receive.blocks());
     // SAFETY: the program vouches for the buffers.
     unsafe { mode.call_quickly(comm, Collective::Alltoall { send, receive }) }

@@ -170,6 +170,8 @@ pub(crate) fn split_type(
             }
         }
         MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => None,
+        #[cfg(mpich)]
+        MPIX_COMM_TYPE_NEIGHBORHOOD => None,
         _ => return Err(error!(MPI_ERR_ARG, "{kind} is not a way to split a communicator")),
     };
     let pset = info.hint("mpi_pset_name")?.filter(|_| kind == MPI_COMM_TYPE_RESOURCE_GUIDED);

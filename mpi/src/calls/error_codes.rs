@@ -1,13 +1,10 @@
-//! Error classes and codes, and their texts.
-//!
-//! The code of one of ripstop's errors is its class, so programs that compare the two work. The
-//! details of the calling thread's latest error of each class are added to that class's text.
+//! Error classes and codes as programs ask about them, and those that they add.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::prelude::*;
+use crate::classes;
 
 /// A class or code that the program added. A class is its own class.
 struct Added {
@@ -17,42 +14,19 @@ struct Added {
 
 static ADDED: Mutex<BTreeMap<c_int, Added>> = Mutex::new(BTreeMap::new());
 
-thread_local! {
-    static LATEST: RefCell<BTreeMap<c_int, String>> = const { RefCell::new(BTreeMap::new()) };
-}
-
-/// Keeps an error's details for `MPI_Error_string`.
-pub(crate) fn remember(code: c_int, message: &str) {
-    // Thread-local storage is gone in a destructor that runs at exit.
-    let _ = LATEST.try_with(|latest| latest.borrow_mut().insert(code, message.into()));
-}
-
-pub(crate) fn class_name(code: c_int) -> String {
-    predefined(code).map_or_else(|| format!("error {code}"), |(name, _)| name.into())
-}
-
 /// The value of the attribute `MPI_LASTUSEDCODE`.
 pub(super) fn last_used() -> c_int {
     lock(&ADDED).keys().next_back().copied().unwrap_or(MPI_ERR_LASTCODE)
 }
 
 pub(super) fn describe(code: c_int) -> Option<String> {
-    let Some((name, meaning)) = predefined(code) else {
-        return Some(lock(&ADDED).get(&code)?.text.clone().unwrap_or_default());
-    };
-    Some(match LATEST.try_with(|latest| latest.borrow().get(&code).cloned()) {
-        Ok(Some(details)) => format!("{name}: {meaning}; last seen in {details}"),
-        _ => format!("{name}: {meaning}"),
-    })
-}
-
-fn predefined(code: c_int) -> Option<(&'static str, &'static str)> {
-    ERROR_CLASSES.iter().find(|class| class.0 == code).map(|&(_, name, meaning)| (name, meaning))
+    let added = || Some(lock(&ADDED).get(&code)?.text.clone().unwrap_or_default());
+    classes::describe(code).or_else(added)
 }
 
 fn class_of(code: c_int) -> Result<c_int> {
     let added = || lock(&ADDED).get(&code).map(|added| added.class);
-    predefined(code).map(|_| code).or_else(added).ok_or_else(|| unknown(code))
+    classes::predefined(code).map(|_| code).or_else(added).ok_or_else(|| unknown(code))
 }
 
 fn unknown(code: c_int) -> Error {

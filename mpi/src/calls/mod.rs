@@ -26,7 +26,9 @@ pub(crate) mod requests;
 pub(crate) mod sessions;
 pub(crate) mod statuses;
 pub(crate) mod topologies;
+pub(crate) mod type_choice;
 pub(crate) mod type_constructors;
+pub(crate) mod type_decoding;
 
 /// What every module here, and every row of the table, can name.
 pub(crate) mod prelude {

@@ -23,7 +23,7 @@ pub(crate) fn init(
         let is_threaded = thread_level == "MPI_THREAD_MULTIPLE" || process::is_running();
         process::enter(if is_threaded { MPI_THREAD_MULTIPLE } else { MPI_THREAD_SERIALIZED })?;
         let errhandler = ErrhandlerSlot::new(handler.clone());
-        Handle::create(Session { errhandler, thread_level, buffer: Default::default() })
+        Handle::create(Session { errhandler, thread_level, buffer: Attached::new() })
     };
     variable.set(open().map_err(|error| error.via(Some(Route { handler, owner: Owner::Nobody })))?);
     Ok(())

@@ -71,3 +71,23 @@ pub(crate) fn count<N: Width>(status: &Status, datatype: Handle<Type>, count: &C
     count.set(N::or_undefined(items));
     Ok(())
 }
+
+pub(crate) fn elements<N: Width>(
+    status: &Status,
+    datatype: Handle<Type>,
+    count: &Cell<N>,
+) -> Result {
+    let elements = datatype.get()?.layout.elements_in(status.bytes());
+    count.set(N::or_undefined(elements.map_or(MPI_UNDEFINED.into(), |elements| elements as i64)));
+    Ok(())
+}
+
+pub(crate) fn set_elements(status: &Status, datatype: Handle<Type>, count: i64) -> Result {
+    let bytes = datatype.get()?.layout.bytes_of(argument::count(count)?);
+    let bytes = bytes.filter(|&bytes| isize::try_from(bytes).is_ok());
+    status
+        .set_bytes(bytes.ok_or_else(|| {
+            error!(MPI_ERR_COUNT, "no message of that type has {count} elements")
+        })?);
+    Ok(())
+}

@@ -4,9 +4,8 @@ use std::ffi::c_int;
 
 use ripstop::raw::Communicator;
 
-use super::{Attributes, Errhandler, ErrhandlerSlot};
+use super::{Attached, Attributes, Errhandler, ErrhandlerSlot};
 use crate::abi::*;
-use crate::calls::buffering::Attached;
 use crate::error::{Error, Result, ensure, error};
 use crate::handle::{Handle, Object, Ref, own_table};
 
@@ -20,7 +19,7 @@ pub(crate) struct Comm {
 impl Comm {
     pub(crate) fn new(raw: Communicator, errhandler: Ref<Errhandler>) -> Self {
         let errhandler = ErrhandlerSlot::new(errhandler);
-        Self { raw, errhandler, attributes: Attributes::default(), buffer: Attached::default() }
+        Self { raw, errhandler, attributes: Attributes::default(), buffer: Attached::new() }
     }
 
     /// The handle for a communicator made from this one, whose error handler it inherits;

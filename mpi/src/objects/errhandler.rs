@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use super::lock;
 use crate::abi::*;
-use crate::calls::error_codes;
+use crate::classes;
 use crate::entry::Owner;
 use crate::error::{Result, ensure};
 use crate::handle::{Handle, Object, Ref, own_table};
@@ -37,7 +37,7 @@ impl Errhandler {
         let session = if let Owner::Session(session) = owner { session } else { MPI_SESSION_NULL };
         match self.action {
             Action::Abort => {
-                let class = error_codes::class_name(code);
+                let class = classes::name(code);
                 process::abort(code, &format!("{message} ({class})"));
             }
             Action::Return => {}

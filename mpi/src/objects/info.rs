@@ -8,7 +8,6 @@ use super::lock;
 use crate::abi::*;
 use crate::error::Result;
 use crate::handle::{Handle, Object, own_table};
-use crate::process;
 
 /// Keys and their values, in the order in which they were first set.
 #[derive(Default)]
@@ -19,16 +18,13 @@ impl Info {
         Self(Mutex::new(pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()))
     }
 
-    /// How this process was started, under the keys that the standard reserves for that.
+    /// How this process was started, under the keys that the standard reserves for that. It is
+    /// the same before and after `MPI_Init`, which adds the job's size to `MPI_INFO_ENV` alone.
     pub(crate) fn environment() -> Self {
         let mut words = env::args_os().map(|word| word.to_string_lossy().into_owned());
         let facts = [
             ("command", words.next()),
             ("argv", words.reduce(|line, word| line + " " + &word)),
-            (
-                "maxprocs",
-                process::is_running().then(|| process::engine().world().size().to_string()),
-            ),
             ("arch", Some(env::consts::ARCH.into())),
             ("wdir", env::current_dir().ok().map(|path| path.display().to_string())),
         ];

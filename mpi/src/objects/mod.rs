@@ -1,5 +1,6 @@
 //! The things that handles name: the engine's objects, with what MPI hangs on them.
 
+mod attached;
 mod attributes;
 mod comm;
 mod datatype;
@@ -12,6 +13,7 @@ mod session;
 use std::ffi::c_int;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use attached::Attached;
 #[cfg(mpich)]
 pub(crate) use attributes::Language;
 pub(crate) use attributes::{Attributes, Callbacks, Holder, Keyval, Value};

@@ -2,9 +2,8 @@
 
 use std::ffi::c_int;
 
-use super::ErrhandlerSlot;
+use super::{Attached, ErrhandlerSlot};
 use crate::abi::*;
-use crate::calls::buffering::Attached;
 use crate::handle::{Handle, Object, own_table};
 
 pub(crate) struct Session {
