@@ -9,6 +9,7 @@ use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{AtomicU64, Frame};
+use crate::copy::{prepare_to_read, prepare_to_write};
 
 /// The unit of alignment in the ring.
 const LINE: usize = 64;
@@ -19,6 +20,9 @@ const WORDS_AT: usize = 8;
 const PAYLOAD_AT: usize = 32;
 /// The longest payload that travels in its cell.
 const INLINE: usize = CELL - PAYLOAD_AT;
+
+/// How many cells ahead each end fetches. In a burst, each miss would otherwise hold up the next.
+const AHEAD: u32 = 3;
 
 /// The memory of a channel: a power of two of cells, then the ring, all zero at first.
 pub(crate) trait Memory {
@@ -52,6 +56,12 @@ impl Cursor {
     #[inline(always)]
     fn cell(&self, memory: &impl Memory) -> u32 {
         self.passed.cells & (memory.cells() - 1)
+    }
+
+    #[inline(always)]
+    fn cell_ahead(&self, memory: &impl Memory) -> *const u8 {
+        let cell = self.passed.cells.wrapping_add(AHEAD) & (memory.cells() - 1);
+        std::ptr::from_ref(memory.flag(cell)).cast()
     }
 
     /// Tells this use of the cell from the one before, and from zeroed memory.
@@ -130,6 +140,7 @@ impl<M: Memory> Writer<M> {
         // Release: pairs with the load in `Reader::read`.
         self.memory.flag(cell).store(flag, Release);
         self.cursor = after;
+        prepare_to_write(after.cell_ahead(&self.memory));
         true
     }
 
@@ -161,6 +172,12 @@ impl<M: Memory> Reader<M> {
         // Relaxed: `read` loads the flag again before it looks at anything else.
         let flag = self.memory.flag(self.cursor.cell(&self.memory)).load(Relaxed);
         flag >> 56 == self.cursor.lap(&self.memory)
+    }
+
+    /// Starts fetching a later packet, for a reader that expects several.
+    #[inline(always)]
+    pub(crate) fn read_ahead(&self) {
+        prepare_to_read(self.cursor.cell_ahead(&self.memory));
     }
 
     /// Shows the next packet, if there is one, to `consume` and then frees its room.

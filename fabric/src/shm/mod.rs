@@ -149,7 +149,7 @@ impl<S: Sink> Channels for Delivering<'_, S> {
         let Incoming { reader, peer, sound } = &mut self.incoming[writer];
         for _ in 0..BATCH {
             match reader.read(|frame, payload| self.sink.packet(*peer, frame, payload)) {
-                Ok(Some(Flow::Continue)) => {}
+                Ok(Some(Flow::Continue)) => reader.read_ahead(),
                 Ok(Some(Flow::Pause) | None) => break,
                 Err(Oversized) => {
                     *sound = false;
