@@ -146,6 +146,8 @@ fn set_defaults(ranks: usize) {
         ("FI_OFI_RXM_MSG_RX_SIZE", receives.as_str()),
         // Microseconds between looks at new connections; the default adds 10 ms to each step.
         ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"),
+        // Frames up to this length leave with no completion to collect; the default is 128.
+        ("FI_TCP_MAX_INJECT", "1024"),
         // Without these, `fork` aborts on efa and corrupts pinned pages on older kernels.
         ("FI_EFA_FORK_SAFE", "1"),
         ("RDMAV_FORK_SAFE", "1"),

@@ -88,6 +88,7 @@ const KEPT_SCRATCH_BYTES: usize = 64 << 10;
 impl Execution {
     /// # Safety
     /// The call's buffers are lent until [`release`](Self::release).
+    #[inline(always)]
     pub(super) unsafe fn new(
         call: Call,
         kept: Arc<KeptPlan>,

@@ -24,7 +24,11 @@ pub(crate) use signature::{Combine, Kind, Mode, Signature, Size, Stamp, Ticket};
 use crate::Result;
 use crate::board::Exchange;
 use crate::communicator::{Communicator, Seat};
-use crate::engine::{Guard, State, TaskId, Work};
+use crate::engine::{Advance, Guard, State, TaskId, Work};
+
+/// How often a blocking call polls for its messages before it becomes a task: over a network, as
+/// long as a few of them take.
+const QUICK_POLLS: usize = 256;
 
 impl Call {
     /// Gives the call its number and starts it. `None` if it has finished already.
@@ -54,6 +58,7 @@ impl Call {
         unsafe { self.launch(communicator, &mut state, ticket, channel) }
     }
 
+    #[inline(always)]
     unsafe fn launch(
         self,
         communicator: &Communicator,
@@ -72,17 +77,18 @@ impl Call {
                 let mode = self.signature.mode;
                 return Ok(exchange.begin(communicator, state, channel, ticket.stamp, mode));
             }
-            self.launch_plan(communicator, state, ticket).map(Some)
+            self.launch_plan(communicator, state, ticket)
         }
     }
 
+    #[inline(always)]
     unsafe fn launch_plan(
         self,
         communicator: &Communicator,
         state: &mut Guard<'_, State>,
         ticket: Ticket,
-    ) -> Result<TaskId> {
-        let State { seats, workspaces, tasks, .. } = &mut **state;
+    ) -> Result<Option<TaskId>> {
+        let State { seats, workspaces, .. } = &mut **state;
         let (seat, members) = (&mut seats[communicator.seat()], communicator.members());
         let plan = self.plan(communicator, seat);
         let route = Route {
@@ -92,12 +98,25 @@ impl Call {
             first: if self.signature.kind.spans_both_groups() { 0 } else { members.first_local },
             ticket,
         };
+        let (engine, mode) = (communicator.engine(), self.signature.mode);
         // SAFETY: the caller lends the buffers.
-        let execution = unsafe { Execution::new(self, plan, route, workspaces) };
+        let mut execution = unsafe { Execution::new(self, plan, route, workspaces) };
+        let hurried = match mode {
+            Mode::Blocking if !engine.crowded() => hurry(&mut execution, state),
+            _ => Ok(false),
+        };
+        let State { fabric, workspaces, tasks, .. } = &mut **state;
+        if let Ok(true) = hurried {
+            execution.release(fabric, workspaces);
+            return Ok(None);
+        }
         let task = tasks.add(Some(communicator), Work::Plan(Some(execution)));
+        if let Err(error) = hurried {
+            state.interrupt_task(task, error);
+        }
         // The first round goes out now, even if the caller computes before it waits.
-        communicator.engine().advance_tasks(state);
-        Ok(task)
+        engine.advance_tasks(state);
+        Ok(Some(task))
     }
 
     #[inline]
@@ -133,4 +152,21 @@ impl Call {
             None => self.plan(communicator, seat).plan.algorithm(),
         }
     }
+}
+
+/// Runs a plan for a short while, if nothing else needs attention. Says whether it has finished.
+#[inline(always)]
+fn hurry(execution: &mut Execution, state: &mut Guard<'_, State>) -> Result<bool> {
+    for _ in 0..QUICK_POLLS {
+        match execution.advance(&mut state.fabric)? {
+            Advance::Finished => return Ok(true),
+            Advance::NeedsUser => break,
+            Advance::Moved | Advance::Blocked => state.unlocked(|| ()),
+        }
+        if !state.tasks.is_idle() || state.fabric.has_notice() {
+            break;
+        }
+        state.fabric.progress()?;
+    }
+    Ok(false)
 }

@@ -168,6 +168,14 @@ impl State {
         .or_else(|error| task.hold_back(error))
     }
 
+    /// Deals with an error that a task's work met before it became one.
+    #[cold]
+    pub(crate) fn interrupt_task(&mut self, id: TaskId, error: Error) {
+        if let Err(error) = self.tasks.all[id.0].hold_back(error) {
+            self.fail_task(id, &error);
+        }
+    }
+
     /// Fails the tasks whose partners broke off, once no better reason can be expected.
     pub(crate) fn expire_disputes(&mut self) {
         // Backwards, since failing a task takes it off the list.
