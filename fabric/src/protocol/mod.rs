@@ -40,6 +40,8 @@ pub(crate) struct Protocol {
     store: Store,
     budget: Budget,
     chores: VecDeque<Chore>,
+    /// Empty but for a moment in `catch_up`.
+    pushes: Vec<(Transfer, Ticket)>,
     /// The lengths of all receives that wait for `Data` packets.
     filling_bytes: usize,
     /// More than this would leave the cache before anyone read it, so it bypasses the cache.
@@ -73,6 +75,7 @@ impl Protocol {
             store: Store::default(),
             budget,
             chores: VecDeque::new(),
+            pushes: Vec::new(),
             filling_bytes: 0,
             cacheable_bytes: caches.last_level / caches.last_level_sharers.max(1) / 2,
             lingering: Vec::new(),
@@ -106,13 +109,17 @@ impl Protocol {
         while let Some(chore) = self.chores.pop_front() {
             match chore {
                 Chore::Accept(receive) => self.accept(links, receive),
-                Chore::Push(send, ticket) => self.push(links, send, ticket),
+                Chore::Push(send, ticket) => self.pushes.push((send, ticket)),
                 Chore::Abort(transfer) => self.abort(links, transfer),
                 Chore::Fail(peer, error) => self.fail_peer(links, peer, error),
                 Chore::Report(error) => first_error = first_error.or(Some(error)),
             }
         }
         let flushed = self.flush(links);
+        // Last, since a provider may copy for long in one, while peers wait for the replies above.
+        let mut pushes = std::mem::take(&mut self.pushes);
+        pushes.drain(..).for_each(|(send, ticket)| self.push(links, send, ticket));
+        self.pushes = pushes;
         first_error.map_or(Ok(moved || flushed), Err)
     }
 }
