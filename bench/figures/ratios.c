@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROUNDS = 9, MAX_BYTES = 16 << 20, TERMS = 1000000, MAX_CASES = 256 };
+enum { PAIRS = 41, ROUNDS = 9, MAX_BYTES = 16 << 20, TERMS = 1000000, MAX_CASES = 256 };
 static const double BATCH_SECONDS = 0.002;
 
 static int rank;
@@ -98,6 +98,18 @@ static void exact(void) {
                pair[1].seconds / pair[0].seconds);
 }
 
+/* The median of `a`'s time over `b`'s, taken in turns that are too short for the machine to change. */
+static double paired_ratio(const struct timed *a, const struct timed *b) {
+    int calls = 1 + (int)(1e-3 / a->seconds);
+    double ratios[PAIRS];
+    for (int pair = 0; pair < PAIRS; pair++) {
+        double first = seconds_a_call(a, calls);
+        ratios[pair] = first / seconds_a_call(b, calls);
+    }
+    qsort(ratios, PAIRS, sizeof *ratios, ascending);
+    return ratios[PAIRS / 2];
+}
+
 /* Powers of two, their neighbours and the sizes half-way: which is slowest against a larger one? */
 static void sweep(void) {
     struct timed cases[MAX_CASES];
@@ -107,13 +119,18 @@ static void sweep(void) {
         for (int s = 0; s < 4; s++) cases[count++] = (struct timed){allreduce, sizes[s], MPI_FLOAT, MPI_COMM_WORLD, 0};
     }
     measure(cases, count);
-    int small = 0, large = 1;
-    for (int a = 0; a < count; a++)
-        for (int b = a + 1; b < count; b++)
-            if (cases[a].seconds / cases[b].seconds > cases[small].seconds / cases[large].seconds) small = a, large = b;
-    if (!rank)
-        printf("of %d sizes, the worst is %ld B at %.2f times %ld B\n", count, cases[small].bytes,
-               cases[small].seconds / cases[large].seconds, cases[large].bytes);
+    /* Among so many pairs noise alone makes steps, so each size is timed again beside its worst rival. */
+    double worst = 0;
+    long small = 0, large = 0;
+    for (int a = 0; a + 1 < count; a++) {
+        int rival = a + 1;
+        for (int b = rival; b < count; b++)
+            if (cases[b].seconds < cases[rival].seconds) rival = b;
+        if (cases[a].seconds < cases[rival].seconds) continue;
+        double step = paired_ratio(&cases[a], &cases[rival]);
+        if (step > worst) worst = step, small = cases[a].bytes, large = cases[rival].bytes;
+    }
+    if (!rank) printf("of %d sizes, the worst is %ld B at %.2f times %ld B\n", count, small, worst, large);
 }
 
 int main(int argc, char **argv) {
