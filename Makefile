@@ -9,8 +9,8 @@ export PATH := $(PATH):$(HOME)/.cargo/bin
 
 ## Builds ripstop and prints an allreduce table, with checked results.
 demo: tools
-	cargo build --release --locked -p ripstop-cli
-	"$(BUILT)/release/ripstop" bench allreduce -n 2 -c
+	cargo build --profile quick --locked -p ripstop-cli
+	"$(BUILT)/quick/ripstop" bench allreduce -n 2 -c
 
 ## Installs the command, the MPI libraries, their headers and wrappers under PREFIX.
 install:
