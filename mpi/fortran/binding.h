@@ -44,7 +44,7 @@ int c_keyval(int key);
 
 /* callbacks.c: the state and the functions that C gets for a generalized request of Fortran's. */
 typedef void subroutine();
-void *grequest_state(subroutine *query, subroutine *release, subroutine *cancel, MPI_Aint state);
+void *grequest_state(subroutine *query, subroutine *release, subroutine *cancel, MPI_Aint *state);
 MPI_Grequest_query_function grequest_query_fn;
 MPI_Grequest_free_function grequest_free_fn;
 MPI_Grequest_cancel_function grequest_cancel_fn;

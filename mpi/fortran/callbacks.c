@@ -53,25 +53,36 @@ struct grequest {
     void (*release)(MPI_Aint *state, int *ierror);
     void (*cancel)(MPI_Aint *state, int *complete, int *ierror);
     MPI_Aint state;
+    MPI_Aint *variable;
 };
 
-void *grequest_state(subroutine *query, subroutine *release, subroutine *cancel, MPI_Aint state) {
+void *grequest_state(subroutine *query, subroutine *release, subroutine *cancel, MPI_Aint *state) {
     struct grequest *request = allocate(sizeof *request);
-    *request = (struct grequest){query, release, cancel, state};
+    *request = (struct grequest){query, release, cancel, *state, state};
     return request;
+}
+
+/* The state is kept by value, since the program's variable may be gone. But other libraries pass
+ * the variable itself, and a callback that assigns to it counts on that. */
+static void keep_state(struct grequest *request, MPI_Aint state) {
+    if (state != request->state) *request->variable = request->state = state;
 }
 
 int grequest_query_fn(void *state, MPI_Status *status) {
     struct grequest *request = state;
     int code = MPI_SUCCESS;
-    request->query(&request->state, status, &code);
+    MPI_Aint lent = request->state;
+    request->query(&lent, status, &code);
+    keep_state(request, lent);
     return code;
 }
 
 int grequest_free_fn(void *state) {
     struct grequest *request = state;
     int code = MPI_SUCCESS;
-    request->release(&request->state, &code);
+    MPI_Aint lent = request->state;
+    request->release(&lent, &code);
+    keep_state(request, lent);
     free(request);
     return code;
 }
@@ -79,6 +90,8 @@ int grequest_free_fn(void *state) {
 int grequest_cancel_fn(void *state, int complete) {
     struct grequest *request = state;
     int code = MPI_SUCCESS;
-    request->cancel(&request->state, &complete, &code);
+    MPI_Aint lent = request->state;
+    request->cancel(&lent, &complete, &code);
+    keep_state(request, lent);
     return code;
 }

@@ -253,7 +253,7 @@ impl<'a> Shim<'a> {
                 return "&(void *){NULL}".into();
             }
             (_, ["query_fn", ..]) => {
-                let state = format!("grequest_state(query_fn, free_fn, cancel_fn, *{name})");
+                let state = format!("grequest_state(query_fn, free_fn, cancel_fn, {name})");
                 self.before.push(format!("void *state = {state};"));
                 self.after.push("if (code != MPI_SUCCESS) free(state);".into());
                 return "state".into();
