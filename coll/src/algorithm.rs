@@ -1,9 +1,9 @@
 //! How an algorithm describes itself.
 
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::{Cost, Model};
-use crate::plan::{LANES, SCRATCH_LIMIT, Segmenting};
 use crate::script::Script;
+use crate::segment::{SCRATCH_LIMIT, Segment, Segmenting};
 use crate::shape::Shape;
 
 /// One form of an algorithm: its preconditions, its cost and its rounds.
@@ -87,7 +87,7 @@ impl Algorithm {
             widths: Widths::NONE,
             requires: |_| Ok(()),
             segment: |_, _| usize::MAX,
-            lanes: |_| LANES,
+            lanes: |shape| shape.lanes(),
             cost,
             write,
         }
@@ -96,7 +96,7 @@ impl Algorithm {
     pub(crate) fn admits(&self, shape: &Shape) -> Verdict {
         if let Some(commutative) = shape.commutative {
             let canonical = self.order == Order::Canonical;
-            require(canonical || !shape.tuning.reproducible, "does not follow the canonical tree")?;
+            require(canonical || !shape.reproducible, "does not follow the canonical tree")?;
             let keeps_rank_order = match self.order {
                 Order::Canonical | Order::Ranks => true,
                 Order::Places => shape.layout.summary().in_rank_order,

@@ -1,8 +1,9 @@
 //! One rank's arguments, in the form that algorithms use.
 
 use crate::cut::{self, Cut, Table};
+use crate::segment::{Segment, swaps};
 use crate::team::Team;
-use crate::{Collective, Layout, Region, Root, Space, alltoall};
+use crate::{Collective, Layout, Region, Root, Space};
 
 /// Everything that this rank's rounds depend on.
 #[derive(Clone)]
@@ -20,13 +21,6 @@ pub(crate) struct Call {
     pub(crate) blocks: Table,
     /// The blocks that an alltoall sends; in place, the number of pieces in each.
     pub(crate) outgoing: Table,
-}
-
-/// The bytes of the vector, or of each block, that the rounds being written deal with.
-#[derive(Clone, Copy)]
-pub(crate) struct Segment {
-    pub(crate) offset: usize,
-    pub(crate) len: usize,
 }
 
 /// The two ends of a reduction, equally long.
@@ -54,7 +48,7 @@ impl Call {
             | Collective::Allgather { own, blocks } => (*own, Table::new(blocks), none),
             Collective::ReduceScatter { blocks, .. } => (0, Table::new(blocks), none),
             Collective::Alltoall { receive, .. } if in_place => {
-                (0, Table::new(receive), Table::mapped(receive, alltoall::pieces))
+                (0, Table::new(receive), Table::mapped(receive, swaps))
             }
             Collective::Alltoall { send, receive } => (0, Table::new(receive), Table::new(send)),
             _ => (0, none.clone(), none),
@@ -94,16 +88,5 @@ impl Call {
     /// This rank's `own` bytes.
     pub(crate) fn own(&self, space: Space) -> Region {
         Region::new(space, 0..self.own)
-    }
-}
-
-impl Segment {
-    pub(crate) fn of(self, space: Space) -> Region {
-        Region { space, offset: self.offset, len: self.len }
-    }
-
-    /// The same bytes of a block, as far as it has them.
-    pub(crate) fn column(self, block: Region) -> Region {
-        block.part(self.offset.min(block.len)..(self.offset + self.len).min(block.len))
     }
 }

@@ -4,10 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+/// On verbs and efa the fabric sends eagerly what fits in two frames of 16 KiB, beside its headers.
+const RDMA_EAGER_BYTES: usize = (32 << 10) - 256;
+
 /// What the cost model and the simulator know of the network.
 ///
-/// As text it is a preset, a list of values, or a preset followed by the values that differ:
-/// `efa`, `latency=5us,gap=3.5us,bandwidth=4GB/s` or `infiniband,bandwidth=400Gb/s`.
+/// It prints as a [`LinkSetting`] that gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Link {
     /// The one-way time of an empty message, the sender's work included.
@@ -18,37 +20,73 @@ pub struct Link {
     pub bandwidth: u64,
     /// Longer messages first wait a round trip for the receiver's go-ahead.
     pub eager_bytes: usize,
+    /// The bytes that a core copies to or from the network in a second; `None` if the NIC does.
+    pub copy_rate: Option<u64>,
 }
+
+/// A link as a user describes it: a preset, a list of values, or a preset followed by values.
+///
+/// ```
+/// use ripstop_coll::{Link, LinkSetting};
+///
+/// let faster: LinkSetting = "bandwidth=400Gb/s".parse()?;
+/// assert_eq!(faster.over(Link::EFA), Link { bandwidth: 50_000_000_000, ..Link::EFA });
+/// # Ok::<(), ripstop_coll::ParseLinkError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct LinkSetting(String);
 
 /// Text that does not describe a [`Link`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "{0:?} does not describe a link: give one of {presets}, or positive values such as \
-     latency=5us,gap=1us,bandwidth=4GB/s,eager=16KiB",
+     latency=5us,gap=1us,bandwidth=4GB/s,eager=16KiB,copy=4GB/s",
     presets = Link::PRESETS.map(|(name, _)| name).join(", ")
 )]
 pub struct ParseLinkError(String);
 
 impl Link {
     /// The tcp provider on loopback.
-    pub const TCP: Link = Link::from_nanos(5_000, 3_500, 4_000_000_000, 64 << 10);
+    pub const TCP: Link = Link {
+        eager_bytes: 64 << 10,
+        copy_rate: Some(4_000_000_000),
+        ..Link::rdma(5_000, 3_500, 4_000_000_000)
+    };
     /// 200 Gb/s InfiniBand.
-    pub const INFINIBAND: Link = Link::from_nanos(1_600, 250, 24_600_000_000, 16 << 10);
+    pub const INFINIBAND: Link = Link::rdma(1_600, 250, 24_600_000_000);
     /// EFA on c5n instances.
-    pub const EFA: Link = Link::from_nanos(21_000, 1_500, 6_900_000_000, 64 << 10);
+    pub const EFA: Link = Link::rdma(21_000, 1_500, 6_900_000_000);
 
     /// The named links. `docs/simulator.md` gives the source of each figure.
     pub const PRESETS: [(&'static str, Link); 5] = [
         ("tcp", Link::TCP),
         ("infiniband", Link::INFINIBAND),
         ("efa", Link::EFA),
-        ("efa-hpc6a", Link::from_nanos(10_000, 1_500, 5_900_000_000, 64 << 10)),
-        ("efa-p5en", Link::from_nanos(11_600, 1_500, 21_300_000_000, 64 << 10)),
+        ("efa-hpc6a", Link::rdma(10_000, 1_500, 5_900_000_000)),
+        ("efa-p5en", Link::rdma(11_600, 1_500, 21_300_000_000)),
     ];
 
-    const fn from_nanos(latency: u64, gap: u64, bandwidth: u64, eager_bytes: usize) -> Link {
-        let (latency, gap) = (Duration::from_nanos(latency), Duration::from_nanos(gap));
-        Link { latency, gap, bandwidth, eager_bytes }
+    const fn rdma(latency_nanos: u64, gap_nanos: u64, bandwidth: u64) -> Link {
+        Link {
+            latency: Duration::from_nanos(latency_nanos),
+            gap: Duration::from_nanos(gap_nanos),
+            bandwidth,
+            eager_bytes: RDMA_EAGER_BYTES,
+            copy_rate: None,
+        }
+    }
+
+    /// Each figure as `key=value`.
+    fn values(&self) -> [String; 5] {
+        let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
+        let rate = |bytes: u64| format!("{}GB/s", bytes as f64 / 1e9);
+        [
+            format!("latency={}us", micros(self.latency)),
+            format!("gap={}us", micros(self.gap)),
+            format!("bandwidth={}", rate(self.bandwidth)),
+            format!("eager={}B", self.eager_bytes),
+            format!("copy={}", self.copy_rate.map_or("none".to_owned(), rate)),
+        ]
     }
 
     /// Applies a preset's name or a `key=value`.
@@ -69,6 +107,8 @@ impl Link {
             "gap" => self.gap = Duration::from_nanos(quantity(&lower, NANOS)?),
             "bandwidth" => self.bandwidth = quantity(value, RATES)?,
             "eager" => self.eager_bytes = quantity(&lower, BYTES)?.try_into().ok()?,
+            "copy" if lower.trim() == "none" => self.copy_rate = None,
+            "copy" => self.copy_rate = Some(quantity(value, RATES)?),
             _ => return None,
         }
         Some(())
@@ -89,12 +129,14 @@ impl Default for Link {
     }
 }
 
-impl FromStr for Link {
-    type Err = ParseLinkError;
+impl LinkSetting {
+    /// The link that it describes. What it leaves out is as in `base`.
+    pub fn over(&self, base: Link) -> Link {
+        self.try_over(base).expect("the text was checked when it was parsed")
+    }
 
-    fn from_str(text: &str) -> Result<Link, ParseLinkError> {
-        let mut link = Link::default();
-        for (index, item) in text.split(',').map(str::trim).enumerate() {
+    fn try_over(&self, mut link: Link) -> Result<Link, ParseLinkError> {
+        for (index, item) in self.0.split(',').map(str::trim).enumerate() {
             // A later preset would silently undo the values before it.
             let in_order = index == 0 || item.contains('=');
             if !in_order || link.apply(item).is_none() {
@@ -105,20 +147,34 @@ impl FromStr for Link {
     }
 }
 
+impl FromStr for LinkSetting {
+    type Err = ParseLinkError;
+
+    fn from_str(text: &str) -> Result<LinkSetting, ParseLinkError> {
+        let setting = LinkSetting(text.to_owned());
+        setting.try_over(Link::default()).map(|_| setting)
+    }
+}
+
+/// Settings that mean the same print the same, so that ranks can compare them.
+impl fmt::Display for LinkSetting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        // These two differ in every figure, so they agree only where the setting speaks.
+        let [one, other] = [Link::TCP, Link::EFA].map(|base| self.over(base));
+        if one == other {
+            return one.fmt(f);
+        }
+        let given = one.values().into_iter().filter(|value| other.values().contains(value));
+        f.write_str(&given.collect::<Vec<_>>().join(","))
+    }
+}
+
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if let Some((name, _)) = Link::PRESETS.iter().find(|(_, preset)| preset == self) {
-            return f.write_str(name);
+        match Link::PRESETS.iter().find(|(_, preset)| preset == self) {
+            Some((name, _)) => f.write_str(name),
+            None => f.write_str(&self.values().join(",")),
         }
-        let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
-        write!(
-            f,
-            "latency={}us,gap={}us,bandwidth={}GB/s,eager={}B",
-            micros(self.latency),
-            micros(self.gap),
-            self.bandwidth as f64 / 1e9,
-            self.eager_bytes
-        )
     }
 }
 
@@ -126,22 +182,35 @@ impl fmt::Display for Link {
 mod tests {
     use super::*;
 
+    fn setting(text: &str) -> LinkSetting {
+        text.parse().unwrap()
+    }
+
     #[test]
     fn values_change_a_preset_and_survive_printing() {
-        let link: Link = " InfiniBand, Latency = 1.25 us, bandwidth=400Gb/s".parse().unwrap();
-        assert_eq!(link, Link::from_nanos(1_250, 250, 50_000_000_000, 16 << 10));
-        assert_eq!(link.to_string().parse(), Ok(link));
+        let link = setting(" InfiniBand, Latency = 1.25 us, bandwidth=400Gb/s").over(Link::TCP);
+        assert_eq!(link, Link::rdma(1_250, 250, 50_000_000_000));
+        assert_eq!(setting(&link.to_string()).over(Link::TCP), link);
         for (name, preset) in Link::PRESETS {
-            assert_eq!((name.parse(), preset.to_string().as_str()), (Ok(preset), name));
+            assert_eq!((setting(name).over(link), preset.to_string().as_str()), (preset, name));
         }
+    }
+
+    #[test]
+    fn measured_values_keep_the_providers_other_figures() {
+        let measured = setting("Gap=2000ns, latency=9us, bandwidth=24Gb/s");
+        assert_eq!(measured.over(Link::EFA), Link::rdma(9_000, 2_000, 3_000_000_000));
+        assert_eq!(measured.over(Link::TCP).copy_rate, Link::TCP.copy_rate);
+        assert_eq!(measured.to_string(), "latency=9us,gap=2us,bandwidth=3GB/s");
+        assert_eq!(setting("eager=1KiB,copy=none").to_string(), "eager=1024B,copy=none");
     }
 
     #[test]
     fn bad_text_is_refused_with_the_presets() {
         for bad in ["", "omnipath", "gap=3", "gap=-1us", "bandwidth=0GB/s", "gap=NaNus", "x=1us"] {
-            let message = bad.parse::<Link>().unwrap_err().to_string();
+            let message = bad.parse::<LinkSetting>().unwrap_err().to_string();
             assert!(message.contains(bad) && message.contains("infiniband"), "{message}");
         }
-        assert!("gap=1us,efa".parse::<Link>().is_err());
+        assert!("gap=1us,efa".parse::<LinkSetting>().is_err());
     }
 }

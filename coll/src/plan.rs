@@ -4,17 +4,9 @@ use std::fmt;
 
 use crate::Step;
 use crate::algorithm::Algorithm;
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::script::Script;
-
-/// The most that a plan's lanes need together, unless its elements are larger than a third of it.
-pub const SCRATCH_LIMIT: usize = 8 << 20;
-
-/// While one lane computes or waits for a handshake, the other keeps the link busy.
-pub(crate) const LANES: usize = 2;
-
-/// The scratch that an algorithm may use for one segment.
-pub(crate) const LANE_SCRATCH: usize = SCRATCH_LIMIT / LANES;
+use crate::segment::Segmenting;
 
 /// One rank's rounds, for each segment. It can be run any number of times.
 #[derive(Clone)]
@@ -23,16 +15,6 @@ pub struct Plan {
     call: Call,
     segmenting: Segmenting,
     scratch_bytes: usize,
-}
-
-/// How a call is cut into segments. All ranks that communicate agree on it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Segmenting {
-    pub(crate) bytes: usize,
-    /// The length of every segment but the last.
-    pub(crate) segment_bytes: usize,
-    pub(crate) segments: usize,
-    pub(crate) lanes: usize,
 }
 
 impl Plan {
@@ -81,10 +63,7 @@ impl Plan {
     }
 
     fn write(&self, script: &mut Script, segment: usize) {
-        let Segmenting { bytes, segment_bytes, .. } = self.segmenting;
-        let offset = segment * segment_bytes;
-        let segment = Segment { offset, len: segment_bytes.min(bytes - offset) };
-        (self.algorithm.write)(script, &self.call, segment);
+        (self.algorithm.write)(script, &self.call, self.segmenting.segment(segment));
     }
 }
 

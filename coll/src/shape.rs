@@ -1,12 +1,14 @@
 //! What all ranks know of a call.
 
-use crate::plan::LANE_SCRATCH;
-use crate::{Blocks, Collective, Layout, Root, Tuning};
+use crate::segment::SCRATCH_LIMIT;
+use crate::{Blocks, Collective, Layout, Link, Root};
 
 /// The inputs to the choice of an algorithm, which are the same on every rank.
 pub(crate) struct Shape<'a> {
     pub(crate) layout: &'a Layout,
-    pub(crate) tuning: &'a Tuning,
+    pub(crate) link: Link,
+    /// Whether a reduction must follow the canonical tree.
+    pub(crate) reproducible: bool,
     /// What is cut into segments: the vector, or the longest block if all ranks know it.
     pub(crate) bytes: usize,
     /// All blocks together, if all ranks know them.
@@ -24,11 +26,12 @@ impl<'a> Shape<'a> {
         collective: &Collective,
         rank: usize,
         layout: &'a Layout,
-        tuning: &'a Tuning,
+        link: Link,
     ) -> Self {
         let mut shape = Shape {
             layout,
-            tuning,
+            link,
+            reproducible: false,
             bytes: 0,
             total: 0,
             element_bytes: 1,
@@ -87,11 +90,24 @@ impl<'a> Shape<'a> {
         self.layout.ranks()
     }
 
+    /// How many segments run at once. While one lane computes or waits for a handshake, a second
+    /// keeps the link busy. Phases in shared memory and on the network each need such a pair.
+    pub(crate) fn lanes(&self) -> usize {
+        let has_both = (2..self.ranks()).contains(&self.layout.hosts());
+        // An intercommunicator's groups must agree, whatever their layouts.
+        if has_both && self.layout.remote_ranks().is_none() { 4 } else { 2 }
+    }
+
+    /// The scratch that an algorithm may use for one segment.
+    fn lane_scratch(&self) -> usize {
+        SCRATCH_LIMIT / self.lanes()
+    }
+
     /// The length of a pipelined message: long enough to hide a handshake on the other lane and to
     /// repay the gaps that it costs the core, and otherwise short enough to be reduced while it
     /// is still in the cache.
     pub(crate) fn piece(&self) -> usize {
-        let link = &self.tuning.link;
+        let link = &self.link;
         // Over tcp, 2 MiB took a quarter less time in pieces of 1 MiB than of 256 KiB.
         let seconds = (6 * link.latency).max(40 * link.gap).as_secs_f64();
         ((seconds * link.bandwidth as f64) as usize).clamp(256 << 10, 1 << 20).next_power_of_two()
@@ -99,17 +115,23 @@ impl<'a> Shape<'a> {
 
     /// The segment of an algorithm that sends it whole, and keeps `copies` of it in scratch.
     pub(crate) fn whole_segment(&self, copies: usize) -> usize {
-        self.piece().min(LANE_SCRATCH / copies.max(1))
+        self.piece().min(self.lane_scratch() / copies.max(1))
     }
 
     /// The segment of an algorithm that cuts it into `blocks`, and keeps `copies` of it in scratch.
     pub(crate) fn cut_segment(&self, blocks: usize, copies: usize) -> usize {
-        (blocks * self.piece()).min(LANE_SCRATCH / copies)
+        (blocks * self.piece()).min(self.lane_scratch() / copies)
+    }
+
+    /// The segment of an algorithm that keeps one of its `blocks` at a time in scratch.
+    pub(crate) fn streamed_segment(&self, blocks: usize) -> usize {
+        let block = self.whole_segment(1);
+        (block - block % self.element_bytes) * blocks
     }
 
     /// The segment of an algorithm in which each rank keeps its block from every rank in scratch.
     pub(crate) fn transposed_segment(&self) -> usize {
-        let block = self.piece().min(LANE_SCRATCH / self.ranks());
+        let block = self.piece().min(self.lane_scratch() / self.ranks());
         (block - block % self.element_bytes) * self.ranks()
     }
 }

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Link, allreduce};
+use crate::Link;
+use crate::algorithms::allreduce;
 
 /// What the user has said about algorithms. It must be the same on every rank.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

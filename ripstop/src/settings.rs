@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use ripstop_coll::{AllreduceAlgorithm, Link};
+use ripstop_coll::{AllreduceAlgorithm, LinkSetting};
 use ripstop_ops::Isa;
 use serde::{Deserialize, Serialize};
 
@@ -151,7 +151,7 @@ pub(crate) struct Settings {
     pub(crate) check: bool,
     pub(crate) isa: Isa,
     pub(crate) libfabric: Option<PathBuf>,
-    pub(crate) link: Option<Link>,
+    pub(crate) link: Option<LinkSetting>,
     pub(crate) patience: Option<Duration>,
     pub(crate) progress_thread: bool,
     pub(crate) replaces_bbr: bool,

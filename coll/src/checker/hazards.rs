@@ -1,7 +1,8 @@
 //! What can be told from one rank's plan alone: bounds, overlaps and the form of each step.
 
+use super::flaw::Problem;
 use super::meaning::Meaning;
-use super::{Part, Problem};
+use super::world::Part;
 use crate::{Region, SCRATCH_LIMIT, Space, Step};
 
 pub(super) fn check(part: &Part, first: &Part, meaning: &Meaning) -> Result<(), Problem> {

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::flaw::{Flaw, Problem};
 use super::meaning::{Meaning, Want};
 use super::memory::{Memory, Run};
 use super::terms::{Term, Terms};
-use super::{Flaw, Problem, World};
+use super::world::World;
 use crate::{Collective, Region, Step};
 
 pub(super) struct Machine<'a> {

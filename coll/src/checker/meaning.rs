@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::World;
+use super::world::World;
 use crate::{Blocks, Collective, Region, Root, Space};
 
 /// A rank's buffers before and after a collective.

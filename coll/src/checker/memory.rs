@@ -1,6 +1,6 @@
 //! A rank's three spaces, as runs of symbolic bytes. Its size does not depend on their lengths.
 
-use super::Problem;
+use super::flaw::Problem;
 use super::terms::Term;
 use crate::{Region, Space};
 

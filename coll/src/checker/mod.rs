@@ -21,161 +21,42 @@
 //! assert_eq!(check(&(0..5).map(part).collect::<Vec<_>>(), &tuning), Ok(()));
 //! ```
 
+mod flaw;
 mod hazards;
 mod machine;
 mod meaning;
 mod memory;
 mod terms;
+mod world;
 
-use std::ops::Range;
-
-use crate::{Collective, Plan, Region, Step, Tuning};
+use crate::Tuning;
+pub use flaw::{Flaw, Problem};
 use machine::Machine;
+pub use world::Part;
+use world::World;
 
 /// Checks the parts of an intracommunicator's ranks, given in rank order.
 pub fn check(parts: &[Part], tuning: &Tuning) -> Result<(), Flaw> {
-    World { parts: parts.iter().collect(), second_group: parts.len() }.check(tuning)
+    prove(&World { parts: parts.iter().collect(), second_group: parts.len() }, tuning)
 }
 
 /// Checks the parts of an intercommunicator's two groups. A flaw numbers the second after the first.
 pub fn check_inter(first: &[Part], second: &[Part], tuning: &Tuning) -> Result<(), Flaw> {
-    World { parts: first.iter().chain(second).collect(), second_group: first.len() }.check(tuning)
+    prove(&World { parts: first.iter().chain(second).collect(), second_group: first.len() }, tuning)
 }
 
-/// One rank's call, and its plan written out.
-#[derive(Clone, Debug)]
-pub struct Part {
-    /// What the rank called.
-    pub collective: Collective,
-    /// Whether it called it in place.
-    pub in_place: bool,
-    /// As [`Plan::lanes`].
-    pub lanes: usize,
-    /// As [`Plan::scratch_bytes`].
-    pub scratch_bytes: usize,
-    /// The rounds of each segment.
-    pub segments: Vec<Vec<Vec<Step>>>,
-}
-
-impl Part {
-    /// Writes out a plan that was made for this call.
-    pub fn new(collective: &Collective, in_place: bool, plan: &Plan) -> Part {
-        let rounds = |segment| {
-            let round = |index| {
-                let mut steps = Vec::new();
-                plan.round(segment, index, &mut steps).then_some(steps)
-            };
-            (0..).map_while(round).collect()
-        };
-        Part {
-            collective: collective.clone(),
-            in_place,
-            lanes: plan.lanes(),
-            scratch_bytes: plan.scratch_bytes(),
-            segments: (0..plan.segments()).map(rounds).collect(),
-        }
+fn prove(world: &World, tuning: &Tuning) -> Result<(), Flaw> {
+    let ranks = 0..world.parts.len();
+    let meanings: Vec<_> = ranks.clone().map(|rank| meaning::of(world, rank)).collect();
+    for (rank, (part, meaning)) in world.parts.iter().zip(&meanings).enumerate() {
+        hazards::check(part, world.parts[0], meaning).map_err(|problem| Flaw { rank, problem })?;
     }
-}
-
-/// The first thing found wrong with a set of plans.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("rank {rank} {problem}")]
-pub struct Flaw {
-    /// Where it shows.
-    pub rank: usize,
-    /// What it is.
-    pub problem: Problem,
-}
-
-/// A way in which a plan can be wrong.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Problem {
-    /// No peer ever posts the other half of this step.
-    #[error("waits for ever in {0:?}")]
-    Deadlock(Step),
-    /// A receive is not as long as its message.
-    #[error("expects another length than the {1} bytes that reach {0:?}")]
-    LengthMismatch(Step, usize),
-    /// A rank's segments or lanes differ from rank 0's.
-    #[error("cuts the call into other segments or lanes than rank 0")]
-    Segmenting,
-    /// The lanes together need more than [`crate::SCRATCH_LIMIT`].
-    #[error("needs {0} bytes of scratch")]
-    TooMuchScratch(usize),
-    /// A step writes memory that the plan may not write.
-    #[error("writes {0:?}, which is outside its result and its scratch")]
-    OutOfBounds(Region),
-    /// Two regions overlap that are used at the same time, in one round or on different lanes.
-    #[error("uses {0:?} and {1:?} at once")]
-    Overlap(Region, Region),
-    /// A step reads, or the result has, bytes that hold nothing.
-    #[error("has nothing in part of {0:?}")]
-    Undefined(Region),
-    /// A step names no peer, or its operands are empty, unequal or not the same whole elements.
-    #[error("has the malformed step {0:?}")]
-    Malformed(Step),
-    /// Part of the result is not what the collective defines.
-    #[error("ends with {found} in {region:?}, and not {wanted}")]
-    WrongResult {
-        /// The wrong part.
-        region: Region,
-        /// What it holds.
-        found: String,
-        /// What it should hold.
-        wanted: String,
-    },
-    /// An allreduce's result is bracketed or ordered differently on two ranks.
-    #[error("ends with another expression than rank {0}")]
-    Disagrees(usize),
-    /// A rank can leave a barrier before this other one has entered it.
-    #[error("may leave the barrier before rank {0} enters it")]
-    LeavesEarly(usize),
-}
-
-/// All ranks of one or two groups, numbered throughout.
-struct World<'a> {
-    parts: Vec<&'a Part>,
-    second_group: usize,
-}
-
-impl World<'_> {
-    fn check(&self, tuning: &Tuning) -> Result<(), Flaw> {
-        let ranks = 0..self.parts.len();
-        let meanings: Vec<_> = ranks.clone().map(|rank| meaning::of(self, rank)).collect();
-        for (rank, (part, meaning)) in self.parts.iter().zip(&meanings).enumerate() {
-            hazards::check(part, self.parts[0], meaning)
-                .map_err(|problem| Flaw { rank, problem })?;
-        }
-        let mut machine = Machine::new(self, &meanings);
-        for segment in 0..self.parts[0].segments.len() {
-            machine.run(segment)?;
-        }
-        for rank in ranks {
-            machine.verify(rank, tuning.reproducible).map_err(|problem| Flaw { rank, problem })?;
-        }
-        Ok(())
+    let mut machine = Machine::new(world, &meanings);
+    for segment in 0..world.parts[0].segments.len() {
+        machine.run(segment)?;
     }
-
-    fn is_inter(&self) -> bool {
-        self.second_group < self.parts.len()
+    for rank in ranks {
+        machine.verify(rank, tuning.reproducible).map_err(|problem| Flaw { rank, problem })?;
     }
-
-    fn group(&self, rank: usize) -> Range<usize> {
-        if rank < self.second_group {
-            0..self.second_group
-        } else {
-            self.second_group..self.parts.len()
-        }
-    }
-
-    /// The ranks whose data `rank` gets: the remote group if there is one.
-    fn sources(&self, rank: usize) -> Range<usize> {
-        let remote = if rank < self.second_group { self.second_group } else { 0 };
-        self.group(if self.is_inter() { remote } else { rank })
-    }
-
-    /// Whom `rank` means by `peer`: its own group comes first.
-    fn resolve(&self, rank: usize, peer: usize) -> Option<usize> {
-        (peer < self.parts.len()).then(|| (self.group(rank).start + peer) % self.parts.len())
-    }
+    Ok(())
 }

@@ -110,7 +110,7 @@ pub(crate) fn scatter(
 pub(crate) fn cost(model: &Model, team: Spread, block: f64) -> Cost {
     let round = |level: u32| {
         let blocks = (team.len - (1 << level)).min(1 << level);
-        model.exchange(team.within(2 << level).alone(), 1, blocks as f64 * block)
+        model.fan_out(team.within(2 << level).alone(), 1, blocks as f64 * block)
     };
     (0..ceil_log2(team.len)).map(round).sum()
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use crate::Region;
 use crate::call::Operands;
-use crate::cost::{Cost, Model, Spread};
+use crate::cost::{Cost, Model, Route, Spread};
 use crate::cut::Cut;
 use crate::script::Script;
 use crate::team::{Team, ceil_log2};
@@ -64,11 +64,11 @@ pub(crate) fn allgather(script: &mut Script, team: Team, cut: impl Cut, data: Re
 
 /// `bytes` are spread evenly over `blocks` of the members' blocks, and the rest are empty.
 pub(crate) fn allgather_cost(model: &Model, team: Spread, blocks: usize, bytes: f64) -> Cost {
-    cost(model, team, blocks, bytes, |_| Cost::default())
+    cost(model, team, blocks, bytes, |route, bytes| model.landing(route, bytes))
 }
 
 pub(crate) fn reduce_scatter_cost(model: &Model, team: Spread, blocks: usize, bytes: f64) -> Cost {
-    cost(model, team, blocks, bytes, |bytes| model.reduce(bytes))
+    cost(model, team, blocks, bytes, |_, bytes| model.reduce(bytes))
 }
 
 fn cost(
@@ -76,7 +76,7 @@ fn cost(
     team: Spread,
     blocks: usize,
     bytes: f64,
-    work: impl Fn(f64) -> Cost,
+    work: impl Fn(Route, f64) -> Cost,
 ) -> Cost {
     let round = |index| {
         let (held, kept) = (held_after(team.len, index), held_after(team.len, index + 1));
@@ -84,7 +84,7 @@ fn cost(
         let route = team.shifted(kept);
         let wraps = model.second_message(route, moved) * usize::from(held - kept > 1);
         let within_host = model.exchange(team.within(1), usize::from(kept < team.run()), moved);
-        model.exchange(route, 1, moved).with(wraps).beside(within_host).with(work(moved))
+        model.exchange(route, 1, moved).with(wraps).beside(within_host).with(work(route, moved))
     };
     (0..ceil_log2(team.len) as usize).map(round).sum()
 }

@@ -52,10 +52,17 @@ pub(crate) fn cost(model: &Model, team: Spread, radix: usize, bytes: f64) -> Cos
         let route = if folded { team.shifted(stride * count) } else { team.within(stride * count) };
         model.exchange(route, count - 1, bytes).with(model.reduce(bytes) * (count - 1))
     });
-    // Only a path from one pair to another takes both the way in and the way out.
-    let trips = (team.len - core).min(2);
-    let fold = model.exchange(team.within(2), 1, bytes) * trips + model.reduce(bytes);
-    grid.sum::<Cost>() + fold * usize::from(folded)
+    let grid: Cost = grid.sum();
+    let trip = model.fan_in(team.within(2), 1, bytes);
+    let (way_in, way_out) = (trip.with(model.reduce(bytes)), trip);
+    match team.len - core {
+        0 => grid,
+        // A lone pair joins late, and so finds the others' vectors waiting in every round.
+        1 if model.is_eager(bytes) => {
+            (way_in + grid).beside(way_in + grid.without_waiting() + way_out)
+        }
+        _ => way_in + grid + way_out,
+    }
 }
 
 /// The most members, above half of `len`, that are a power of `radix` times one smaller factor.

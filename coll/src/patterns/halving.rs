@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use crate::Region;
 use crate::call::Operands;
-use crate::cost::{Cost, Model, Spread};
+use crate::cost::{Cost, Model, Route, Spread};
 use crate::cut::Cut;
 use crate::script::Script;
 use crate::team::Team;
@@ -173,10 +173,10 @@ fn reverse_bits(value: usize, count: u32) -> usize {
 }
 
 pub(crate) fn reduce_scatter_cost(model: &Model, team: Spread, bytes: f64) -> Cost {
-    let own = |cube| halvings_cost(model, team, cube, bytes, |bytes| model.reduce(bytes));
+    let own = |cube| halvings_cost(model, team, cube, bytes, |_, bytes| model.reduce(bytes));
     from_smallest_cube(team, own, |smaller, before, larger| {
         let (route, piece) = (team.shifted(smaller.size()), bytes / larger.size() as f64);
-        let handover = model.exchange(route, larger.size() / smaller.size(), piece);
+        let handover = model.fan_out(route, larger.size() / smaller.size(), piece);
         // Pieces that need no go-ahead travel while the larger cube is still at work.
         let arrived = match model.is_eager(piece) {
             true => (before + handover).beside(own(larger)),
@@ -187,7 +187,8 @@ pub(crate) fn reduce_scatter_cost(model: &Model, team: Spread, bytes: f64) -> Co
 }
 
 pub(crate) fn allgather_cost(model: &Model, team: Spread, bytes: f64) -> Cost {
-    let own = |cube| halvings_cost(model, team, cube, bytes, |_| Cost::default());
+    let own =
+        |cube| halvings_cost(model, team, cube, bytes, |route, bytes| model.landing(route, bytes));
     from_smallest_cube(team, own, |smaller, after, larger| {
         let (route, piece) = (team.shifted(smaller.size()), bytes / larger.size() as f64);
         let handover = model.fan_in(route, larger.size() / smaller.size(), piece);
@@ -216,11 +217,11 @@ fn halvings_cost(
     team: Spread,
     cube: Cube,
     bytes: f64,
-    work: impl Fn(f64) -> Cost,
+    work: impl Fn(Route, f64) -> Cost,
 ) -> Cost {
     let round = |depth: u32| {
-        let piece = bytes / (1u64 << depth) as f64;
-        model.exchange(team.within(1 << depth), 1, piece).with(work(piece))
+        let (route, piece) = (team.within(1 << depth), bytes / (1u64 << depth) as f64);
+        model.exchange(route, 1, piece).with(work(route, piece))
     };
     (1..=cube.depth).map(round).sum()
 }

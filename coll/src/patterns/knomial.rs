@@ -59,7 +59,10 @@ pub(crate) fn bcast(script: &mut Script, team: Team, radix: usize, data: Region)
 }
 
 pub(crate) fn bcast_cost(model: &Model, team: Spread, radix: usize, bytes: f64) -> Cost {
-    let round = |(span, children)| model.exchange(team.within(span).alone(), children, bytes);
+    let round = |(span, children)| {
+        let route = team.within(span).alone();
+        model.fan_out(route, children, bytes).with(model.landing(route, bytes))
+    };
     rounds(team.len, radix).map(round).sum()
 }
 

@@ -78,14 +78,16 @@ pub(crate) fn allgather(
 pub(crate) fn cost(model: &Model, team: Spread, block: f64) -> Cost {
     let (local, remote) = team.peers();
     let windows = team.len.div_ceil(WINDOW);
-    model.exchange(team.within(1), local, block)
-        + model.exchange(team.shifted(team.len), remote.div_ceil(windows), block) * windows
+    let near = model.exchange(team.within(1), local, block);
+    let far = model.exchange(team.shifted(team.len), remote.div_ceil(windows), block) * windows;
+    // A core reads its neighbours' blocks while the others travel.
+    far.beside(near + far.without_waiting())
 }
 
 /// The cost of one member sending `block` bytes to every other.
 pub(crate) fn root_cost(model: &Model, team: Spread, block: f64) -> Cost {
     let (local, remote) = team.peers();
     let windows = remote.div_ceil(WINDOW).max(1);
-    model.exchange(team.within(1), local, block)
-        + model.exchange(team.shifted(1).alone(), remote.div_ceil(windows), block) * windows
+    model.fan_out(team.within(1), local, block)
+        + model.fan_out(team.shifted(1).alone(), remote.div_ceil(windows), block) * windows
 }

@@ -1,7 +1,7 @@
 //! Blocks travel from each member to the next: the least bytes, in a round for each member.
 
 use crate::Region;
-use crate::cost::{Cost, Model, Spread};
+use crate::cost::{Cost, Model, Route, Spread};
 use crate::script::Script;
 use crate::team::Team;
 
@@ -40,19 +40,19 @@ pub(crate) fn allgather(script: &mut Script, team: Team, block: impl Fn(usize) -
 }
 
 pub(crate) fn allgather_cost(model: &Model, team: Spread, block: f64) -> Cost {
-    hop_cost(model, team, block, Cost::default()) * (team.len - 1)
+    hop_cost(model, team, block, |route| model.landing(route, block)) * (team.len - 1)
 }
 
 pub(crate) fn reduce_scatter_cost(model: &Model, team: Spread, block: f64) -> Cost {
-    hop_cost(model, team, block, model.reduce(block)) * (team.len - 1)
+    hop_cost(model, team, block, |_| model.reduce(block)) * (team.len - 1)
 }
 
-fn hop_cost(model: &Model, team: Spread, block: f64, work: Cost) -> Cost {
-    let between_hosts = model.exchange(team.shifted(1), 1, block);
-    let within_host = model.exchange(team.within(1), usize::from(team.run() > 1), block).with(work);
+fn hop_cost(model: &Model, team: Spread, block: f64, work: impl Fn(Route) -> Cost) -> Cost {
+    let hop = |route| model.exchange(route, 1, block).with(work(route));
+    let within_host = hop(team.within(1)) * usize::from(team.run() > 1);
     if model.is_eager(block) {
-        between_hosts.with(work).once_in(team.run(), within_host)
+        hop(team.shifted(1)).once_in(team.run(), within_host)
     } else {
-        between_hosts.with(work).beside(within_host)
+        hop(team.shifted(1)).beside(within_host)
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::hardware::{self, COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP};
 use crate::layout::Level;
-use crate::{Layout, Link, Step};
+use crate::{Layout, Link, Space, Step};
 
 /// Picoseconds. Whole numbers keep runs exact, and the event queue fast.
 pub(super) type Time = u64;
@@ -23,6 +23,8 @@ pub(super) struct Cluster {
     /// A NIC's work on a message, apart from its bytes.
     nic_overhead: Time,
     bandwidth: f64,
+    /// As [`Link::copy_rate`].
+    copy_rate: Option<u64>,
 }
 
 /// A way through shared memory.
@@ -51,6 +53,7 @@ impl Cluster {
             wire: picos(link.latency).saturating_sub(send_overhead + nic_overhead),
             nic_overhead,
             bandwidth: link.bandwidth as f64,
+            copy_rate: link.copy_rate,
         }
     }
 
@@ -70,6 +73,28 @@ impl Cluster {
         self.nic_overhead + at_rate(bytes, self.bandwidth)
     }
 
+    /// A core's work on a network message's bytes, at either end; `None` if the NIC moves them.
+    pub(super) fn copy_time(&self, bytes: usize) -> Option<Time> {
+        self.copy_rate.map(|rate| at_rate(bytes, rate as f64))
+    }
+
+    /// The work that a step leaves for `rank`'s core when the round's messages have moved.
+    pub(super) fn compute_time(&self, rank: usize, step: &Step) -> Time {
+        match *step {
+            Step::Reduce { into, .. } => at_rate(into.len, REDUCE_RATE),
+            Step::Copy { into, .. } => at_rate(into.len, COPY_RATE),
+            // Unlike scratch, the result is not in the cache of the core that copies into it.
+            Step::Receive { from, into }
+                if into.space == Space::Output
+                    && self.copy_rate.is_some()
+                    && self.host(from) != self.host(rank) =>
+            {
+                at_rate(into.len, REDUCE_RATE)
+            }
+            Step::Send { .. } | Step::Receive { .. } => 0,
+        }
+    }
+
     /// The flight of a handshake's message once a core has started it. It jumps the NICs' queues.
     pub(super) fn control_flight(&self) -> Time {
         self.nic_overhead + self.wire
@@ -84,15 +109,6 @@ impl LocalPath {
     /// The receiving core's work.
     pub(super) fn read_time(&self, bytes: usize) -> Time {
         LOCAL_OVERHEAD + at_rate(bytes, self.0.rate)
-    }
-}
-
-/// A core's work on a step that is not a message.
-pub(super) fn compute_time(step: &Step) -> Time {
-    match step {
-        Step::Reduce { into, .. } => at_rate(into.len, REDUCE_RATE),
-        Step::Copy { into, .. } => at_rate(into.len, COPY_RATE),
-        Step::Send { .. } | Step::Receive { .. } => 0,
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use radix_heap::RadixHeapMap;
 
-use super::cluster::{Cluster, LOCAL_EAGER_BYTES, LOCAL_OVERHEAD, SECOND, Time, compute_time};
+use super::cluster::{Cluster, LOCAL_EAGER_BYTES, LOCAL_OVERHEAD, SECOND, Time};
 use crate::{Plan, Step};
 
 /// How much of the plans to run: the first segments, and the first rounds of each.
@@ -37,6 +37,7 @@ pub(super) fn seconds(cluster: &Cluster, plans: &[Plan], extent: Extent) -> f64 
     while let Some((Reverse(now), event)) = run.events.pop() {
         match event {
             Event::RoundComplete(lane) => run.next_round(lane as usize, now),
+            Event::GoAhead(message) => run.launch(message, now),
             Event::Depart(message) => run.depart(message, now),
             Event::Arrive(message) => run.arrive(message, now),
             Event::Read(message) => run.read(message, now),
@@ -89,6 +90,8 @@ struct Message {
 enum Event {
     /// All of a lane's transfers have ended.
     RoundComplete(u32),
+    /// A sender learns that the receiver is ready for a long message.
+    GoAhead(Message),
     /// A message joins the queue of its sender's NIC.
     Depart(Message),
     /// Its first byte reaches the receiver's NIC.
@@ -130,7 +133,7 @@ impl Run<'_> {
             (lane.segment, lane.next_round) = (lane.segment + self.lanes_per_rank, 0);
         }
         lane.next_round += 1;
-        lane.work = self.steps.iter().map(compute_time).sum();
+        lane.work = self.steps.iter().map(|step| self.cluster.compute_time(rank, step)).sum();
         // The extra one keeps the round open until all of it is posted.
         (lane.began, lane.pending) = (now, 1);
 
@@ -161,7 +164,7 @@ impl Run<'_> {
                     self.complete(message.from, started);
                 }
             }
-            None if self.is_eager(message) => self.schedule(started, Event::Depart(message)),
+            None if self.is_eager(message) => self.launch(message, started),
             None => self.announce(message, started + self.cluster.control_flight()),
         }
     }
@@ -196,8 +199,20 @@ impl Run<'_> {
         } else {
             // The receiver starts its go-ahead, and when that lands the sender starts the data.
             let answered = time + 2 * self.cluster.send_overhead + self.cluster.control_flight();
-            self.schedule(answered, Event::Depart(message));
+            self.schedule(answered, Event::GoAhead(message));
         }
+    }
+
+    fn launch(&mut self, message: Message, now: Time) {
+        let first_byte = self.copy(message.from, message.bytes, now);
+        self.schedule(first_byte, Event::Depart(message));
+    }
+
+    /// Gives a lane's core its work on a network message's bytes, and says when that begins. The
+    /// NIC works meanwhile.
+    fn copy(&mut self, lane: u32, bytes: usize, now: Time) -> Time {
+        let rank = self.rank(lane);
+        self.cluster.copy_time(bytes).map_or(now, |work| self.cores[rank].serve(now, work) - work)
     }
 
     fn depart(&mut self, message: Message, now: Time) {
@@ -209,6 +224,7 @@ impl Run<'_> {
 
     fn arrive(&mut self, message: Message, now: Time) {
         let (host, held) = (self.host(message.to), self.cluster.nic_time(message.bytes));
+        self.copy(message.to, message.bytes, now);
         let received = self.nics_in[host].serve(now, held);
         if self.is_eager(message) {
             self.announce(message, received);

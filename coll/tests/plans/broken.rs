@@ -1,16 +1,15 @@
 //! The checker rejects plans that were broken on purpose, each for the right reason.
 
 use ripstop_coll::checker::{Part, Problem, check};
-use ripstop_coll::{Collective, Layout, Region, SCRATCH_LIMIT, Space, Step, Tuning, explain};
+use ripstop_coll::{Collective, Layout, Link, Region, SCRATCH_LIMIT, Space, Step, Tuning};
 
 use crate::support::{self, ELEMENT, vector};
 
 /// Sound parts of the named candidate.
 fn parts(name: &str, call: Collective, ranks: usize) -> Vec<Part> {
     let (layout, tuning) = (Layout::regular(ranks, 1), Tuning::default());
-    let candidates = explain(&call, &layout, &tuning).candidates;
-    let candidate = candidates.iter().find(|candidate| candidate.to_string() == name).unwrap();
-    let parts = support::parts(candidate, &vec![call; ranks], false, &layout);
+    let candidate = support::candidate(name, &call, &layout, Link::TCP);
+    let parts = support::parts(&candidate, &vec![call; ranks], false, &layout);
     assert_eq!(check(&parts, &tuning), Ok(()));
     parts
 }

@@ -6,72 +6,10 @@ use ripstop_coll::{
     plan,
 };
 
+use crate::families::*;
 use crate::support::*;
 
 const MOST_RANKS: usize = 70;
-
-/// Makes a collective's calls from the number of ranks and a count of elements.
-type Family = fn(usize, usize) -> Vec<Calls>;
-
-const FAMILIES: [Family; 8] =
-    [allreduces, reduces, scans, reduce_scatters, bcasts, gathers, allgathers, alltoalls];
-
-fn allreduces(ranks: usize, count: usize) -> Vec<Calls> {
-    vec![vec![Collective::Allreduce { vector: vector(count, true) }; ranks]]
-}
-
-fn reduces(ranks: usize, count: usize) -> Vec<Calls> {
-    let call = |root| Collective::Reduce { vector: vector(count, true), root: Root::Rank(root) };
-    roots(ranks).map(|root| vec![call(root); ranks]).collect()
-}
-
-fn scans(ranks: usize, count: usize) -> Vec<Calls> {
-    let vector = vector(count, true);
-    vec![vec![Collective::Scan { vector }; ranks], vec![Collective::Exscan { vector }; ranks]]
-}
-
-fn reduce_scatters(ranks: usize, count: usize) -> Vec<Calls> {
-    let call =
-        |blocks| Collective::ReduceScatter { blocks, element_bytes: ELEMENT, commutative: true };
-    both_kinds(ranks, count * ELEMENT).map(|blocks| vec![call(blocks); ranks]).into()
-}
-
-fn bcasts(ranks: usize, count: usize) -> Vec<Calls> {
-    let call = |root| Collective::Bcast { bytes: count, root: Root::Rank(root) };
-    roots(ranks).map(|root| vec![call(root); ranks]).collect()
-}
-
-fn gathers(ranks: usize, count: usize) -> Vec<Calls> {
-    roots(ranks).flat_map(|root| rooted(ranks, root, count)).collect()
-}
-
-fn allgathers(ranks: usize, count: usize) -> Vec<Calls> {
-    let [uniform, uneven] = both_kinds(ranks, count);
-    let call = |rank| Collective::Allgather { own: ragged(count, rank), blocks: uneven.clone() };
-    vec![
-        vec![Collective::Allgather { own: count, blocks: uniform }; ranks],
-        (0..ranks).map(call).collect(),
-    ]
-}
-
-fn alltoalls(ranks: usize, count: usize) -> Vec<Calls> {
-    let uniform =
-        Collective::Alltoall { send: Blocks::Uniform(count), receive: Blocks::Uniform(count) };
-    let uneven = |rank| Collective::Alltoall {
-        send: varying(ranks, |to| ragged(count, 2 * rank + to)),
-        receive: varying(ranks, |from| ragged(count, 2 * from + rank)),
-    };
-    vec![vec![uniform; ranks], (0..ranks).map(uneven).collect()]
-}
-
-fn both_kinds(ranks: usize, unit: usize) -> [Blocks; 2] {
-    [Blocks::Uniform(unit), varying(ranks, |rank| ragged(unit, rank))]
-}
-
-/// Every root of a small group; otherwise one that moves with the group's size.
-fn roots(ranks: usize) -> impl Iterator<Item = usize> {
-    (0..ranks).filter(move |&root| ranks <= 9 || root == [0, ranks / 3, ranks - 1][ranks % 3])
-}
 
 fn non_commutative(call: &Collective) -> Collective {
     let mut call = call.clone();
@@ -122,16 +60,24 @@ fn check_candidate(candidate: &Candidate, calls: &Calls, layout: &Layout) {
     }
 }
 
-/// Checks each candidate on 0 and 1 elements, on fewer than the ranks, and on several segments.
-fn check_family(family: Family, layout: &Layout) {
-    let ranks = layout.ranks();
-    let mut counts = vec![0, 1, ranks * 2 / 3];
-    counts.dedup();
-    for calls in counts.into_iter().flat_map(|count| family(ranks, count)) {
+fn check_candidates(family: Family, count: usize, layout: &Layout) {
+    for calls in family(layout.ranks(), count) {
         for candidate in eligible(&calls, layout, &Tuning::default()) {
             check_candidate(&candidate, &calls, layout);
         }
     }
+}
+
+/// Checks each candidate on fewer elements than ranks, on 0 and 1, and on several segments.
+fn check_family(family: Family, layout: &Layout) {
+    let ranks = layout.ranks();
+    check_candidates(family, ranks * 2 / 3, layout);
+    // Lengths are cut alike at any rank count, so the quick run tries the rest on some only.
+    if ranks > 12 && ![24, 27, 33].contains(&ranks) && !exhaustive() {
+        return;
+    }
+    check_candidates(family, 0, layout);
+    check_candidates(family, 1, layout);
     // Each candidate takes the shortest of these vectors that it cuts into three segments or more.
     let mut done = Vec::new();
     for count in (12..26).map(|power| (1 << power) + 7) {
@@ -196,7 +142,7 @@ fn alltoall_on_1_to_70_ranks() {
 
 #[test]
 fn barrier_on_1_to_70_ranks() {
-    sweep(|ranks, count| if count == 0 { vec![vec![Collective::Barrier; ranks]] } else { vec![] });
+    sweep(barriers);
 }
 
 /// Patterns among hosts meet every team size only when each rank is a host.
@@ -205,11 +151,8 @@ fn patterns_among_1_to_70_hosts() {
     for hosts in 1..=MOST_RANKS {
         let layout = Layout::regular(hosts, 1);
         check_family(bcasts, &layout);
-        for calls in [allreduces, reduces].iter().flat_map(|family| family(hosts, 3 * hosts + 1)) {
-            for candidate in eligible(&calls, &layout, &Tuning::default()) {
-                check_candidate(&candidate, &calls, &layout);
-            }
-        }
+        check_candidates(allreduces, 3 * hosts + 1, &layout);
+        check_candidates(reduces, 3 * hosts + 1, &layout);
     }
 }
 
@@ -238,13 +181,11 @@ fn hierarchies_of_large_hosts() {
         |hosts: usize| (0..hosts * 192).map(|rank| core(rank / 192, rank % 192)).collect();
     let by_socket = (0..192).map(|rank| core(0, rank % 2 * 96 + rank / 2)).collect();
     let places: [Vec<Place>; 3] = [by_core(1), by_socket, by_core(2)];
-    for layout in places.map(|places| Layout::new(&places)) {
-        let ranks = layout.ranks();
-        let families = [allreduces, reduces, bcasts].iter().flat_map(|family| family(ranks, 1000));
-        for calls in families.chain([vec![Collective::Barrier; ranks]]) {
-            for candidate in eligible(&calls, &layout, &Tuning::default()) {
-                check_candidate(&candidate, &calls, &layout);
-            }
+    // The last takes most of the time.
+    for places in &places[..if exhaustive() { 3 } else { 2 }] {
+        let layout = Layout::new(places);
+        for family in [allreduces, reduces, bcasts, barriers] {
+            check_candidates(family, 1000, &layout);
         }
     }
 }

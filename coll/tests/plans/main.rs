@@ -2,7 +2,9 @@
 
 mod broken;
 mod every_algorithm;
+mod families;
 mod inter;
+mod manual;
 mod promises;
 mod simulation;
 mod support;

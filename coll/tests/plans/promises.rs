@@ -16,9 +16,8 @@ fn chosen(call: &Collective, layout: &Layout, tuning: &Tuning) -> Vec<Part> {
 }
 
 fn named(name: &str, call: &Collective, layout: &Layout) -> Vec<Part> {
-    let candidates = explain(call, layout, &Tuning::default()).candidates;
-    let candidate = candidates.iter().find(|candidate| candidate.to_string() == name).unwrap();
-    support::parts(candidate, &vec![call.clone(); layout.ranks()], false, layout)
+    let candidate = support::candidate(name, call, layout, Link::TCP);
+    support::parts(&candidate, &vec![call.clone(); layout.ranks()], false, layout)
 }
 
 /// The bytes that each host sends to others, where `hosts` gives each rank's.
@@ -105,6 +104,16 @@ fn two_ranks_on_tcp_swap_segments_once_and_reduce_straight_from_the_input() {
             assert_eq!((left, left.space, into.space), (data, Space::Input, Space::Output));
             assert!(data.len <= 1 << 20);
         }
+    }
+}
+
+#[test]
+fn shared_hosts_run_twice_the_lanes_in_the_same_scratch() {
+    for (layout, lanes) in [((8, 1), 2), ((1, 8), 2), ((4, 2), 4)] {
+        let layout = Layout::regular(layout.0, layout.1);
+        let part = &named("tree (halving)", &allreduce(LARGE), &layout)[0];
+        assert_eq!(part.lanes, lanes);
+        assert!(part.lanes * part.scratch_bytes <= SCRATCH_LIMIT);
     }
 }
 

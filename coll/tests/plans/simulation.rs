@@ -5,7 +5,7 @@ use std::time::Duration;
 use ripstop_coll::simulator::{Prediction, Simulator};
 use ripstop_coll::{Blocks, Collective, Layout, Link, Root, Tuning, explain};
 
-use crate::support::allreduce;
+use crate::support::{allreduce, candidate, exhaustive};
 
 /// A byte takes a nanosecond, and a NIC a further 250 for each message.
 const LINK: Link = Link {
@@ -13,12 +13,13 @@ const LINK: Link = Link {
     gap: Duration::from_micros(1),
     bandwidth: 1_000_000_000,
     eager_bytes: 10_000,
+    copy_rate: None,
 };
 
 fn simulate(name: &str, call: &Collective, layout: &Layout, budget: usize) -> Prediction {
-    let candidates = explain(call, layout, &Tuning { link: LINK, ..Tuning::default() }).candidates;
-    let candidate = candidates.iter().find(|candidate| candidate.to_string() == name).unwrap();
-    Simulator::new(layout, LINK).message_budget(budget).run(candidate, call)
+    Simulator::new(layout, LINK)
+        .message_budget(budget)
+        .run(&candidate(name, call, layout, LINK), call)
 }
 
 fn nanos(name: &str, call: &Collective, layout: &Layout) -> u128 {
@@ -56,6 +57,16 @@ fn a_hosts_ranks_share_its_nic() {
 }
 
 #[test]
+fn a_core_that_copies_pays_for_both_directions() {
+    let (call, layout) = (allreduce(6_000), Layout::regular(2, 1));
+    let link = Link { copy_rate: Some(250_000_000), ..LINK };
+    let swap = candidate("recursive-doubling (radix 2)", &call, &layout, link);
+    let (gap, copy, reduce) = (1_000, 24_000, 500);
+    let nanos = Simulator::new(&layout, link).run(&swap, &call).time.as_nanos();
+    assert_eq!(nanos, gap + 2 * copy + reduce);
+}
+
+#[test]
 fn extrapolation_is_labelled_and_close() {
     let (call, layout) = (allreduce(100 << 20), Layout::regular(4, 4));
     for name in ["ring", "circulant", "leaders (radix 2)"] {
@@ -67,19 +78,28 @@ fn extrapolation_is_labelled_and_close() {
     }
 }
 
+/// Enough messages to rule a candidate out. Lanes gain on their first waves, but never twofold: a
+/// segment's time in shared memory can at best hide behind its time on the network.
+const ROUGH_BUDGET: usize = 1_000;
+
 /// Lists each size at which the choice is over 10% behind the best, or beats a smaller size.
 fn poor_choices(layout: &Layout, link: Link, budget: usize) -> Vec<String> {
-    let (simulator, tuning) =
-        (Simulator::new(layout, link).message_budget(budget), Tuning { link, ..Tuning::default() });
+    let [rough, careful] =
+        [ROUGH_BUDGET, budget].map(|budget| Simulator::new(layout, link).message_budget(budget));
+    let tuning = Tuning { link, ..Tuning::default() };
     let (mut findings, mut smaller) = (Vec::new(), Duration::ZERO);
     for bytes in (2..=30).map(|power| 1 << power) {
         let call = allreduce(bytes);
         let explanation = explain(&call, layout, &tuning);
-        let (choice, time) = (explanation.choice, |candidate| simulator.run(candidate, &call).time);
+        let (choice, time) = (explanation.choice, |candidate| careful.run(candidate, &call).time);
         let chosen = time(&choice);
         let eligible = explanation.candidates.iter().filter(|other| other.prediction().is_ok());
-        let (best, winner) =
-            eligible.map(|other| (time(other), other)).min_by_key(|best| best.0).unwrap();
+        let contenders = eligible.filter(|other| {
+            let glance = rough.run(other, &call);
+            **other != choice && glance.time < chosen * if glance.extrapolated { 2 } else { 1 }
+        });
+        let times = contenders.map(|other| (time(other), other)).chain([(chosen, &choice)]);
+        let (best, winner) = times.min_by_key(|best| best.0).unwrap();
         if chosen > best.mul_f64(1.1) || chosen < smaller {
             findings.push(format!(
                 "{} ranks on {} hosts, {link}, {bytes} B: {choice} {chosen:?}, {winner} {best:?}, \
@@ -107,13 +127,10 @@ fn assert_good_choices(shapes: &[(usize, usize)], budget: usize) {
 
 #[test]
 fn choices_are_near_the_best_and_times_rise_with_size() {
-    assert_good_choices(&[(2, 1), (8, 1), (4, 8)], 4_000);
-}
-
-#[test]
-#[ignore = "takes minutes: make test-simulator"]
-fn choices_are_near_the_best_on_larger_clusters() {
-    assert_good_choices(&[(3, 2), (5, 6), (16, 4), (64, 1), (16, 16)], 20_000);
+    assert_good_choices(&[(2, 1), (8, 1), (4, 8)], 20_000);
+    if exhaustive() {
+        assert_good_choices(&[(3, 2), (5, 6), (16, 4), (64, 1), (16, 16)], 200_000);
+    }
 }
 
 #[test]

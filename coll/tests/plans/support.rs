@@ -3,13 +3,26 @@
 use std::sync::Arc;
 
 use ripstop_coll::checker::Part;
-use ripstop_coll::{Blocks, Candidate, Collective, Layout, Place, Root, Vector};
+use ripstop_coll::{
+    Blocks, Candidate, Collective, Layout, Link, Place, Root, Tuning, Vector, explain,
+};
 
 /// Elements of this size divide no segment or piece.
 pub const ELEMENT: usize = 12;
 
 /// A collective, as each rank calls it.
 pub type Calls = Vec<Collective>;
+
+/// Whether to run the sweeps whole, as `make test-simulator` does.
+pub fn exhaustive() -> bool {
+    std::env::var_os("RIPSTOP_TEST_EXHAUSTIVE").is_some()
+}
+
+/// The candidate that prints as `name`.
+pub fn candidate(name: &str, call: &Collective, layout: &Layout, link: Link) -> Candidate {
+    let candidates = explain(call, layout, &Tuning { link, ..Tuning::default() }).candidates;
+    candidates.into_iter().find(|candidate| candidate.to_string() == name).unwrap()
+}
 
 pub fn vector(count: usize, commutative: bool) -> Vector {
     Vector { count, element_bytes: ELEMENT, commutative }

@@ -77,8 +77,9 @@ impl Engine {
         let piece_bytes = (introductions.iter().zip(&places))
             .filter(|(_, place)| place.host == places[job.rank()].host)
             .fold(usize::MAX, |least, (it, _)| least.min(it.piece_bytes));
+        let preset = default_link(fabric.provider());
         let tuning = Tuning {
-            link: settings.link.unwrap_or_else(|| default_link(fabric.provider())),
+            link: settings.link.as_ref().map_or(preset, |setting| setting.over(preset)),
             allreduce: settings.allreduce,
             reproducible: settings.reproducible,
         };

@@ -1,8 +1,11 @@
 //! Every allreduce algorithm gives exact results, at every size and rank count.
 
+use ripstop::Locality;
 use ripstop::raw::{Collective, Communicator};
+use ripstop_coll::AllreduceAlgorithm;
+use ripstop_topology::{Host, bind_thread};
 
-use crate::harness::{BOTH, Job, SHM, at_most, each_size, jobs, longest_or};
+use crate::harness::{BOTH, Job, SHM, at_most, case, each_size, jobs, longest_or};
 use crate::slices::{MODES, Mode, SUM, assert_each, call, reduction};
 
 /// Every protocol switches at a power of two bytes, or within a header of one; the multiples of
@@ -102,10 +105,33 @@ fn in_stages_on_many_ranks() {
     }
 }
 
+/// Ranks can be bound only to real CPUs, so the machine's first CPUs are numbered across its
+/// sockets and NUMA nodes, and the ranks take those in turn.
 #[test]
-fn on_a_large_synthetic_machine() {
-    let machine = "package:2 numa:4 l3:2(size=32MB) l2:12(size=1MB) l1d:1(size=32KB) core:1 pu:1";
-    for job in jobs(&[6], BOTH) {
-        job.set("HWLOC_SYNTHETIC", machine).run(sweep);
+fn every_algorithm_on_a_large_synthetic_machine() {
+    const MACHINE: &str = "package:2 numa:4 l3:2(size=32MB) l2:12(size=1MB) l1d:1(size=32KB) \
+                           core:1 pu:1(indexes=96*2:24*4:12*2:1*12)";
+    const NUMA_NODES: usize = 8;
+    let cpu_of = |rank: usize| -> usize {
+        case().split(' ').cycle().nth(rank).and_then(|cpu| cpu.parse().ok()).unwrap()
+    };
+    if let Ok(rank) = std::env::var("RIPSTOP_JOB_RANK") {
+        bind_thread(&[cpu_of(rank.parse().unwrap())]).unwrap();
+    }
+    let host = Host::discover().unwrap();
+    let cpus: Vec<_> = host.bound_cpus().iter().map(usize::to_string).collect();
+    for job in jobs(&[6], SHM) {
+        let job = job.set("HWLOC_SYNTHETIC", MACHINE).case(cpus.join(" "));
+        for name in AllreduceAlgorithm::names() {
+            job.set("RIPSTOP_ALLREDUCE", name).run(|world| {
+                let node = |rank| cpu_of(rank) % NUMA_NODES;
+                let alike = (0..world.size()).filter(|&rank| node(rank) == node(world.rank()));
+                let neighbours = world.split_by(Some(Locality::Numa), 0).unwrap().unwrap();
+                assert!(neighbours.size() <= alike.count());
+                for (index, count) in [1, 5, 1000, 70_001, 1_200_001].into_iter().enumerate() {
+                    check(world, at_most(4 * count) / 4, index % 2 == 0, MODES[index % 3]);
+                }
+            });
+        }
     }
 }

@@ -14,18 +14,18 @@
 //! **Papers:** those of the allreduce algorithms with the same names.
 
 use crate::algorithm::{Algorithm, Order, Verdict, require};
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model};
 use crate::cut::{Cut, Table};
 use crate::patterns::halving::{self, Halving};
 use crate::patterns::{binomial, circulant, knomial, pairwise, ring};
-use crate::plan::{LANE_SCRATCH, LANES};
 use crate::script::Script;
+use crate::segment::{SCRATCH_LIMIT, Segment};
 use crate::shape::Shape;
 use crate::team::ceil_log2;
 use crate::{Region, Space};
 
-pub(crate) const FORMS: &[Algorithm] = &[
+pub(super) const FORMS: &[Algorithm] = &[
     Algorithm {
         form: Some("binomial"),
         order: Order::Canonical,
@@ -62,11 +62,11 @@ pub(crate) const FORMS: &[Algorithm] = &[
 /// In place, a column's result overwrites the same column of block 0. If blocks vary it may reach
 /// earlier columns of later blocks too, which must be finished by then.
 fn lanes(shape: &Shape) -> usize {
-    if shape.varying { 1 } else { LANES }
+    if shape.varying { 1 } else { shape.lanes() }
 }
 
 fn packable(shape: &Shape) -> Verdict {
-    let fits = !shape.varying || 2 * shape.total <= LANE_SCRATCH;
+    let fits = !shape.varying || 4 * shape.total <= SCRATCH_LIMIT;
     require(fits, "needs equal blocks, or at most 2 MiB in all")
 }
 

@@ -14,15 +14,16 @@
 use std::ops::Range;
 
 use crate::algorithm::{Algorithm, require, shared_hosts};
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::{Cost, Model};
 use crate::layout::Level;
 use crate::patterns::{binomial, circulant, levels, pairwise, ring};
 use crate::script::Script;
+use crate::segment::Segment;
 use crate::shape::Shape;
 use crate::{Region, Space};
 
-pub(crate) const FORMS: &[Algorithm] = &[
+pub(super) const FORMS: &[Algorithm] = &[
     Algorithm::new("direct", |model| pairwise::cost(model, model.everyone(), model.bytes), direct),
     Algorithm::new("circulant", circulant_cost, circulate),
     Algorithm::new(

@@ -6,15 +6,16 @@
 //! - **Cost:** ceil(log_k p) rounds of k - 1 empty messages.
 
 use crate::algorithm::{Algorithm, Widths, shared_hosts};
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model, Spread};
 use crate::layout::Level;
 use crate::patterns::levels;
 use crate::script::Script;
+use crate::segment::Segment;
 use crate::team::{Team, powers_below};
 use crate::{Region, Space};
 
-pub(crate) const FORMS: &[Algorithm] = &[
+pub(super) const FORMS: &[Algorithm] = &[
     Algorithm {
         widths: Widths::RADICES,
         ..Algorithm::new(
@@ -31,7 +32,7 @@ pub(crate) const FORMS: &[Algorithm] = &[
 ];
 
 /// The body of a message that only says that it was sent.
-pub(crate) const SIGNAL: Region = Region { space: Space::Scratch, offset: 0, len: 0 };
+pub(super) const SIGNAL: Region = Region { space: Space::Scratch, offset: 0, len: 0 };
 
 fn disseminate(script: &mut Script, team: Team, radix: usize) {
     for stride in powers_below(radix, team.len) {

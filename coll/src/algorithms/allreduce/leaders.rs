@@ -3,17 +3,19 @@
 //!
 //! - **Paper:** Tipparaju, Nieplocha and Panda, "Fast collective operations using shared and remote
 //!   memory access protocols on clusters", IPDPS 2003.
+//! - **Suits:** short vectors on shared hosts.
 //! - **Preconditions:** ranks that share a host; a commutative operation, unless every cache, NUMA
 //!   node and host holds consecutive ranks.
 //! - **Cost:** on h hosts of l ranks, up to 2 log2 l rounds in shared memory and log_k h rounds of
 //!   k - 1 messages on the network, all of n bytes.
 
 use crate::algorithm::{Algorithm, Order, Widths, shared_hosts};
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model};
 use crate::layout::Level;
 use crate::patterns::{doubling, levels};
 use crate::script::Script;
+use crate::segment::Segment;
 
 pub(super) const FORMS: &[Algorithm] = &[Algorithm {
     order: Order::Places,

@@ -12,16 +12,17 @@
 //! - **Preconditions:** none.
 
 use crate::algorithm::{Algorithm, Widths};
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::{Cost, Model, Spread};
 use crate::cut::Cut;
 use crate::layout::Level;
 use crate::patterns::{binomial, circulant, knomial, levels};
 use crate::script::Script;
+use crate::segment::Segment;
 use crate::team::Team;
 use crate::{Region, Space};
 
-pub(crate) const FORMS: &[Algorithm] = &[
+pub(super) const FORMS: &[Algorithm] = &[
     Algorithm {
         widths: Widths::HOST_RADICES,
         segment: |shape, _| shape.whole_segment(0),

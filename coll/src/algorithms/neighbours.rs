@@ -5,11 +5,12 @@
 
 use crate::Collective;
 use crate::algorithm::Algorithm;
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::Cost;
 use crate::script::Script;
+use crate::segment::Segment;
 
-pub(crate) const FORMS: &[Algorithm] = &[Algorithm::new("direct", |_| Cost::default(), write)];
+pub(super) const FORMS: &[Algorithm] = &[Algorithm::new("direct", |_| Cost::default(), write)];
 
 fn write(script: &mut Script, call: &Call, _: Segment) {
     let Collective::Neighbours { sends, receives } = &call.collective else {

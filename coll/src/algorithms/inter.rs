@@ -4,17 +4,18 @@
 //! one algorithm. Vectors climb the canonical tree to a group's rank 0, cross once, and come down by
 //! host, NUMA node and cache (`bridge`). Blocks go straight to their destination (`direct`).
 
+use super::barrier::SIGNAL;
 use crate::algorithm::{Algorithm, Order};
-use crate::barrier::SIGNAL;
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::Cost;
 use crate::patterns::{binomial, knomial, levels, pairwise};
 use crate::script::{Round, Script};
+use crate::segment::Segment;
 use crate::{Collective, Region, Root, Space};
 
 /// # Panics
 /// For the collectives that MPI defines only within one group.
-pub(crate) fn algorithms(collective: &Collective) -> &'static [&'static [Algorithm]] {
+pub(super) fn algorithms(collective: &Collective) -> &'static [&'static [Algorithm]] {
     match collective {
         Collective::Barrier => const { &[&[bridge(barrier)]] },
         Collective::Bcast { .. } => const { &[&[bridge(bcast)]] },

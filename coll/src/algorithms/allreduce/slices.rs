@@ -7,19 +7,21 @@
 //!
 //! - **Paper:** Bayatpour et al., "Scalable reduction collectives with data partitioning-based
 //!   multi-leader design", SC 2017.
+//! - **Suits:** long vectors on shared hosts.
 //! - **Preconditions:** ranks that share a host; a commutative operation.
 //! - **Cost:** on h hosts of l ranks, 2 log2 l rounds in shared memory. With scattering rails,
 //!   2 ceil(log2 h) rounds on the network, in which each host sends 2n(h - 1)/h bytes; with
 //!   doubling rails, log4 h rounds of 3n bytes.
 
 use crate::algorithm::{Algorithm, Widths, shared_hosts};
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model, Spread};
 use crate::cut::Cut;
 use crate::layout::{Layout, Level};
 use crate::patterns::halving::{self, Halving};
 use crate::patterns::{circulant, doubling};
 use crate::script::Script;
+use crate::segment::Segment;
 use crate::team::Team;
 
 const DOUBLING_RADIX: usize = 4;

@@ -6,16 +6,18 @@
 //!
 //! - **Paper:** none for this form; a fixed tree for reproducible sums is the idea of ReproRed
 //!   (doi:10.1093/bioinformatics/btag044).
+//! - **Suits:** short vectors, and any on two ranks over tcp.
 //! - **Preconditions:** none.
 //! - **Cost:** ceil(log_k p) rounds of k - 1 messages of n bytes if p is a power of two, and at
 //!   most twice as many rounds otherwise.
 
 use crate::algorithm::{Algorithm, Order, Widths};
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model};
 use crate::layout::Layout;
 use crate::patterns::{combine, knomial, levels};
 use crate::script::Script;
+use crate::segment::Segment;
 use crate::team::{Team, powers_below};
 
 pub(super) const FORMS: &[Algorithm] = &[Algorithm {

@@ -2,15 +2,17 @@
 //!
 //! - **Paper:** Ruefenacht, Bull and Booth, "Generalisation of recursive doubling for allreduce",
 //!   Parallel Computing 69, 2017.
+//! - **Suits:** short vectors.
 //! - **Preconditions:** none. Operands stay in rank order.
 //! - **Cost:** log_k p rounds of k - 1 messages of n bytes, and two more rounds unless p is a power
 //!   of k times a smaller factor.
 
 use crate::algorithm::{Algorithm, Order, Widths};
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::{Cost, Model};
 use crate::patterns::doubling;
 use crate::script::Script;
+use crate::segment::Segment;
 
 pub(super) const FORMS: &[Algorithm] = &[Algorithm {
     order: Order::Ranks,

@@ -3,15 +3,17 @@
 //!
 //! - **Paper:** the binary blocks algorithm of Rabenseifner, "Optimization of collective reduction
 //!   operations", ICCS 2004.
+//! - **Suits:** long vectors.
 //! - **Preconditions:** none.
 //! - **Cost:** about 2 log2 p rounds. Each rank sends 2n(p - 1)/p bytes if p is a power of two, and
 //!   never more than 2n.
 
 use crate::algorithm::{Algorithm, Order};
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::{Cost, Model};
 use crate::patterns::halving::{self, Halving};
 use crate::script::Script;
+use crate::segment::Segment;
 
 pub(super) const FORMS: &[Algorithm] = &[Algorithm {
     form: Some("halving"),

@@ -13,21 +13,19 @@
 
 use crate::Space;
 use crate::algorithm::{Algorithm, poolable};
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::{Cost, Model};
 use crate::patterns::pairwise::{self, Peers};
 use crate::script::Script;
+use crate::segment::{SWAP_BYTES, Segment};
 use crate::team::powers_below;
 
-pub(crate) const FORMS: &[Algorithm] = &[
+pub(super) const FORMS: &[Algorithm] = &[
     Algorithm::new("pairwise", pairwise_cost, directly),
     Algorithm { requires: poolable, ..Algorithm::new("bruck", bruck_cost, bruck) },
 ];
 
-pub(crate) const IN_PLACE: &[Algorithm] = &[Algorithm::new("swap", pairwise_cost, swap)];
-
-/// The most that `swap` trades in one round.
-const SWAP_BYTES: usize = 1 << 20;
+pub(super) const IN_PLACE: &[Algorithm] = &[Algorithm::new("swap", pairwise_cost, swap)];
 
 fn directly(script: &mut Script, call: &Call, _: Segment) {
     pairwise::meet_all(script, call.layout.ranks(), call.rank, |round, Peers { from, to }| {
@@ -76,12 +74,6 @@ fn bruck_cost(model: &Model) -> Cost {
     let half = (team.len / 2) as f64 * model.bytes;
     let round = |bit| model.exchange(team.shifted(bit), 1, half) + model.copy(half) * 2;
     powers_below(2, team.len).map(round).sum()
-}
-
-/// The rounds in which `swap` trades a block. The last piece is always short, so that two ranks
-/// which disagree on the length differ in some message.
-pub(crate) fn pieces(block_bytes: usize) -> usize {
-    block_bytes / SWAP_BYTES + 1
 }
 
 fn swap(script: &mut Script, call: &Call, _: Segment) {

@@ -3,15 +3,17 @@
 //!
 //! - **Paper:** the pairwise reduce-scatter of Thakur, Rabenseifner and Gropp, "Optimization of
 //!   collective communication operations in MPICH", IJHPCA 19(1), 2005.
+//! - **Suits:** long vectors on few ranks.
 //! - **Preconditions:** none.
 //! - **Cost:** 2 ceil(p / 32) rounds and 2(p - 1) messages; each rank sends 2n(p - 1)/p bytes.
 
 use crate::algorithm::{Algorithm, Order};
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model};
 use crate::cut::Cut;
 use crate::patterns::pairwise;
 use crate::script::Script;
+use crate::segment::Segment;
 
 pub(super) const FORMS: &[Algorithm] = &[Algorithm {
     form: Some("direct"),
@@ -33,5 +35,6 @@ fn cost(model: &Model) -> Cost {
     let team = model.everyone();
     let block = model.bytes / team.len as f64;
     let transposition = pairwise::cost(model, team, block);
-    transposition.with(model.reduce(block) * (team.len - 1)) + transposition
+    let landing = model.landing(team.shifted(team.len), block) * team.peers().1;
+    transposition.with(model.reduce(block) * (team.len - 1)) + transposition.with(landing)
 }

@@ -3,19 +3,20 @@
 //!
 //! - **Paper:** Patarasuk and Yuan, "Bandwidth optimal all-reduce algorithms for clusters of
 //!   workstations", JPDC 69(2), 2009.
+//! - **Suits:** the longest vectors.
 //! - **Preconditions:** a commutative operation.
 //! - **Cost:** 2(p - 1) rounds; each rank, and each host, sends 2n(p - 1)/p bytes.
 
 use crate::algorithm::Algorithm;
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model};
 use crate::cut::Cut;
 use crate::patterns::ring;
 use crate::script::Script;
+use crate::segment::Segment;
 
 pub(super) const FORMS: &[Algorithm] = &[Algorithm {
-    // Only one block at a time is in scratch.
-    segment: |shape, _| shape.ranks() * (shape.piece() - shape.piece() % shape.element_bytes),
+    segment: |shape, _| shape.streamed_segment(shape.ranks()),
     ..Algorithm::new("ring", cost, write)
 }];
 

@@ -12,14 +12,15 @@
 
 use crate::Collective;
 use crate::algorithm::{Algorithm, Order};
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model};
 use crate::cut::Cut;
 use crate::patterns::pairwise::{self, Peers};
 use crate::script::Script;
+use crate::segment::Segment;
 use crate::team::{ceil_log2, powers_below};
 
-pub(crate) const FORMS: &[Algorithm] = &[
+pub(super) const FORMS: &[Algorithm] = &[
     Algorithm {
         form: Some("doubling"),
         order: Order::Canonical,

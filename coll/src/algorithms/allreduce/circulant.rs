@@ -2,14 +2,16 @@
 //! an allgather that undoes it.
 //!
 //! - **Paper:** Träff, "Optimal, non-pipelined reduce-scatter and allreduce algorithms", 2024.
+//! - **Suits:** long vectors on any number of ranks.
 //! - **Preconditions:** a commutative operation.
 //! - **Cost:** 2 ceil(log2 p) rounds; each rank sends 2n(p - 1)/p bytes.
 
 use crate::algorithm::Algorithm;
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::{Cost, Model};
 use crate::patterns::circulant;
 use crate::script::Script;
+use crate::segment::Segment;
 
 pub(super) const FORMS: &[Algorithm] = &[Algorithm {
     segment: |shape, _| shape.cut_segment(shape.ranks(), 1),

@@ -1,17 +1,20 @@
 //! `ripstop simulate`: each algorithm's time on a cluster that is not at hand.
 
-use std::io::{self, Write};
+mod row;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::builder::RangedU64ValueParser;
 use rayon::prelude::*;
 use ripstop_bench::Sizes;
-use ripstop_coll::simulator::{Prediction, Simulator};
+use ripstop_coll::simulator::Simulator;
 use ripstop_coll::{
-    AllreduceAlgorithm, Blocks, Candidate, Collective, Explanation, Layout, Link, Place, Root,
+    AllreduceAlgorithm, Blocks, Candidate, Collective, Layout, Link, LinkSetting, Place, Root,
     Tuning, Vector, explain,
 };
+
+use row::Row;
 
 /// Each rank's plan and state take about a kilobyte in each run.
 const MOST_RANKS: usize = 1 << 18;
@@ -35,9 +38,9 @@ pub(crate) struct Args {
     /// Last-level caches on each NUMA node
     #[arg(long, default_value = "1", value_parser = count())]
     caches: usize,
-    /// tcp, infiniband, efa, efa-hpc6a, efa-p5en, or latency=5us,gap=1us,bandwidth=4GB/s
+    /// tcp, infiniband, efa, efa-hpc6a or efa-p5en, then any values that differ: tcp,latency=9us
     #[arg(long, default_value = "infiniband")]
-    link: Link,
+    link: LinkSetting,
     /// Bytes of a vector or of one block, doubling from MIN to MAX
     #[arg(short, long, value_name = "[MIN:]MAX", default_value = "4:1M")]
     message_size: Sizes,
@@ -66,13 +69,6 @@ enum Kind {
     Barrier,
 }
 
-/// One size's candidates, with the times of those that were simulated.
-struct Row {
-    bytes: usize,
-    explanation: Explanation,
-    times: Vec<(Candidate, Prediction)>,
-}
-
 impl Args {
     pub(crate) fn run(self) -> crate::Outcome {
         if self.algorithm.is_some() && self.collective != Kind::Allreduce {
@@ -83,6 +79,10 @@ impl Args {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(ExitCode::SUCCESS),
         }
+    }
+
+    fn link(&self) -> Link {
+        self.link.over(Link::INFINIBAND)
     }
 
     fn layout(&self) -> Result<Layout, String> {
@@ -103,7 +103,7 @@ impl Args {
     }
 
     fn print(&self, layout: &Layout, out: &mut impl Write) -> io::Result<()> {
-        let Args { hosts, ranks_per_host, link, .. } = self;
+        let (hosts, ranks_per_host, link) = (self.hosts, self.ranks_per_host, self.link());
         writeln!(
             out,
             "# Simulated, not measured: {hosts} hosts x {ranks_per_host} ranks, link {link}"
@@ -133,7 +133,7 @@ impl Args {
     }
 
     fn simulate(&self, layout: &Layout, bytes: usize) -> Row {
-        let Args { link, algorithm, reproducible, .. } = *self;
+        let (link, algorithm, reproducible) = (self.link(), self.algorithm, self.reproducible);
         let call = self.collective.call(bytes);
         let explanation =
             explain(&call, layout, &Tuning { link, allreduce: algorithm, reproducible });
@@ -172,64 +172,6 @@ impl Kind {
     }
 }
 
-impl Row {
-    /// Each algorithm's name, and the width of its column.
-    fn columns(&self) -> Vec<(&'static str, usize)> {
-        let names = self.explanation.candidates.iter().map(Candidate::algorithm);
-        let mut columns: Vec<_> = names.map(|name| (name, name.len().max(11) + 2)).collect();
-        columns.dedup();
-        columns
-    }
-
-    fn print_heading(&self, out: &mut impl Write) -> io::Result<()> {
-        write!(out, "# {:<10}", "Size")?;
-        for (name, width) in self.columns() {
-            write!(out, "{name:>width$}")?;
-        }
-        writeln!(out, "{:>13}  Choice", "chosen")
-    }
-
-    fn print_best_forms(&self, out: &mut impl Write) -> io::Result<()> {
-        write!(out, "{:<12}", self.bytes)?;
-        for (name, width) in self.columns() {
-            write!(out, "{:>width$}", self.best(|candidate| candidate.algorithm() == name))?;
-        }
-        let choice = self.explanation.choice;
-        writeln!(out, "{:>13}  {choice}", self.best(|candidate| *candidate == choice))
-    }
-
-    fn print_candidates(&self, out: &mut impl Write) -> io::Result<()> {
-        writeln!(
-            out,
-            "\n# {:<34}{:>14}{:>14}",
-            format!("{} bytes", self.bytes),
-            "Simulator",
-            "Cost model"
-        )?;
-        for candidate in &self.explanation.candidates {
-            let mark = if *candidate == self.explanation.choice { '*' } else { ' ' };
-            write!(out, "{mark} {candidate:<34}")?;
-            match candidate.prediction() {
-                Ok(seconds) => {
-                    let simulated = self.best(|other| other == candidate);
-                    writeln!(out, "{simulated:>14}{:>14.2}", seconds * 1e6)?;
-                }
-                Err(reason) => writeln!(out, "{reason}")?,
-            }
-        }
-        Ok(())
-    }
-
-    /// The least simulated time among some candidates, as text.
-    fn best(&self, among: impl Fn(&Candidate) -> bool) -> String {
-        let times = self.times.iter().filter(|(candidate, _)| among(candidate));
-        let Some((_, best)) = times.min_by_key(|(_, prediction)| prediction.time) else {
-            return "-".to_owned();
-        };
-        format!("{}{:.2}", if best.extrapolated { "~" } else { "" }, best.time.as_secs_f64() * 1e6)
-    }
-}
-
 fn count() -> RangedU64ValueParser<usize> {
     (1..=MOST_RANKS as u64).into()
 }
@@ -257,10 +199,8 @@ mod tests {
         let rows: Vec<Vec<_>> =
             text.lines().skip(2).map(|row| row.split_whitespace().collect()).collect();
         assert_eq!(rows[0][1..6], ["Size", "tree", "recursive-doubling", "ring", "circulant"]);
-        assert_eq!(
-            rows[1][..9],
-            ["4", "21.00", "21.00", "42.00", "42.00", "-", "-", "21.00", "tree"]
-        );
+        assert_eq!(rows[1][..7], ["4", "21.00", "21.00", "42.00", "42.00", "-", "-"]);
+        assert!(rows[1].ends_with(&["21.00", "tree", "(doubling,", "radix", "2)"]), "{text}");
         assert_eq!(rows.len(), 4);
     }
 

@@ -11,15 +11,16 @@
 
 use crate::Space;
 use crate::algorithm::{Algorithm, Order, Widths, require};
-use crate::call::{Call, Operands, Segment};
+use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model, Spread};
 use crate::layout::Level;
 use crate::patterns::halving::{self, Halving};
 use crate::patterns::{binomial, knomial, levels};
 use crate::script::Script;
+use crate::segment::Segment;
 use crate::team::Team;
 
-pub(crate) const FORMS: &[Algorithm] = &[
+pub(super) const FORMS: &[Algorithm] = &[
     Algorithm {
         form: Some("binomial"),
         order: Order::Canonical,

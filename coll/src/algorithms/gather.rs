@@ -13,18 +13,19 @@
 use std::ops::Range;
 
 use crate::algorithm::{Algorithm, poolable};
-use crate::call::{Call, Segment};
+use crate::call::Call;
 use crate::cost::{Cost, Model};
 use crate::patterns::{binomial, pairwise};
 use crate::script::Script;
+use crate::segment::Segment;
 use crate::{Region, Space};
 
-pub(crate) const GATHER: &[Algorithm] = &[
+pub(super) const GATHER: &[Algorithm] = &[
     Algorithm::new("linear", linear_cost, linear_gather),
     Algorithm { requires: poolable, ..Algorithm::new("binomial", binomial_cost, binomial_gather) },
 ];
 
-pub(crate) const SCATTER: &[Algorithm] = &[
+pub(super) const SCATTER: &[Algorithm] = &[
     Algorithm::new("linear", linear_cost, linear_scatter),
     Algorithm { requires: poolable, ..Algorithm::new("binomial", binomial_cost, binomial_scatter) },
 ];
