@@ -10,6 +10,9 @@ pub(crate) const REDUCE_RATE: f64 = 12e9;
 /// Bytes a second that one core copies within its own memory.
 pub(crate) const COPY_RATE: f64 = 16e9;
 
+/// The most that a rank's lanes receive into scratch at once and still find in its cache.
+pub(crate) const CACHED_BYTES: usize = 1 << 20;
+
 /// Seconds that each end spends on a message through shared memory.
 pub(crate) const SHARED_MEMORY_GAP: f64 = 0.05e-6;
 

@@ -1,11 +1,17 @@
 //! The network between hosts, as a few numbers.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
 /// On verbs and efa the fabric sends eagerly what fits in two frames of 16 KiB, beside its headers.
 const RDMA_EAGER_BYTES: usize = (32 << 10) - 256;
+
+/// Values beyond these are mistakes, and would overflow the simulator's clock.
+const SANE_NANOS: RangeInclusive<f64> = 1.0..=1e9;
+const SANE_RATES: RangeInclusive<f64> = 1e6..=1e15;
+const SANE_BYTES: RangeInclusive<f64> = 1.0..=1e15;
 
 /// What the cost model and the simulator know of the network.
 ///
@@ -39,8 +45,9 @@ pub struct LinkSetting(String);
 /// Text that does not describe a [`Link`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "{0:?} does not describe a link: give one of {presets}, or positive values such as \
-     latency=5us,gap=1us,bandwidth=4GB/s,eager=16KiB,copy=4GB/s",
+    "{0:?} does not describe a link: give one of {presets}, or values such as \
+     latency=5us,gap=1us,bandwidth=4GB/s,eager=16KiB,copy=4GB/s, with times from 1ns to 1000ms \
+     and rates from 1MB/s",
     presets = Link::PRESETS.map(|(name, _)| name).join(", ")
 )]
 pub struct ParseLinkError(String);
@@ -103,24 +110,24 @@ impl Link {
         };
         let lower = value.to_ascii_lowercase();
         match key.trim().to_ascii_lowercase().as_str() {
-            "latency" => self.latency = Duration::from_nanos(quantity(&lower, NANOS)?),
-            "gap" => self.gap = Duration::from_nanos(quantity(&lower, NANOS)?),
-            "bandwidth" => self.bandwidth = quantity(value, RATES)?,
-            "eager" => self.eager_bytes = quantity(&lower, BYTES)?.try_into().ok()?,
+            "latency" => self.latency = Duration::from_nanos(quantity(&lower, NANOS, SANE_NANOS)?),
+            "gap" => self.gap = Duration::from_nanos(quantity(&lower, NANOS, SANE_NANOS)?),
+            "bandwidth" => self.bandwidth = quantity(value, RATES, SANE_RATES)?,
+            "eager" => self.eager_bytes = quantity(&lower, BYTES, SANE_BYTES)?.try_into().ok()?,
             "copy" if lower.trim() == "none" => self.copy_rate = None,
-            "copy" => self.copy_rate = Some(quantity(value, RATES)?),
+            "copy" => self.copy_rate = Some(quantity(value, RATES, SANE_RATES)?),
             _ => return None,
         }
         Some(())
     }
 }
 
-/// A positive number followed by one of `units`, in the smallest unit.
-fn quantity(text: &str, units: &[(&str, f64)]) -> Option<u64> {
+/// A number followed by one of `units`, in the smallest unit.
+fn quantity(text: &str, units: &[(&str, f64)], sane: RangeInclusive<f64>) -> Option<u64> {
     let (number, scale) =
         units.iter().find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)))?;
     let value = (number.trim().parse::<f64>().ok()? * scale).round();
-    (1.0..1e15).contains(&value).then_some(value as u64)
+    sane.contains(&value).then_some(value as u64)
 }
 
 impl Default for Link {
@@ -211,6 +218,7 @@ mod tests {
             let message = bad.parse::<LinkSetting>().unwrap_err().to_string();
             assert!(message.contains(bad) && message.contains("infiniband"), "{message}");
         }
+        assert!("bandwidth=0.000001MB/s".parse::<LinkSetting>().is_err());
         assert!("gap=1us,efa".parse::<LinkSetting>().is_err());
     }
 }

@@ -2,7 +2,9 @@
 
 use super::rounds::Cost;
 use super::spread::{Route, Spread};
-use crate::hardware::{COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP, shared_memory};
+use crate::hardware::{
+    CACHED_BYTES, COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP, shared_memory,
+};
 use crate::layout::Level;
 use crate::segment::Segmenting;
 use crate::shape::Shape;
@@ -101,14 +103,20 @@ impl<'a> Model<'a> {
         let behind_all = trips * self.latency + transfer + nic - slot;
         let behind_one_each = before_last + transfer + (route.sharers - 1) as f64 * slot;
         let lag = (behind_all.max(behind_one_each) - path).max(0.0);
-        Cost::round(path, count * (gap + copying), nic, self.lanes).lagging(lag)
+        let round = Cost::round(path, count * (gap + copying), nic, self.lanes).lagging(lag);
+        round.with(self.reduce(count * bytes) * usize::from(self.spills(bytes)))
     }
 
-    /// What it adds to receive `bytes` into the result instead of scratch. Scratch stays in the
-    /// cache. A core that writes the result has to bring it there, as it does when it reduces.
+    /// What it adds to receive `bytes` into the result instead of scratch. A core that writes the
+    /// result has to bring it through the cache, as it does when it reduces.
     pub(crate) fn landing(&self, route: Route, bytes: f64) -> Cost {
-        let by_core = route.level == Level::Network && self.shape.link.copy_rate.is_some();
-        self.reduce(bytes) * usize::from(by_core)
+        let by_core = route.level == Level::Network && self.copy_time > 0.0;
+        self.reduce(bytes) * usize::from(by_core && !self.spills(bytes))
+    }
+
+    /// Whether a core copies messages too long for its cache, and so pays that pass for any of them.
+    fn spills(&self, bytes: f64) -> bool {
+        self.copy_time > 0.0 && self.lanes as f64 * bytes > CACHED_BYTES as f64
     }
 
     /// What it adds to send a round's bytes as two messages.

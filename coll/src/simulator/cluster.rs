@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::hardware::{self, COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP};
+use crate::hardware::{self, CACHED_BYTES, COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP};
 use crate::layout::Level;
 use crate::{Layout, Link, Space, Step};
 
@@ -79,13 +79,13 @@ impl Cluster {
     }
 
     /// The work that a step leaves for `rank`'s core when the round's messages have moved.
-    pub(super) fn compute_time(&self, rank: usize, step: &Step) -> Time {
+    pub(super) fn compute_time(&self, rank: usize, lanes: usize, step: &Step) -> Time {
         match *step {
             Step::Reduce { into, .. } => at_rate(into.len, REDUCE_RATE),
             Step::Copy { into, .. } => at_rate(into.len, COPY_RATE),
-            // Unlike scratch, the result is not in the cache of the core that copies into it.
+            // Only short scratch is in the cache of the core that copies into it.
             Step::Receive { from, into }
-                if into.space == Space::Output
+                if (into.space == Space::Output || lanes * into.len > CACHED_BYTES)
                     && self.copy_rate.is_some()
                     && self.host(from) != self.host(rank) =>
             {

@@ -133,7 +133,11 @@ impl Run<'_> {
             (lane.segment, lane.next_round) = (lane.segment + self.lanes_per_rank, 0);
         }
         lane.next_round += 1;
-        lane.work = self.steps.iter().map(|step| self.cluster.compute_time(rank, step)).sum();
+        lane.work = self
+            .steps
+            .iter()
+            .map(|step| self.cluster.compute_time(rank, self.lanes_per_rank, step))
+            .sum();
         // The extra one keeps the round open until all of it is posted.
         (lane.began, lane.pending) = (now, 1);
 

@@ -6,7 +6,7 @@
 //!
 //! - **Paper:** none for this form; a fixed tree for reproducible sums is the idea of ReproRed
 //!   (doi:10.1093/bioinformatics/btag044).
-//! - **Suits:** short vectors, and any on two ranks over tcp.
+//! - **Suits:** short vectors, and up to 1 MiB on two ranks over tcp.
 //! - **Preconditions:** none.
 //! - **Cost:** ceil(log_k p) rounds of k - 1 messages of n bytes if p is a power of two, and at
 //!   most twice as many rounds otherwise.
