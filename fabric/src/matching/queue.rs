@@ -13,30 +13,41 @@ const SCANNED: usize = 256;
 /// A source and a tag, either of which may be a wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key {
-    any_source: bool,
-    any_tag: bool,
-    source: u32,
+    /// The source, and above it the wildcards. Whole words are copied without stalls.
+    head: u64,
     tag: u64,
 }
+
+const ANY_SOURCE: u64 = 1 << 32;
+const ANY_TAG: u64 = 1 << 33;
 
 impl Key {
     #[inline(always)]
     pub(crate) fn new(source: Option<u32>, tag: Option<u64>) -> Key {
-        let (any_source, any_tag) = (source.is_none(), tag.is_none());
-        Key { any_source, any_tag, source: source.unwrap_or(0), tag: tag.unwrap_or(0) }
+        let head = source.map_or(ANY_SOURCE, u64::from) | if tag.is_none() { ANY_TAG } else { 0 };
+        Key { head, tag: tag.unwrap_or(0) }
+    }
+
+    #[inline(always)]
+    fn source(self) -> Option<u32> {
+        (self.head & ANY_SOURCE == 0).then_some(self.head as u32)
+    }
+
+    #[inline(always)]
+    fn tag(self) -> Option<u64> {
+        (self.head & ANY_TAG == 0).then_some(self.tag)
     }
 
     /// Whether this pattern accepts `message`, which has no wildcard.
     #[inline(always)]
     fn accepts(self, message: Key) -> bool {
-        (self.source == message.source || self.any_source)
-            && (self.tag == message.tag || self.any_tag)
+        self.source().is_none_or(|source| source == message.head as u32)
+            && self.tag().is_none_or(|tag| tag == message.tag)
     }
 
     /// The four patterns that accept this message.
     fn patterns(self) -> [Key; 4] {
-        let (source, tag) = (Some(self.source), Some(self.tag));
-        [self, Key::new(None, tag), Key::new(source, None), Key::new(None, None)]
+        [self, Key::new(None, self.tag()), Key::new(self.source(), None), Key::new(None, None)]
     }
 }
 
@@ -50,9 +61,7 @@ pub(crate) struct Spot {
 impl Spot {
     /// The pattern of the receive that is posted here.
     pub(crate) fn pattern(self, context: Context, peer: Option<usize>) -> Pattern {
-        let Key { any_source, any_tag, source, tag } = self.key;
-        let (source, tag) = ((!any_source).then_some(source), (!any_tag).then_some(tag));
-        Pattern { context, source, tag, peer }
+        Pattern { context, source: self.key.source(), tag: self.key.tag(), peer }
     }
 }
 

@@ -78,8 +78,13 @@ impl<T: Object> Handle<T> {
     /// Gives `object` a new handle, which keeps it alive until it is [freed](Ref::free).
     #[inline(always)]
     pub(crate) fn create(object: T) -> Result<Self> {
-        let bits = T::table().insert(object);
-        bits.map(Self::from_bits).ok_or_else(Self::exhausted)
+        Self::create_with(|| object)
+    }
+
+    /// Like [`create`](Self::create), for an object that is made too often to be copied.
+    #[inline(always)]
+    pub(crate) fn create_with(make: impl FnOnce() -> T) -> Result<Self> {
+        T::table().insert(make).map(Self::from_bits).ok_or_else(Self::exhausted)
     }
 
     /// Makes this predefined handle stand for `object`.

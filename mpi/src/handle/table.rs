@@ -110,12 +110,13 @@ impl<T: Object> Table<T> {
         Some(&unsafe { self.chunks[index / CHUNK].load(Acquire).as_ref() }?[index % CHUNK])
     }
 
+    /// The value is made last, so that it is built in its slot and not copied there.
     #[inline(always)]
-    pub(super) fn insert(&self, value: T) -> Option<u32> {
+    pub(super) fn insert(&self, make: impl FnOnce() -> T) -> Option<u32> {
         let slot = self.with_vacancies(|it| it.slots.pop().or_else(|| self.grow(it)))?;
         // SAFETY: slots live for ever, and this one has no users and is on no list.
         let slot = unsafe {
-            (*(*slot).value.get()).write(value);
+            (*(*slot).value.get()).write(make());
             &*slot
         };
         let last = slot.handle();

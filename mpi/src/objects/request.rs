@@ -34,8 +34,8 @@ impl Request {
         comm: Option<Ref<Comm>>,
         variable: &Cell<Handle<Self>>,
     ) -> Result {
-        let request = Self { raw: raw.into(), gate: Mutex::new(()), comm, generalized: None };
-        Handle::create(request).map(|handle| variable.set(handle))
+        let request = || Self { raw: raw.into(), gate: Mutex::new(()), comm, generalized: None };
+        Handle::create_with(request).map(|handle| variable.set(handle))
     }
 
     pub(crate) fn generalized(raw: raw::Request, generalized: Generalized) -> Self {
