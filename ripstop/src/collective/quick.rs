@@ -30,8 +30,12 @@ pub(crate) unsafe fn begin(on: &Communicator, collective: Collective<'_>, mode: 
             Collective::Reduce { data, root: Root::Rank(root) } => reduce(on, &data, root, mode),
             Collective::Allreduce(data) => allreduce(on, &data, mode),
             Collective::Allgather { send: Some(send), receive: Blocks::Uniform(receive) } => {
-                allgather(on, &send, &receive, mode)
+                exchange::<false>(on, &send, &receive, mode)
             }
+            Collective::Alltoall {
+                send: Some(Blocks::Uniform(send)),
+                receive: Blocks::Uniform(receive),
+            } => exchange::<true>(on, &send, &receive, mode),
             _ => None,
         }
     }
@@ -56,8 +60,9 @@ unsafe fn bcast(on: &Communicator, &buffer: &Buffer<'_>, root: usize, mode: Mode
     unsafe { launch(on, collective, signature, spread) }
 }
 
+/// An alltoall if each rank gets a block of its own, and else an allgather.
 #[inline(never)]
-unsafe fn allgather(
+unsafe fn exchange<const PERSONAL: bool>(
     on: &Communicator,
     &send: &Buffer<'_>,
     &receive: &Buffer<'_>,
@@ -67,12 +72,20 @@ unsafe fn allgather(
     if (bytes, elements) != (receive.bytes(), receive.datatype.representation()) {
         return None;
     }
-    let all = Buffer { count: receive.count * on.size(), ..receive };
-    let [input, output] = [send.contiguous()?, all.contiguous()?].map(Stream::Contiguous);
-    let spread = Spread::new(team, Flow::Gather(Who::All), Some(input), output, bytes);
-    let collective = Collective::Allgather { send: Some(send), receive: Blocks::Uniform(receive) };
+    let for_all =
+        |block: Buffer<'_>| Buffer { count: block.count * on.size(), ..block }.contiguous();
+    let (output, receive) = (for_all(receive)?, Blocks::Uniform(receive));
+    let (kind, flow, input, collective) = if PERSONAL {
+        let collective = Collective::Alltoall { send: Some(Blocks::Uniform(send)), receive };
+        (Kind::Alltoall, Flow::Scatter(Who::All), for_all(send)?, collective)
+    } else {
+        let collective = Collective::Allgather { send: Some(send), receive };
+        (Kind::Allgather, Flow::Gather(Who::All), send.contiguous()?, collective)
+    };
+    let [input, output] = [input, output].map(Stream::Contiguous);
+    let spread = Spread::new(team, flow, Some(input), output, bytes);
     // SAFETY: the caller lends the buffers.
-    unsafe { launch(on, collective, Signature::of(Kind::Allgather, mode, bytes, elements), spread) }
+    unsafe { launch(on, collective, Signature::of(kind, mode, bytes, elements), spread) }
 }
 
 #[inline(never)]
