@@ -242,7 +242,7 @@ impl Port {
             interface,
             packets: packets.name()?,
             bulk: bulk.name()?,
-            frame_bytes: packets::frame_bytes(&offer.limits),
+            frame_bytes: packets::frame_bytes(&offer.limits, ranks),
             message_bytes: offer.limits.message_bytes,
         };
         Ok((Self { packets, bulk, offer: Rc::clone(offer) }, listing))

@@ -23,8 +23,12 @@ use pool::Pool;
 
 /// The most memory for received frames, and again for frames being sent.
 const POOL_BYTES: usize = 8 << 20;
-/// Takes a 64 KiB message and its headers. Beyond that, copies cost more than a rendezvous.
-const LARGEST_FRAME_BYTES: usize = (64 << 10) + 192;
+/// Bounds on the message that a frame takes, if the provider allows. Beyond the upper one, copies
+/// cost more than a rendezvous.
+const NARROWEST_FRAME: usize = 64 << 10;
+const WIDEST_FRAME: usize = 256 << 10;
+/// What a frame has room for besides.
+const HEADERS_BYTES: usize = 192;
 /// Frames that may be on their way from one peer, while there are few peers.
 const WIDEST_WINDOW: usize = 8;
 const NARROWEST_WINDOW: usize = 4;
@@ -74,9 +78,11 @@ pub(super) enum Arrival<'a> {
     Loss(Error),
 }
 
-/// The largest frame that suits a provider.
-pub(super) fn frame_bytes(limits: &Limits) -> usize {
-    limits.eager_bytes.min(LARGEST_FRAME_BYTES) / PREFIX_BYTES * PREFIX_BYTES
+/// The largest frame that suits a provider. In a small job it grows as far as narrows no window.
+pub(super) fn frame_bytes(limits: &Limits, ranks: usize) -> usize {
+    let share = POOL_BYTES / (ranks * (WIDEST_WINDOW + BARE_HEADERS));
+    let message = 1 << share.clamp(NARROWEST_FRAME, WIDEST_FRAME).ilog2();
+    limits.eager_bytes.min(message + HEADERS_BYTES) / PREFIX_BYTES * PREFIX_BYTES
 }
 
 impl Packets {
