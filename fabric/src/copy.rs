@@ -1,12 +1,16 @@
 //! Copying between memory that another core has just used and memory of this one's.
 //!
-//! The C library copies a few kilobytes and more with `rep movsb` on x86. On lines that another
-//! core holds, that took up to eight times as long as the loop here (`docs/transport.md`).
+//! The C library does not know where the lines are. On those that another core holds, x86's
+//! `rep movsb` takes several times as long as a vector loop on Zen 3, and two thirds as long on
+//! Zen 5 (`docs/transport.md`).
 
 use std::ptr;
 
 /// Below this many bytes the C library uses plain vector moves too.
 const LONG: usize = 1024;
+/// From this many bytes, moving one more line costs less than shifting all the others.
+const SKEWED: usize = 4096;
+pub(crate) const LINE: usize = 64;
 
 /// Where copied bytes should end up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +19,27 @@ pub(crate) enum Stores {
     Cached,
     /// In memory, without first fetching the lines that they replace.
     Streaming,
+}
+
+/// The length of some bytes, and how far into a cache line a copy of them should start.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    pub(crate) len: usize,
+    pub(crate) skew: usize,
+}
+
+impl Extent {
+    #[inline(always)]
+    pub(crate) fn aligned(len: usize) -> Self {
+        Self { len, skew: 0 }
+    }
+
+    /// A long copy is faster between addresses that are equally far into their lines. Ranks
+    /// allocate alike, so the place that suits the source mostly suits the final destination too.
+    #[inline(always)]
+    pub(crate) fn like(source: *const u8, len: usize) -> Self {
+        Self { len, skew: if len < SKEWED { 0 } else { source.addr() % LINE } }
+    }
 }
 
 /// # Safety
@@ -78,8 +103,43 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize, stores: Stores) {
     unsafe {
         match stores {
             _ if !is_x86_feature_detected!("avx") => ptr::copy_nonoverlapping(from, to, len),
+            Stores::Cached if len >= string::SHORTEST && *string::IS_FAST => {
+                string::copy(from, to, len)
+            }
             Stores::Cached => avx::copy::<false>(from, to, len),
             Stores::Streaming => avx::copy::<true>(from, to, len),
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod string {
+    use std::sync::LazyLock;
+
+    use raw_cpuid::CpuId;
+
+    /// Below this many bytes, starting the instruction costs more than it saves.
+    pub(super) const SHORTEST: usize = 4096;
+    const ZEN_5: u8 = 0x1a;
+
+    /// Whether the CPU is of a kind on which this was measured to beat the loop.
+    pub(super) static IS_FAST: LazyLock<bool> = LazyLock::new(|| {
+        let cpu = CpuId::new();
+        cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD")
+            && cpu.get_feature_info().is_some_and(|features| features.family_id() >= ZEN_5)
+    });
+
+    /// # Safety
+    /// As for [`super::copy`].
+    #[inline(always)]
+    pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: it moves exactly these bytes. Its stores are ordered before all later ones.
+        unsafe {
+            std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _, inout("rdi") to => _, inout("rcx") len => _,
+                options(nostack, preserves_flags),
+            );
         }
     }
 }
@@ -88,8 +148,9 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize, stores: Stores) {
 mod avx {
     use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_stream_si256};
 
+    use super::LINE;
+
     type Line = [__m256i; 2];
-    const LINE: usize = size_of::<Line>();
     /// How far ahead of the stores their lines are asked for.
     const AHEAD: usize = 512;
 
@@ -133,12 +194,11 @@ mod tests {
 
     #[test]
     fn every_alignment_and_tail_is_copied_and_nothing_else() {
-        let source: Vec<u8> = (0..2 * LONG).map(|at| 1 + (at % 251) as u8).collect();
+        let source: Vec<u8> = (0..5 * LONG).map(|at| 1 + (at % 251) as u8).collect();
+        let lengths = (0..20).chain(LONG - 1..LONG + 65).chain(4 * LONG - 1..4 * LONG + 2);
         for stores in [Stores::Cached, Stores::Streaming] {
-            for (start, len) in
-                (0..64).flat_map(|at| (0..20).chain(LONG - 1..LONG + 65).map(move |len| (at, len)))
-            {
-                let (mut got, mut wanted) = (vec![0; 2 * LONG], vec![0; 2 * LONG]);
+            for (start, len) in (0..LINE).flat_map(|at| lengths.clone().map(move |len| (at, len))) {
+                let (mut got, mut wanted) = (vec![0; source.len()], vec![0; source.len()]);
                 wanted[start..][..len].copy_from_slice(&source[3..][..len]);
                 // SAFETY: both ranges lie in their vectors.
                 unsafe { copy(source[3..].as_ptr(), got[start..].as_mut_ptr(), len, stores) };

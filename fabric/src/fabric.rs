@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use ripstop_topology::Host;
 
 use crate::census::Census;
-use crate::copy::copy;
+use crate::copy::{Extent, copy};
 use crate::links::Links;
 use crate::network::Network;
 use crate::protocol::Protocol;
@@ -119,7 +119,7 @@ impl Fabric {
         // SAFETY: the caller vouches for `address`, and the payload is `len` bytes long.
         let fill =
             move |to: &mut [u8], stores| unsafe { copy(address, to.as_mut_ptr(), len, stores) };
-        self.protocol.try_send(&mut self.links, peer, envelope, len, fill)
+        self.protocol.try_send(&mut self.links, peer, envelope, Extent::like(address, len), fill)
     }
 
     /// Starts a send. Messages from one rank to another are matched in the order of their sends.

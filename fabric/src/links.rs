@@ -1,15 +1,15 @@
 //! The two transports behind one way to send and receive packets.
 
 use crate::Error;
-use crate::copy::Stores;
+use crate::copy::{Extent, Stores};
 use crate::network::{Event, Network};
 use crate::shm::SharedMemory;
 use crate::wire::{Flaw, Frame};
 
-/// The longest eager message over shared memory. It is sent in pieces.
-const LOCAL_EAGER_LIMIT: usize = 256 << 10;
-/// The longest eager message over the network, in packets. Beyond it, two copies cost more than
-/// an offer's round trip.
+/// The longest eager message.
+const EAGER_LIMIT: usize = 256 << 10;
+/// Over the network it also has no more packets than this, or it costs more than an offer's round
+/// trip.
 const FAR_EAGER_PACKETS: usize = 2;
 /// Every transport takes a payload of this length.
 const SHORTEST_PACKET: usize = 512;
@@ -95,8 +95,8 @@ impl Links {
     #[inline(always)]
     pub(crate) fn eager_limit(&self, peer: usize) -> usize {
         match self.places[peer] {
-            Some(_) => LOCAL_EAGER_LIMIT,
-            None => FAR_EAGER_PACKETS * self.packet_bytes(peer),
+            Some(_) => EAGER_LIMIT,
+            None => EAGER_LIMIT.min(FAR_EAGER_PACKETS * self.packet_bytes(peer)),
         }
     }
 
@@ -106,12 +106,12 @@ impl Links {
         &mut self,
         peer: usize,
         frame: Frame,
-        len: usize,
+        extent: Extent,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
         match self.place(peer) {
-            Some(place) => self.shared.try_send(place, frame, len, fill),
-            None => self.try_send_far(peer, frame, len, fill),
+            Some(place) => self.shared.try_send(place, frame, extent, fill),
+            None => self.try_send_far(peer, frame, extent.len, fill),
         }
     }
 

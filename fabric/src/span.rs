@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::Arc;
 
-use crate::copy::{Stores, copy};
+use crate::copy::{Extent, Stores, copy};
 
 /// Data that is not one run of bytes, seen as its packed stream.
 pub trait Scattered: Send + Sync {
@@ -68,6 +68,12 @@ impl Span {
             Span::Contiguous { address, .. } => Some(address),
             Span::Scattered { .. } => None,
         }
+    }
+
+    /// The extent of its first `len` bytes.
+    #[inline(always)]
+    pub(crate) fn extent(&self, len: usize) -> Extent {
+        Extent::like(self.address().unwrap_or_default(), len)
     }
 
     /// Fills `to` with the bytes from `at` on.

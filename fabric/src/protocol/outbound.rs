@@ -4,7 +4,7 @@ use super::Protocol;
 use super::budget::Budget;
 use super::peer::{Outgoing, Peer};
 use super::transfers::{ANY_PEER, Entry, Stage, Transfers};
-use crate::copy::Stores;
+use crate::copy::{Extent, Stores};
 use crate::links::Links;
 use crate::network::Ticket;
 use crate::wire::{Header, NOTICE_LIMIT, Terms};
@@ -18,9 +18,10 @@ impl Protocol {
         links: &mut Links,
         peer: usize,
         envelope: &Envelope,
-        len: usize,
+        extent: Extent,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
+        let len = extent.len;
         if !links.is_one_piece(peer, len) {
             return false;
         }
@@ -28,7 +29,12 @@ impl Protocol {
         // A failed peer has no credit.
         let sent = state.credit >= cost
             && state.outbox.is_empty()
-            && links.try_send(peer, Header::Eager { envelope: *envelope, len }.encode(), len, fill);
+            && links.try_send(
+                peer,
+                Header::Eager { envelope: *envelope, len }.encode(),
+                extent,
+                fill,
+            );
         if sent {
             state.credit -= cost;
             state.traffic.sent += 1;
@@ -49,7 +55,9 @@ impl Protocol {
     ) -> Transfer {
         // SAFETY: the caller vouches for the span, and the payload is as long as it.
         let fill = |to: &mut [u8], stores| unsafe { span.load(0, to, stores) };
-        if mode == Mode::Standard && self.try_send(links, peer, envelope, span.len(), fill) {
+        if mode == Mode::Standard
+            && self.try_send(links, peer, envelope, span.extent(span.len()), fill)
+        {
             return self.transfers.insert(ANY_PEER, Span::EMPTY, Stage::Sent);
         }
         self.queue_send(links, peer, *envelope, span, mode)
@@ -173,11 +181,14 @@ impl Port<'_> {
         let is_out = match stage {
             Stage::Eager { envelope, sent } => {
                 let first = Header::Eager { envelope: *envelope, len: span.len() };
-                self.put_pieces([first, Header::More], span.len(), sent, load)
+                self.put_pieces([first, Header::More], span.extent(span.len()), sent, load)
             }
-            Stage::Streaming { receive, len, sent } => {
-                self.put_pieces([Header::Data { receive: *receive }; 2], *len, sent, load)
-            }
+            Stage::Streaming { receive, len, sent } => self.put_pieces(
+                [Header::Data { receive: *receive }; 2],
+                span.extent(*len),
+                sent,
+                load,
+            ),
             &mut Stage::ToOffer { envelope } => {
                 let can_push = span.address().is_some().into();
                 let terms = Terms { send: send.0, len: span.len() as u64, can_push };
@@ -197,7 +208,12 @@ impl Port<'_> {
 
     fn put_notice(&mut self, bytes: &[u8], sent: &mut usize) -> bool {
         let load = |at, to: &mut [u8], _| to.copy_from_slice(&bytes[at..at + to.len()]);
-        self.put_pieces([Header::Notice { len: bytes.len() }; 2], bytes.len(), sent, load)
+        self.put_pieces(
+            [Header::Notice { len: bytes.len() }; 2],
+            Extent::aligned(bytes.len()),
+            sent,
+            load,
+        )
     }
 
     /// Sends bytes `sent..len` in at least one packet, the first piece under its own header.
@@ -205,19 +221,19 @@ impl Port<'_> {
     fn put_pieces(
         &mut self,
         [first, later]: [Header; 2],
-        len: usize,
+        Extent { len, skew }: Extent,
         sent: &mut usize,
         load: impl Fn(usize, &mut [u8], Stores),
     ) -> bool {
         let piece = self.links.piece_bytes(self.peer, len);
         loop {
-            let (at, piece) = (*sent, piece.min(len - *sent));
+            let (at, piece) = (*sent, Extent { len: piece.min(len - *sent), skew });
             if !self.put_with(if at == 0 { first } else { later }, piece, |to, stores| {
                 load(at, to, stores)
             }) {
                 return false;
             }
-            *sent += piece;
+            *sent += piece.len;
             if *sent == len {
                 return true;
             }
@@ -225,17 +241,17 @@ impl Port<'_> {
     }
 
     fn put(&mut self, header: Header, payload: &[u8]) -> bool {
-        self.put_with(header, payload.len(), |to, _| to.copy_from_slice(payload))
+        self.put_with(header, Extent::aligned(payload.len()), |to, _| to.copy_from_slice(payload))
     }
 
     #[inline(always)]
     fn put_with(
         &mut self,
         header: Header,
-        len: usize,
+        extent: Extent,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
-        let is_out = self.links.try_send(self.peer, header.encode(), len, fill);
+        let is_out = self.links.try_send(self.peer, header.encode(), extent, fill);
         self.moved |= is_out;
         self.traffic.sent += u64::from(is_out && header.is_traffic());
         is_out

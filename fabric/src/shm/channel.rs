@@ -2,17 +2,15 @@
 //!
 //! A packet takes one *cell* of two cache lines. The first line holds the flag that publishes the
 //! packet, its frame and 32 bytes of payload. A payload too long for the cell goes in the *ring*,
-//! where both ends work out its place from its length. Every word has one writer, and a packet
+//! where both ends work out its place from its extent. Every word has one writer, and a packet
 //! exists only once its flag is stored, so a writer that dies at any point blocks nobody.
 
 use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{AtomicU64, Frame};
-use crate::copy::{prepare_to_read, prepare_to_write};
+use crate::copy::{Extent, LINE, prepare_to_read, prepare_to_write};
 
-/// The unit of alignment in the ring.
-const LINE: usize = 64;
 /// The bytes of a cell, flag included.
 pub(crate) const CELL: usize = 128;
 /// Where a cell's frame words and its payload start.
@@ -21,6 +19,11 @@ const PAYLOAD_AT: usize = 32;
 /// The longest payload that travels in its cell.
 const INLINE: usize = CELL - PAYLOAD_AT;
 
+/// Where a flag's fields start, in bits.
+const LEN_AT: u32 = 32;
+const SKEW_AT: u32 = 56;
+const LAP_AT: u32 = 62;
+
 /// How many cells ahead each end fetches. In a burst, each miss would otherwise hold up the next.
 const AHEAD: u32 = 3;
 
@@ -28,7 +31,7 @@ const AHEAD: u32 = 3;
 pub(crate) trait Memory {
     fn cells(&self) -> u32;
     fn ring_bytes(&self) -> u32;
-    /// The first word of a cell: the lap in its top byte, the payload's length, the frame's label.
+    /// The first word of a cell. From its top: the lap, the payload's extent, the frame's label.
     fn flag(&self, cell: u32) -> &AtomicU64;
     /// The reader's [`Position`].
     fn read_up_to(&self) -> &AtomicU64;
@@ -113,11 +116,11 @@ impl<M: Memory> Writer<M> {
     pub(crate) fn try_write(
         &mut self,
         frame: Frame,
-        len: usize,
+        Extent { len, skew }: Extent,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        assert!(len <= payload_limit(self.memory.ring_bytes()));
-        let (payload, after) = self.cursor.step(&self.memory, len);
+        assert!(skew + len <= payload_limit(self.memory.ring_bytes()));
+        let (room, after) = self.cursor.step(&self.memory, skew + len);
         if !self.has_room_up_to(after.passed) {
             // Acquire: pairs with the store in `Reader::read`, whose reads are then over.
             let word = self.memory.read_up_to().load(Acquire);
@@ -130,13 +133,13 @@ impl<M: Memory> Writer<M> {
         // SAFETY: both ranges lie in the channel, the reader is past their last use, and it does
         // not look at them again before the flag is stored. Cells are aligned for words.
         unsafe {
-            fill(slice::from_raw_parts_mut(self.memory.to_write(payload, len), len));
+            fill(slice::from_raw_parts_mut(self.memory.to_write(room + skew, len), len));
             let words =
                 self.memory.to_write(cell as usize * CELL + WORDS_AT, size_of::<[u64; 3]>());
             words.cast::<[u64; 3]>().write(frame.words);
         }
-        let flag =
-            self.cursor.lap(&self.memory) << 56 | (len as u64) << 32 | u64::from(frame.label);
+        let extent = (skew as u64) << SKEW_AT | (len as u64) << LEN_AT;
+        let flag = self.cursor.lap(&self.memory) << LAP_AT | extent | u64::from(frame.label);
         // Release: pairs with the load in `Reader::read`.
         self.memory.flag(cell).store(flag, Release);
         self.cursor = after;
@@ -171,7 +174,7 @@ impl<M: Memory> Reader<M> {
     pub(crate) fn is_ready(&self) -> bool {
         // Relaxed: `read` loads the flag again before it looks at anything else.
         let flag = self.memory.flag(self.cursor.cell(&self.memory)).load(Relaxed);
-        flag >> 56 == self.cursor.lap(&self.memory)
+        flag >> LAP_AT == self.cursor.lap(&self.memory)
     }
 
     /// Starts fetching a later packet, for a reader that expects several.
@@ -189,19 +192,20 @@ impl<M: Memory> Reader<M> {
         let cell = self.cursor.cell(&self.memory);
         // Acquire: pairs with the store in `Writer::try_write`.
         let flag = self.memory.flag(cell).load(Acquire);
-        if flag >> 56 != self.cursor.lap(&self.memory) {
+        if flag >> LAP_AT != self.cursor.lap(&self.memory) {
             return Ok(None);
         }
-        let len = (flag >> 32) as usize & 0xff_ffff;
-        if len > payload_limit(self.memory.ring_bytes()) {
+        let len = (flag >> LEN_AT) as usize % (1 << (SKEW_AT - LEN_AT));
+        let skew = (flag >> SKEW_AT) as usize % LINE;
+        if skew + len > payload_limit(self.memory.ring_bytes()) {
             return Err(Oversized);
         }
-        let (payload, after) = self.cursor.step(&self.memory, len);
-        // SAFETY: with `len` checked, both ranges lie in the channel, and the writer leaves them
+        let (room, after) = self.cursor.step(&self.memory, skew + len);
+        // SAFETY: with the extent checked, both ranges lie in the channel, and the writer leaves them
         // alone until the store below. Cells are aligned for words.
         let (words, payload) = unsafe {
             let words = self.memory.to_read(cell as usize * CELL + WORDS_AT, size_of::<[u64; 3]>());
-            let payload = slice::from_raw_parts(self.memory.to_read(payload, len), len);
+            let payload = slice::from_raw_parts(self.memory.to_read(room + skew, len), len);
             (words.cast::<[u64; 3]>().read(), payload)
         };
         let result = consume(Frame { label: flag as u32, words }, payload);

@@ -9,7 +9,7 @@ use loom::thread;
 
 use super::bell::{Board, Channels, Listener, announce};
 use super::channel::{CELL, Memory, Reader, Writer};
-use super::{AtomicU64, Frame};
+use super::{AtomicU64, Extent, Frame};
 
 const CELLS: usize = 2;
 const RING: usize = 384;
@@ -76,7 +76,7 @@ fn frame(number: usize) -> Frame {
 }
 
 fn try_write(writer: &mut Writer<Arc<Model>>, number: usize, len: usize) -> bool {
-    writer.try_write(frame(number), len, |payload| payload.fill(number as u8))
+    writer.try_write(frame(number), Extent::aligned(len), |payload| payload.fill(number as u8))
 }
 
 /// Each end stops when it would have to wait, since some other interleaving goes on from there.

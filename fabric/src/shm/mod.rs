@@ -24,7 +24,7 @@ pub(crate) use meeting::{Meeting, failure};
 use segment::{BoardView, ChannelView, Geometry, RANK_LIMIT, Segment};
 
 use crate::Error;
-use crate::copy::Stores;
+use crate::copy::{Extent, Stores};
 use crate::links::{Flow, Sink};
 use crate::wire::Frame;
 
@@ -104,16 +104,16 @@ impl SharedMemory {
         &mut self,
         place: usize,
         frame: Frame,
-        len: usize,
+        extent: Extent,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
         let Outgoing { writer, board, pace } = &mut self.outgoing[place];
         let sent = writer.try_write(
             frame,
-            len,
+            extent,
             #[inline(always)]
             |payload| {
-                if len < LONG_PIECE {
+                if extent.len < LONG_PIECE {
                     fill(payload, Stores::Cached)
                 } else {
                     pace.write(payload, fill)

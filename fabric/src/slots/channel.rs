@@ -5,11 +5,9 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::Room;
-use super::page::{CELLS, Cell, INLINE_BYTES, LANE_BYTES, LANES, Page, RING_BYTES};
-use crate::copy::{Stores, prepare_to_read, prepare_to_write};
+use super::page::{CELLS, Cell, INLINE_BYTES, LANE_BYTES, LANES, POST_BYTES, Page, RING_BYTES};
+use crate::copy::{Extent, LINE, Stores, prepare_to_read, prepare_to_write};
 use crate::pace::{LONG_PIECE, Pace};
-
-const LINE: usize = 64;
 
 /// Set in a cell's offset when the data lies in the reader's page.
 const AT_READER: usize = 1;
@@ -46,6 +44,8 @@ pub struct Channel {
 pub struct Post {
     /// How many bytes a reader gets.
     pub len: usize,
+    /// Where the bytes come from, or null. Only its place in a cache line matters.
+    pub like: *const u8,
     /// Whether each other member gets bytes of its own, instead of all getting the same.
     pub personal: bool,
     /// Whether in this turn every member makes such a post, and reads all the others'.
@@ -57,7 +57,7 @@ unsafe impl Send for Channel {}
 
 impl Channel {
     /// The longest post, with all readers' blocks together.
-    pub const POST_BYTES: usize = LANE_BYTES;
+    pub const POST_BYTES: usize = POST_BYTES;
 
     /// # Safety
     /// The pages outlive the channel and are unused, and each member makes one channel of them.
@@ -108,12 +108,15 @@ impl Channel {
         debug_assert!(turn == self.posted && len <= Self::POST_BYTES);
         let paired =
             len > INLINE_BYTES && post.mutual && blocks == others && post.len <= self.pair_bytes;
+        // Members differ in their skews, so these must not decide where a post goes.
+        let wanted = Extent::like(post.like, post.len).skew & !AT_READER;
+        let skew = if paired && wanted + post.len > self.pair_bytes { 0 } else { wanted };
 
         let lane = self.pair_posts % LANES;
         if paired && self.finished < self.lane_free_at[lane] {
             return false;
         }
-        let (start, end) = self.place(if paired { 0 } else { len });
+        let (start, end) = self.place(if paired { 0 } else { skew + len });
         if !(self.has_room(turn, end) || self.look_ahead() && self.has_room(turn, end)) {
             return false;
         }
@@ -125,9 +128,9 @@ impl Channel {
         } else if paired {
             let side = self.pair_posts / LANES % 2 * AT_READER;
             (self.pair_posts, self.lane_free_at[lane]) = (self.pair_posts + 1, turn + 1);
-            (offset_of!(Page, lanes) + lane * LANE_BYTES + side, self.pair_bytes)
+            (offset_of!(Page, lanes) + lane * LANE_BYTES + skew + side, self.pair_bytes)
         } else {
-            (offset_of!(Page, ring) + start as usize % RING_BYTES, stride)
+            (offset_of!(Page, ring) + start as usize % RING_BYTES + skew, stride)
         };
         for block in 0..blocks {
             let reader = block + usize::from(block >= self.rank);
@@ -312,7 +315,12 @@ mod loom_tests {
                 let mut channel = unsafe { Channel::new(pointers, me) };
                 for &len in lengths {
                     let turn = channel.reserve(1);
-                    let post = Post { len, personal: false, mutual: posts == [true; 2] };
+                    let post = Post {
+                        len,
+                        like: ptr::null(),
+                        personal: false,
+                        mutual: posts == [true; 2],
+                    };
                     let write = |_, to: Room| {
                         // SAFETY: loom fails the test if this races.
                         let set = |line: *mut u64| unsafe { *line = turn + 100 };

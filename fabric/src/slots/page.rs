@@ -16,8 +16,11 @@ pub(super) const RING_BYTES: usize = if cfg!(loom) { 256 } else { 512 << 10 };
 /// How many turns' pair blocks can be in flight: one is written while the other is read.
 pub(super) const LANES: usize = if cfg!(loom) { 1 } else { 2 };
 
-/// The room in one lane, for one block for each other member.
-pub(super) const LANE_BYTES: usize = if cfg!(loom) { 128 } else { 128 << 10 };
+/// The longest post, with all readers' blocks together.
+pub(super) const POST_BYTES: usize = if cfg!(loom) { 128 } else { 128 << 10 };
+
+/// The room in one lane, for one block for each other member, and for the skews of long blocks.
+pub(super) const LANE_BYTES: usize = POST_BYTES + if cfg!(loom) { 0 } else { 2 << 10 };
 
 /// What fits a cell, of which the first 40 bytes share a cache line with its flag.
 pub(super) const INLINE_BYTES: usize = 104;

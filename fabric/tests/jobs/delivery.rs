@@ -8,6 +8,7 @@ use crate::rank::{ANYTHING, Rank, jobs, noise, pattern, span, span_mut};
 
 jobs! { everywhere:
     every_size_arrives_expected_or_not on 2,
+    data_may_start_anywhere_in_a_line on 2,
     all_pairs_exchange_at_once on 3,
     order_holds_across_protocols on 2,
     a_short_receive_keeps_what_fits on 2,
@@ -19,7 +20,7 @@ jobs! { everywhere:
 
 /// Either side of every power of two and of the room in a cell, and one that takes many packets.
 fn sizes() -> impl Iterator<Item = usize> {
-    let edges = (0..=19).map(|power| 1 << power).chain([96, (64 << 10) + 32]);
+    let edges = (0..=19).map(|power| 1 << power).chain([96, (256 << 10) + 32]);
     edges.flat_map(|edge| [edge - 1, edge, edge + 1]).chain([9_000_001])
 }
 
@@ -39,6 +40,17 @@ fn every_size_arrives_expected_or_not(rank: &mut Rank) {
         assert_eq!(rank.delivery(expected).len, len);
         assert_eq!(sends.map(|send| rank.wait(send)), [Outcome::Sent, Outcome::Sent]);
         assert!(early == noise(peer + len, len) && late == early, "{len} bytes from {peer}");
+    }
+}
+
+fn data_may_start_anywhere_in_a_line(rank: &mut Rank) {
+    let peer = 1 - rank.me;
+    for (start, len) in (0..64).flat_map(|start| [(start, 4096), (start, 130_000)]) {
+        let (data, mut got) = (noise(rank.me, start + len), vec![0; len]);
+        let send = rank.start_send(peer, 0, &data[start..]);
+        assert_eq!(rank.receive(peer, 0, &mut got).len, len);
+        assert_eq!(rank.wait(send), Outcome::Sent);
+        assert!(got == noise(peer, start + len)[start..], "{len} bytes from {start}");
     }
 }
 

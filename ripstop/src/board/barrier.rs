@@ -29,7 +29,7 @@ impl Protocol for Barrier {
 
     #[inline(always)]
     fn offers(&self, _: usize) -> Option<Post> {
-        Some(Post { len: 0, personal: false, mutual: false })
+        Some(Post { len: 0, like: std::ptr::null(), personal: false, mutual: false })
     }
 
     #[inline(always)]

@@ -74,7 +74,8 @@ impl Protocol for Direct {
     #[inline(always)]
     fn offers(&self, turn: usize) -> Option<Post> {
         let mutual = self.readers == Who::All && self.stages == 1;
-        let post = Post { len: self.part(turn).2, personal: false, mutual };
+        let (_, _, len, like) = self.part(turn);
+        let post = Post { len, like, personal: false, mutual };
         (self.readers != Who::Only(self.team.rank)).then_some(post)
     }
 

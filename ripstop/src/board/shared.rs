@@ -107,10 +107,16 @@ impl Protocol for Shared {
     #[inline(always)]
     fn offers(&self, turn: usize) -> Option<Post> {
         match self.turn(turn) {
-            Turn::Contributions(_) => Some(Post { len: self.share, personal: true, mutual: true }),
+            Turn::Contributions(_) => Some(Post {
+                len: self.share,
+                like: self.vectors.input,
+                personal: true,
+                mutual: true,
+            }),
             Turn::Results(_) if self.readers == Some(Who::Only(self.team.rank)) => None,
             Turn::Results(piece) => Some(Post {
                 len: self.share(piece, self.team.rank).1,
+                like: self.vectors.output,
                 personal: false,
                 mutual: false,
             }),

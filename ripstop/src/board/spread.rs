@@ -90,7 +90,8 @@ impl Protocol for Spread {
             Flow::Gather(readers) => (readers != Who::Only(me), false, readers == Who::All),
             Flow::Scatter(posters) => (posters.includes(me), true, posters == Who::All),
         };
-        posts.then_some(Post { len: self.pieces.get(turn).1, personal, mutual })
+        let like = self.input.as_ref().unwrap_or(&self.output).contiguous().unwrap_or_default();
+        posts.then_some(Post { len: self.pieces.get(turn).1, like, personal, mutual })
     }
 
     #[inline(always)]
