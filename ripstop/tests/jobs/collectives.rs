@@ -7,6 +7,7 @@ use ripstop::raw::{
 
 use crate::harness::{BOTH, INTENDED_PANIC, SHM, at_most, each_size, jobs};
 use crate::slices::*;
+use crate::typed;
 
 /// What lies in the gaps of a strided buffer, and in an output before the call.
 const FILLER: u32 = 0xdead_beef;
@@ -243,27 +244,26 @@ fn every_collective_without_slots() {
 
 #[test]
 fn each_rank_may_start_its_data_anywhere_in_a_line() {
-    for job in jobs(&[2, 3], SHM) {
-        job.run(|world| {
-            let (me, size) = (world.rank(), world.size());
-            let byte = |rank, at| (pattern(rank, at) >> 24) as u8;
-            for (start, len) in (0..64).zip([4096, 4099, 1 << 16, 70_001, 1 << 17].repeat(13)) {
-                let start = (start + 29 * me) % 64;
-                let mut memory = vec![0; start];
-                memory.extend((0..size * len).map(|at| byte(me, at)));
-                let (input, mut output) = (&memory[start..], vec![0; size * len]);
-                let holds = |output: &[u8], want: &dyn Fn(usize) -> u8| {
-                    assert!(output.iter().copied().eq((0..size * len).map(want)), "{start}, {len}");
-                };
-                world.allgather(&input[..len], &mut output).unwrap();
-                holds(&output, &|at| byte(at / len, at % len));
-                world.alltoall(input, &mut output).unwrap();
-                holds(&output, &|at| byte(at / len, me * len + at % len));
-                world.allreduce(input, &mut output, ripstop::Max).unwrap();
-                holds(&output, &|at| (0..size).map(|rank| byte(rank, at)).max().unwrap());
-            }
-        });
-    }
+    typed::on(&[2, 3], SHM, |world| {
+        let (me, size) = (world.rank(), world.size());
+        let byte = |rank, at| (pattern(rank, at) >> 24) as u8;
+        for (start, len) in (0..64).zip([4096, 4099, 1 << 16, 70_001, 1 << 17].repeat(13)) {
+            let start = (start + 29 * me) % 64;
+            let mut memory = vec![0; start];
+            memory.extend((0..size * len).map(|at| byte(me, at)));
+            let (input, mut output) = (&memory[start..], vec![0; size * len]);
+            let holds = |output: &[u8], want: &dyn Fn(usize) -> u8| {
+                assert!(output.iter().copied().eq((0..size * len).map(want)), "{start}, {len}");
+            };
+            world.allgather(&input[..len], &mut output)?;
+            holds(&output, &|at| byte(at / len, at % len));
+            world.alltoall(input, &mut output)?;
+            holds(&output, &|at| byte(at / len, me * len + at % len));
+            world.allreduce(input, &mut output, ripstop::Max)?;
+            holds(&output, &|at| (0..size).map(|rank| byte(rank, at)).max().unwrap());
+        }
+        Ok(())
+    });
 }
 
 #[test]
