@@ -4,6 +4,11 @@ use memmap2::{MmapMut, MmapRaw};
 
 use crate::Error;
 
+/// Where the first buffer starts. The kernel copies a frame to just behind the provider's header,
+/// at the start of a page. On Zen 3 its `rep movsb` takes twenty times as long if the source is
+/// up to 31 bytes less far into its own page.
+const START: usize = 2048;
+
 pub(super) struct Pool {
     memory: MmapRaw,
     buffer_bytes: usize,
@@ -14,7 +19,7 @@ pub(super) struct Pool {
 
 impl Pool {
     pub fn new(buffer_bytes: usize, capacity: usize) -> Result<Self, Error> {
-        let memory = MmapMut::map_anon(buffer_bytes * capacity).map_err(|error| {
+        let memory = MmapMut::map_anon(START + buffer_bytes * capacity).map_err(|error| {
             Error::Network(format!("cannot map the network's buffers: {error}"))
         })?;
         let free = (0..capacity).rev().collect();
@@ -43,7 +48,7 @@ impl Pool {
 
     pub fn bytes(&self, buffer: usize) -> *mut [u8] {
         assert!(buffer < self.capacity);
-        let start = self.memory.as_mut_ptr().wrapping_add(buffer * self.buffer_bytes);
+        let start = self.memory.as_mut_ptr().wrapping_add(START + buffer * self.buffer_bytes);
         std::ptr::slice_from_raw_parts_mut(start, self.buffer_bytes)
     }
 }
