@@ -70,10 +70,41 @@ impl Frame<'_> {
     fn is_ours(&self) -> bool {
         const CRATES: [&str; 6] =
             ["ripstop::", "ripstop_mpi::", "std::", "core::", "alloc::", "__rust"];
-        const SOURCES: [&str; 3] =
-            ["/rustc/", "ripstop/src/", concat!("ripstop-", env!("CARGO_PKG_VERSION"), "/src/")];
+        // A function in line has no crate in its name. What precedes these folders depends on who
+        // built the toolchain.
+        const SOURCES: [&str; 5] = [
+            "library/std/src/",
+            "library/core/src/",
+            "library/alloc/src/",
+            "ripstop/src/",
+            concat!("ripstop-", env!("CARGO_PKG_VERSION"), "/src/"),
+        ];
         let function = self.function.trim_start_matches('<');
         CRATES.iter().any(|name| function.starts_with(name))
             || self.file.is_some_and(|file| SOURCES.iter().any(|folder| file.contains(folder)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::describe;
+
+    #[test]
+    fn the_standard_library_is_skipped_whoever_built_it() {
+        for root in ["/rustc/4a4ef493e/", "/usr/src/rustc-1.96.0/", "/build/rustc-1.96.0-src/", ""]
+        {
+            let backtrace = format!(
+                "0: 0x10 - trace
+                     at {root}library/std/src/../../backtrace/src/backtrace/libunwind.rs:117:9
+                 1: 0x20 - of_caller
+                     at ripstop/src/watch/site.rs:16:31
+                 2: 0x30 - call_once
+                     at {root}library/core/src/ops/function.rs:250:5
+                 3: 0x40 - solve
+                     at /home/ann/rustc/solver/src/main.rs:41:5"
+            );
+            let site = describe(&backtrace);
+            assert_eq!(site.as_deref(), Some("at /home/ann/rustc/solver/src/main.rs:41"), "{root}");
+        }
     }
 }
