@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 
 import rattler
 
@@ -22,3 +23,5 @@ async def main() -> None:
 
 
 asyncio.run(main())
+# rattler's threads cannot be stopped, and crash if they call into Python while it shuts down.
+os._exit(0)
