@@ -49,3 +49,5 @@ macro_rules! require {
     };
 }
 pub(crate) use require;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

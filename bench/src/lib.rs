@@ -21,5 +21,3 @@ pub use compare::Compare;
 pub use error::Error;
 pub use link::measure_link;
 pub use options::{Options, Sizes};
-
-type Result<T, E = Error> = std::result::Result<T, E>;

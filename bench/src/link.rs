@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use ripstop::{Communicator, Locality, Or};
 
-use crate::Result;
 use crate::catalogue::Traffic;
+use crate::error::Result;
 use crate::measure::Pairs;
 use crate::rounds::Rounds;
 

@@ -6,9 +6,8 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum, value_parser};
 
-use crate::Result;
 use crate::catalogue::{Benchmark, Collective, Kind, Traffic};
-use crate::error::require;
+use crate::error::{Result, require};
 use crate::rounds::Rounds;
 
 /// What to measure, and how to report it.

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use ripstop::{Communicator, Max, Min, Sum};
 
-use crate::Result;
+use crate::error::Result;
 use crate::record::Row;
 
 /// How often to repeat what is measured.

@@ -7,11 +7,12 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ripstop::{Communicator, Locality, Sum, Survey};
 
 use crate::catalogue::{Kind, Traffic};
+use crate::error::{Error, Result};
 use crate::files::Destination;
+use crate::measure;
 use crate::options::{Format, Options};
 use crate::record::{FORMAT, Hardware, Record, Row, VERSION};
 use crate::report::{self, Plot, Table};
-use crate::{Error, Result, measure};
 
 impl Options {
     /// Fails if the benchmark could not run or its files could not be written, in any job.

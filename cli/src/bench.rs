@@ -12,7 +12,7 @@ use ripstop::Communicator;
 use ripstop_bench::{Compare, Error, Options, measure_link};
 use ripstop_launch::{Job, Launch};
 
-use crate::Outcome;
+use crate::outcome::Outcome;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use ripstop::Survey;
 
-use crate::Outcome;
+use crate::outcome::Outcome;
 
 pub(crate) fn show() -> Outcome {
     // One write, so that the reports of several hosts do not interleave.

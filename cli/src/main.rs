@@ -4,6 +4,7 @@
 
 mod bench;
 mod info;
+mod outcome;
 mod reference;
 mod run;
 mod simulate;
@@ -17,8 +18,7 @@ use std::{env, iter};
 
 use clap::{CommandFactory, Parser};
 
-/// What a subcommand ends with: its exit status, or the one message that says why it failed.
-type Outcome = Result<ExitCode, Box<dyn Error>>;
+use outcome::Outcome;
 
 /// Fast collectives and MPI that explain instead of hanging
 #[derive(Parser)]

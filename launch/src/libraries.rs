@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use elf::{ElfStream, abi::DT_NEEDED, endian::AnyEndian};
 
-use crate::Error;
+use crate::error::Error;
 use crate::wire::variable;
 
 /// The library of Open MPI 3 to 5, whose handles and constants differ from ripstop's.

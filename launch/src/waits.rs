@@ -50,16 +50,16 @@ impl<'a, T> Waits<'a, T> {
     }
 }
 
-/// The rhythm at which a launcher and its remote agents show each other that they are there.
+/// The period at which a launcher and its remote agents show each other that they are there.
 ///
 /// Silence is counted in beats of the listener rather than read off a clock, so that a listener
 /// which was itself stopped or starved accuses nobody when it wakes.
-pub(crate) struct Pulse {
+pub(crate) struct Heartbeat {
     period: Duration,
     next: Instant,
 }
 
-impl Pulse {
+impl Heartbeat {
     /// An agent that is silent for this many beats, one host timeout, is given up.
     pub(crate) const TIMEOUT_BEATS: u32 = 10;
     /// The longer wait for a login, and for a launcher, whose loss ends the whole job.

@@ -7,7 +7,8 @@ use hwlocality::object::attributes::ObjectAttributes;
 use hwlocality::object::types::ObjectType;
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder, TypeFilter};
 
-use crate::{Caches, Core, Error};
+use crate::error::Error;
+use crate::hardware::{Caches, Core};
 
 /// For hosts that hide their caches, as some virtual machines do.
 const ASSUMED: Caches =

@@ -12,30 +12,15 @@
 
 #![forbid(unsafe_code)]
 
+mod error;
+mod hardware;
 mod host;
 mod hwloc;
 mod linux;
 mod quota;
 mod report;
 
-pub use host::{Caches, Core, Host, Place};
+pub use error::Error;
+pub use hardware::{Caches, Core};
+pub use host::{Host, Place};
 pub use linux::{HostId, bind_thread};
-
-/// Why this host could not be described.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// hwloc refused to load a topology.
-    #[error("hwloc cannot describe this host ({0}); check any HWLOC_* variables that are set")]
-    Hwloc(String),
-    /// The topology holds no CPU that this process may use.
-    #[error("hwloc finds no usable CPU; check the cpuset and any HWLOC_* variables that are set")]
-    NoCpus,
-    /// A file under `/proc` is missing or malformed.
-    #[error("cannot read {path} ({cause}); ripstop needs /proc to be mounted")]
-    Proc {
-        /// The file.
-        path: &'static str,
-        /// What was wrong with it.
-        cause: std::io::Error,
-    },
-}

@@ -6,7 +6,7 @@ use std::{fs, io};
 use rustix::io::Errno;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use crate::Error;
+use crate::error::Error;
 
 /// Binds the calling thread to `cpus`. Threads and programs that it starts inherit the binding.
 ///
@@ -100,8 +100,8 @@ mod tests {
     fn a_host_id_survives_the_wire_and_tells_namespaces_from_kernels() {
         let here = HostId::current().unwrap();
         assert_eq!(HostId::from_bytes(here.to_bytes()), here);
-        let next_door = HostId { namespace: here.namespace + 1, ..here };
-        assert!(next_door != here && next_door.shares_kernel(&here));
+        let container = HostId { namespace: here.namespace + 1, ..here };
+        assert!(container != here && container.shares_kernel(&here));
         assert!(!HostId { boot: [0; 16], ..here }.shares_kernel(&here));
     }
 

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::{Core, Host};
+use crate::hardware::Core;
+use crate::host::Host;
 
 /// One labelled row a line, with no newline after the last.
 impl fmt::Display for Host {

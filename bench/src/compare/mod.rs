@@ -1,6 +1,7 @@
 //! Saved runs side by side.
 
 mod osu;
+mod read;
 mod saved;
 
 use std::collections::BTreeSet;
@@ -11,8 +12,7 @@ use clap::{Args, ValueEnum};
 
 use saved::Saved;
 
-use crate::Result;
-use crate::error::require;
+use crate::error::{Result, require};
 use crate::files::Destination;
 use crate::report::{Plot, Quantity, csv_text, printable};
 
@@ -66,7 +66,7 @@ impl Compare {
     fn read(&self) -> Result<Vec<Saved>> {
         let (files, labels) = (&self.files, self.label.len());
         require!(labels <= files.len(), "there are {labels} labels for {} files", files.len());
-        let mut runs = files.iter().map(|path| Saved::read(path)).collect::<Result<Vec<_>>>()?;
+        let mut runs = files.iter().map(|path| read::read(path)).collect::<Result<Vec<_>>>()?;
 
         let own: Vec<_> = runs.iter().map(|run| run.label.clone()).collect();
         let first = runs[0].quantity;

@@ -3,7 +3,7 @@
 //! A `#` line names the columns, and each later line that starts with a number is a size. Other
 //! lines are what launchers and job scripts print in between.
 
-use super::Saved;
+use super::saved::Saved;
 use crate::report::Quantity;
 
 pub(super) fn parse(text: &str, name: &str) -> Result<Saved, String> {

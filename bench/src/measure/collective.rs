@@ -5,12 +5,15 @@ use std::ops::Range;
 use ripstop::{And, Axis, Call, Communicator, Data, Layout, Operation, Sum};
 
 use super::memory::Aligned;
-use super::{Measure, noise};
-use crate::Result;
+use super::noise::noise;
 use crate::catalogue::Collective::{self, *};
 use crate::catalogue::Form;
+use crate::error::Result;
 use crate::options::Options;
 use crate::record::Row;
+
+/// Measures one size, in bytes. It is a collective, and rank 0's row is the one to report.
+pub(crate) type Measure<'a> = Box<dyn Fn(usize) -> Result<Row> + 'a>;
 
 /// An element that holds the numbers up to 255 exactly.
 pub(super) trait Number: Data + From<u8> + PartialEq + Default {}

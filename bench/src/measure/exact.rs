@@ -5,8 +5,8 @@ use std::iter;
 
 use ripstop::{And, Communicator, Data, Exact, Operation, Sum};
 
-use super::noise;
-use crate::Result;
+use super::noise::noise;
+use crate::error::Result;
 use crate::options::Options;
 use crate::record::Row;
 

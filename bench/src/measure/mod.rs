@@ -3,19 +3,18 @@
 mod collective;
 mod exact;
 mod memory;
+mod noise;
 mod pairs;
 
 use ripstop::{Communicator, bf16, f16};
 
+use collective::Measure;
 pub(crate) use pairs::Pairs;
 
-use crate::Result;
 use crate::catalogue::Kind;
+use crate::error::Result;
 use crate::options::{Element, Options};
 use crate::record::Row;
-
-/// Measures one size, in bytes. It is a collective, and rank 0's row is the one to report.
-pub(crate) type Measure<'a> = Box<dyn Fn(usize) -> Result<Row> + 'a>;
 
 /// Sets the job up for a benchmark whose sizes go up to `largest`.
 pub(crate) fn set_up<'a>(
@@ -57,10 +56,4 @@ pub(crate) fn set_up<'a>(
             Ok(Box::new(move |bytes| measure(world, options, bytes)))
         }
     }
-}
-
-/// Well-mixed bits that any rank can work out for any other.
-fn noise(rank: usize, index: usize, round: u64) -> u64 {
-    let mix = |bits: u64| (bits ^ bits >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    mix(mix(mix((rank as u64) << 32 | (round + 1)) ^ index as u64))
 }

@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 use ripstop::{And, Call, Communicator, Sum};
 
 use super::memory::Aligned;
-use super::noise;
-use crate::Result;
+use super::noise::noise;
 use crate::catalogue::Traffic;
-use crate::error::require;
+use crate::error::{Result, require};
 use crate::record::Row;
 use crate::rounds::Rounds;
 

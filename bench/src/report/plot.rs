@@ -4,7 +4,8 @@ use std::error::Error;
 
 use plotters::prelude::*;
 
-use super::{Points, Quantity, printable, size};
+use super::quantity::{Points, Quantity};
+use super::text::{printable, size};
 use crate::record::{Record, Row};
 
 /// Okabe and Ito's colours, which most colour-blind readers can tell apart.

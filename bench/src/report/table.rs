@@ -1,6 +1,7 @@
 //! A run in OSU's columns, which scripts written for those can read.
 
-use super::{Quantity, printable};
+use super::quantity::Quantity;
+use super::text::printable;
 use crate::options::Options;
 use crate::record::{Record, Row};
 

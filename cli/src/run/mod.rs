@@ -15,7 +15,7 @@ use ripstop_launch::{Hosts, Launch, Program};
 pub(crate) use options::Args;
 use options::ProgramArgs;
 
-use crate::Outcome;
+use crate::outcome::Outcome;
 
 /// Runs the job that `words` describe, for the command called `name`.
 pub(crate) fn main(name: &str, words: &[OsString]) -> Outcome {

@@ -69,7 +69,7 @@ pub(super) struct JobArgs {
     #[arg(value_name = "N", value_parser = count)]
     pub(super) cores_per_rank: Option<NonZeroUsize>,
 
-    /// How ranks are dealt: slot, node, l3cache, numa, package or ppr:N:PART, each with an
+    /// How ranks are mapped: slot, node, l3cache, numa, package or ppr:N:PART, each with an
     /// optional :PE=N
     #[arg(long, value_name = "POLICY")]
     pub(super) map_by: Option<MapBy>,

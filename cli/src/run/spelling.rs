@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use clap::{Arg, Command, CommandFactory};
 
-use super::Args;
+use super::options::Args;
 
 /// Cuts `words` at each `:` into one command line for each program. In each, long options have two
 /// dashes, and `--` stands before the program so that its arguments are left alone.

@@ -70,7 +70,7 @@ enum Kind {
 }
 
 impl Args {
-    pub(crate) fn run(self) -> crate::Outcome {
+    pub(crate) fn run(self) -> crate::outcome::Outcome {
         if self.algorithm.is_some() && self.collective != Kind::Allreduce {
             return Err("--algorithm names an allreduce algorithm: leave it out".into());
         }

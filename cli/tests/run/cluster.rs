@@ -1,6 +1,6 @@
 //! Three hosts that are network namespaces, reached through a real sshd.
 
-use crate::support::{EXCHANGES, Outcome, roll_call, run};
+use crate::support::{EXCHANGES, Outcome, identities, run};
 
 /// Runs `commands` on the cluster's login node.
 pub fn on_cluster(commands: &str, script: &str) -> Outcome {
@@ -21,7 +21,7 @@ fn a_job_spans_the_hosts_of_a_host_file() {
         "ripstop run -f $CLUSTER_HOSTFILE sh -c 'echo $RIPSTOP_JOB_RANK $(hostname); exec $PUPPET'";
     let places =
         ["0 node1", "1 node1", "2 node1", "3 node2", "4 node2", "5 node3"].map(String::from);
-    on_cluster(commands, EXCHANGES).prints(&[roll_call(6, "ripstop"), places.into()].concat());
+    on_cluster(commands, EXCHANGES).prints(&[identities(6, "ripstop"), places.into()].concat());
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_silent_host_is_named_and_ends_its_own_ranks() {
 #[ignore = "needs root"]
 fn a_wrapper_may_enter_another_network_namespace() {
     on_cluster("ripstop run -n 2 ip netns exec node1 $PUPPET", EXCHANGES)
-        .prints(&roll_call(2, "ripstop"));
+        .prints(&identities(2, "ripstop"));
 }
 
 #[test]

@@ -1,13 +1,13 @@
 //! Starting jobs, in the spellings that people bring from other launchers.
 
-use crate::support::{EXCHANGES, Session, roll_call, run};
+use crate::support::{EXCHANGES, Session, identities, run};
 
 #[test]
 fn ranks_find_each_other() {
-    run("$PUPPET", EXCHANGES).prints(&roll_call(1, "none"));
+    run("$PUPPET", EXCHANGES).prints(&identities(1, "none"));
     for size in [1, 2, 5, 33] {
         run(&format!("ripstop run -n {size} $PUPPET"), EXCHANGES)
-            .prints(&roll_call(size, "ripstop"));
+            .prints(&identities(size, "ripstop"));
     }
 }
 
@@ -29,13 +29,13 @@ fn open_mpi_and_mpich_spellings_work() {
 
 #[test]
 fn a_colon_starts_another_program_unless_it_follows_two_dashes() {
-    let roll = [
+    let expected = [
         "0 of 3 (launcher: ripstop) app 0",
         "1 of 3 (launcher: ripstop) app 1",
         "2 of 3 (launcher: ripstop) app 1",
     ];
     run("ripstop run -n 1 $PUPPET : -np 2 $PUPPET", EXCHANGES)
-        .prints(&roll.map(|who| format!("rank {who}")));
+        .prints(&expected.map(|who| format!("rank {who}")));
     run("ripstop run -x A=all -n 1 -env A own printenv A : -n 1 printenv A", "")
         .prints(&["own", "all"]);
     run("ripstop run -n 1 -- echo a : b", "").prints(&["a : b"]);

@@ -1,7 +1,7 @@
 //! Jobs under MPICH's real `mpiexec` and Open MPI's real `prterun`.
 
 use crate::cluster::on_cluster;
-use crate::support::{EXCHANGES, Outcome, roll_call, run};
+use crate::support::{EXCHANGES, Outcome, identities, run};
 
 const HYDRA: &str = "$($ROOT/bench/yardstick/peers)/mpich/bin/mpiexec";
 const PRTERUN: &str =
@@ -22,10 +22,10 @@ fn under(launcher: &str, options: &str, script: &str) -> Outcome {
 #[ignore = "needs other MPI libraries"]
 fn ranks_find_each_other() {
     for (launcher, name) in LAUNCHERS {
-        under(launcher, "-n 5", EXCHANGES).prints(&roll_call(5, name));
+        under(launcher, "-n 5", EXCHANGES).prints(&identities(5, name));
     }
     under(HYDRA, "-hosts localhost -iface lo -pmi-port -n 3", EXCHANGES)
-        .prints(&roll_call(3, "PMI-1"));
+        .prints(&identities(3, "PMI-1"));
 }
 
 #[test]

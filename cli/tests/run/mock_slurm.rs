@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use rustix::process::{Signal, kill_process};
 
-use crate::support::{EXCHANGES, Outcome, Session, roll_call, run};
+use crate::support::{EXCHANGES, Outcome, Session, identities, run};
 
 struct Server {
     published: Mutex<HashMap<String, String>>,
@@ -94,7 +94,7 @@ fn finish(ranks: Vec<Session>) -> Outcome {
 #[test]
 fn ranks_find_each_other() {
     for size in [1, 2, 6] {
-        finish(srun(size, EXCHANGES)).prints(&roll_call(size, "PMI-1"));
+        finish(srun(size, EXCHANGES)).prints(&identities(size, "PMI-1"));
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustix::process::{Signal, kill_process};
 
-use crate::support::{EXCHANGES, Session, roll_call, run};
+use crate::support::{EXCHANGES, Session, identities, run};
 
 /// Like a real login, the stand-in prints a banner and starts afresh in another folder.
 fn remotely(arguments: &str) -> String {
@@ -17,7 +17,7 @@ fn remotely(arguments: &str) -> String {
 
 #[test]
 fn ranks_on_several_hosts_find_each_other() {
-    run(&remotely("--host a:2,localhost,b:2 $PUPPET"), EXCHANGES).prints(&roll_call(5, "ripstop"));
+    run(&remotely("--host a:2,localhost,b:2 $PUPPET"), EXCHANGES).prints(&identities(5, "ripstop"));
 }
 
 #[test]

@@ -201,7 +201,7 @@ impl Outcome {
 }
 
 /// What the ranks of a job with one program print for the step `who`.
-pub fn roll_call(size: usize, launcher: &str) -> Vec<String> {
+pub fn identities(size: usize, launcher: &str) -> Vec<String> {
     (0..size).map(|rank| format!("rank {rank} of {size} (launcher: {launcher}) app 0")).collect()
 }
 

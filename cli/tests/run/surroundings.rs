@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 
-use crate::support::{EXCHANGES, Session, roll_call, run};
+use crate::support::{EXCHANGES, Session, identities, run};
 
 #[test]
 fn a_wrapper_may_stand_before_the_program() {
@@ -14,7 +14,7 @@ fn a_wrapper_may_stand_before_the_program() {
         "python3 -c 'import subprocess, sys; subprocess.run(sys.argv[1:], close_fds=True)'",
     ] {
         run(&format!("ripstop run -n 3 {wrapper} $PUPPET"), EXCHANGES)
-            .prints(&roll_call(3, "ripstop"));
+            .prints(&identities(3, "ripstop"));
     }
 }
 
@@ -22,13 +22,13 @@ fn a_wrapper_may_stand_before_the_program() {
 #[ignore = "needs Valgrind"]
 fn valgrind_may_stand_before_the_program() {
     run("ripstop run -n 2 valgrind -q --tool=none $PUPPET", EXCHANGES)
-        .prints(&roll_call(2, "ripstop"));
+        .prints(&identities(2, "ripstop"));
 }
 
 #[test]
 fn a_script_may_run_one_program_after_another() {
-    let roll = [roll_call(3, "ripstop"), roll_call(3, "ripstop")].concat();
-    run("ripstop run -n 3 sh -c '$PUPPET && $PUPPET'", EXCHANGES).prints(&roll);
+    let expected = [identities(3, "ripstop"), identities(3, "ripstop")].concat();
+    run("ripstop run -n 3 sh -c '$PUPPET && $PUPPET'", EXCHANGES).prints(&expected);
 }
 
 #[test]
@@ -39,8 +39,8 @@ fn a_rank_s_child_is_a_job_of_its_own() {
 
 #[test]
 fn a_rank_may_launch_a_job() {
-    let roll = [roll_call(3, "ripstop"), roll_call(3, "ripstop")].concat();
-    run("ripstop run -n 2 ripstop run -n 3 $PUPPET", EXCHANGES).prints(&roll);
+    let expected = [identities(3, "ripstop"), identities(3, "ripstop")].concat();
+    run("ripstop run -n 2 ripstop run -n 3 $PUPPET", EXCHANGES).prints(&expected);
 }
 
 #[test]
@@ -60,13 +60,13 @@ fn a_low_open_file_limit_is_raised_or_named() {
         .prints(&["32"; 24]);
     run("ulimit -n 32; ripstop run -n 24 true", "")
         .fails(1, "the open-file limit is 32; raise it with `ulimit -n`");
-    run("ulimit -n 96; ripstop run -n 24 $PUPPET", EXCHANGES).prints(&roll_call(24, "ripstop"));
+    run("ulimit -n 96; ripstop run -n 24 $PUPPET", EXCHANGES).prints(&identities(24, "ripstop"));
 }
 
 #[test]
 fn many_jobs_run_at_once_without_a_temporary_folder() {
     let command = "for job in $(seq 12); do TMPDIR=/nonexistent ripstop run -n 3 $PUPPET >$job.out & done; wait; cat *.out";
-    run(command, EXCHANGES).prints(&vec![roll_call(3, "ripstop"); 12].concat());
+    run(command, EXCHANGES).prints(&vec![identities(3, "ripstop"); 12].concat());
 }
 
 #[test]
@@ -89,5 +89,5 @@ fn strangers_neither_join_nor_disturb() {
     fs::write(session.path("go"), "").unwrap();
     let mut outcome = session.finish();
     outcome.lines.retain(|line| !line.starts_with("contact"));
-    outcome.prints(&roll_call(2, "ripstop"));
+    outcome.prints(&identities(2, "ripstop"));
 }

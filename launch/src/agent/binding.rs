@@ -12,22 +12,22 @@ pub(super) fn choose_cpus(cores: &[Core], ranks: usize, binding: Binding) -> Vec
     if target == BindTo::None || cores.is_empty() {
         return vec![Vec::new(); ranks];
     }
-    let homes = homes(cores, width.min(cores.len()), ranks, binding);
+    let sets = core_sets(cores, width.min(cores.len()), ranks, binding);
     let cpus_of = |rank: usize| {
-        let home = &homes[rank % homes.len()];
+        let set = &sets[rank % sets.len()];
         let around = |level: Level| {
             let near = cores
                 .iter()
-                .filter(|core| home.iter().any(|own| level.part(own) == level.part(core)));
+                .filter(|core| set.iter().any(|own| level.part(own) == level.part(core)));
             near.flat_map(|core| core.cpus.iter().copied()).collect()
         };
         match target {
             // A core's second thread is used only when every core's first is taken.
             BindTo::Thread => {
-                home.iter().map(|core| core.cpus[rank / homes.len() % core.cpus.len()]).collect()
+                set.iter().map(|core| core.cpus[rank / sets.len() % core.cpus.len()]).collect()
             }
             BindTo::Core | BindTo::None => {
-                home.iter().flat_map(|core| core.cpus.iter().copied()).collect()
+                set.iter().flat_map(|core| core.cpus.iter().copied()).collect()
             }
             BindTo::Cache => around(Level::Cache),
             BindTo::Numa => around(Level::Numa),
@@ -38,19 +38,19 @@ pub(super) fn choose_cpus(cores: &[Core], ranks: usize, binding: Binding) -> Vec
 }
 
 /// Disjoint sets of `width` cores, in the order in which ranks get them.
-fn homes(cores: &[Core], width: usize, ranks: usize, binding: Binding) -> Vec<Vec<&Core>> {
-    let packed = || cores.chunks_exact(width).map(|home| home.iter().collect()).collect();
+fn core_sets(cores: &[Core], width: usize, ranks: usize, binding: Binding) -> Vec<Vec<&Core>> {
+    let packed = || cores.chunks_exact(width).map(|set| set.iter().collect()).collect();
     let Some(level) = binding.spread_over else { return packed() };
     let mut sorted: Vec<&Core> = cores.iter().collect();
     sorted.sort_by_key(|core| level.part(core));
     let parts = sorted.chunk_by(|a, b| level.part(a) == level.part(b));
     let mut turns: Vec<_> = parts.flat_map(|part| part.chunks_exact(width).enumerate()).collect();
     turns.sort_by_key(|&(index, _)| index / binding.per_part.map_or(1, usize::from));
-    // Homes that keep within one part may be too few, where homes that straddle them are not.
+    // Sets that keep within one part may be too few, where sets that straddle them are not.
     if turns.len() < ranks.min(cores.len() / width) {
         return packed();
     }
-    turns.into_iter().map(|(_, home)| home.to_vec()).collect()
+    turns.into_iter().map(|(_, set)| set.to_vec()).collect()
 }
 
 #[cfg(test)]

@@ -10,7 +10,8 @@ use std::process::Command;
 
 use rustix::fs::{Access, access};
 
-use super::Refusal;
+use super::refusal::Refusal;
+use crate::error::Error;
 use crate::libraries::{Interface, add_preload, rebuild_advice};
 use crate::wire::Invocation;
 
@@ -99,7 +100,7 @@ impl Executable {
         }
         Refusal {
             status: NOT_EXECUTABLE,
-            ..crate::Error::System { action: format!("run {name}"), cause }.into()
+            ..Error::System { action: format!("run {name}"), cause }.into()
         }
     }
 }

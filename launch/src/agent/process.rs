@@ -12,9 +12,9 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
-use super::Uplink;
+use super::upstream::Upstream;
 use crate::linux;
-use crate::wire::{Channel, End, FromAgent, FromRank, Stream};
+use crate::wire::{Connection, End, FromAgent, FromRank, Stream};
 
 /// How long a wrapper gets to pass on the status of the program that has died inside it.
 const WRAPPER_GRACE: Duration = Duration::from_millis(150);
@@ -27,7 +27,7 @@ const DRAIN_READS: usize = 32;
 
 /// What a rank's standard output is.
 #[derive(Clone, Copy)]
-pub(super) enum Outlet {
+pub(super) enum OutputKind {
     Pipe,
     /// Makes a program show each line at once, as it does when it is run by hand.
     Terminal,
@@ -39,7 +39,7 @@ pub(super) struct Process {
     /// Until it has been waited for.
     pub(super) pid: Option<Pid>,
     pub(super) outputs: Vec<(Stream, OwnedFd)>,
-    pub(super) connection: Option<Channel>,
+    pub(super) connection: Option<Connection>,
     /// Whether it has joined and not left.
     pub(super) is_member: bool,
     /// When it counts as dead, having hung up without leaving.
@@ -50,15 +50,15 @@ pub(super) struct Process {
 impl Process {
     pub(super) fn start(
         mut command: Command,
-        outlet: Outlet,
+        output_kind: OutputKind,
         rank: usize,
         app_number: usize,
     ) -> io::Result<Self> {
         let pipe = || rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC);
-        let (out, their_out) = match outlet {
+        let (out, their_out) = match output_kind {
             // A host may have fewer terminals than ranks.
-            Outlet::Terminal => open_terminal().or_else(|_| pipe())?,
-            Outlet::Pipe => pipe()?,
+            OutputKind::Terminal => open_terminal().or_else(|_| pipe())?,
+            OutputKind::Pipe => pipe()?,
         };
         let (err, their_err) = pipe()?;
         ioctl_fionbio(&out, true)?;
@@ -89,7 +89,7 @@ impl Process {
     }
 
     /// Passes on one read of `stream`, and returns whether there may be more.
-    pub(super) fn forward_output(&mut self, stream: Stream, uplink: &mut Uplink) -> bool {
+    pub(super) fn forward_output(&mut self, stream: Stream, upstream: &mut Upstream) -> bool {
         let Some(index) = self.outputs.iter().position(|output| output.0 == stream) else {
             return false;
         };
@@ -100,20 +100,20 @@ impl Process {
             Ok(0) | Err(_) => drop(self.outputs.remove(index)),
             Ok(_) => {}
         }
-        uplink.unacknowledged += bytes.len();
-        uplink.channel.send(&FromAgent::Output { rank: self.rank, stream, bytes });
+        upstream.unacknowledged += bytes.len();
+        upstream.connection.send(&FromAgent::Output { rank: self.rank, stream, bytes });
         true
     }
 
-    /// Passes on all that it has written, so that news of it is printed after its own last words.
-    pub(super) fn drain_output(&mut self, uplink: &mut Uplink) {
+    /// Passes on all that it has written, so that news of it is printed after its own output.
+    pub(super) fn drain_output(&mut self, upstream: &mut Upstream) {
         for stream in [Stream::Out, Stream::Err] {
-            let _ = (0..DRAIN_READS).all(|_| self.forward_output(stream, uplink));
+            let _ = (0..DRAIN_READS).all(|_| self.forward_output(stream, upstream));
         }
     }
 
     /// Passes on all that it has said to the launcher.
-    pub(super) fn forward_messages(&mut self, uplink: &mut Uplink) {
+    pub(super) fn forward_messages(&mut self, upstream: &mut Upstream) {
         let Some(mut connection) = self.connection.take() else { return };
         let mut forward = || -> io::Result<()> {
             while connection.exchange()? {
@@ -121,11 +121,11 @@ impl Process {
                     match message {
                         FromRank::Leave => self.is_member = false,
                         FromRank::Abort { .. } | FromRank::Report { .. } => {
-                            self.drain_output(uplink)
+                            self.drain_output(upstream)
                         }
                         FromRank::Allgather(_) | FromRank::Barrier => {}
                     }
-                    uplink.channel.send(&FromAgent::Said { rank: self.rank, message });
+                    upstream.connection.send(&FromAgent::Said { rank: self.rank, message });
                 }
             }
             Ok(())
@@ -142,16 +142,16 @@ impl Process {
     }
 
     /// Tells the launcher, once, that this rank is over.
-    pub(super) fn end(&mut self, end: End, uplink: &mut Uplink) {
-        self.forward_messages(uplink);
-        self.drain_output(uplink);
+    pub(super) fn end(&mut self, end: End, upstream: &mut Upstream) {
+        self.forward_messages(upstream);
+        self.drain_output(upstream);
         self.vanishes_at = None;
         if self.is_member {
             // Those who survive it must be able to rely on its being dead, even inside a wrapper.
             self.connection = None;
         }
         if !std::mem::replace(&mut self.has_ended, true) {
-            uplink.channel.send(&FromAgent::Ended { rank: self.rank, end });
+            upstream.connection.send(&FromAgent::Ended { rank: self.rank, end });
         }
     }
 }

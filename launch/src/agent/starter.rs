@@ -7,11 +7,11 @@ use std::process::Stdio;
 use ripstop_topology::Host;
 use rustix::process::{Resource, Rlimit, getrlimit};
 
-use super::Refusal;
 use super::binding::choose_cpus;
 use super::executable::Executable;
-use super::process::{Outlet, Process};
-use crate::Error;
+use super::process::{OutputKind, Process};
+use super::refusal::Refusal;
+use crate::error::Error;
 use crate::linux::{self, ChildSetup};
 use crate::request::{BindTo, Binding};
 use crate::wire::{Assignment, Contact, variable};
@@ -27,7 +27,7 @@ pub(super) struct Starter {
     waiting: VecDeque<(usize, usize, Vec<usize>)>,
     job_size: usize,
     local_size: usize,
-    outlet: Outlet,
+    output_kind: OutputKind,
     /// The limit before the agent raised its own.
     open_files: Rlimit,
     /// What rank 0 reads, if not the agent's own standard input.
@@ -80,7 +80,7 @@ impl Starter {
                 .map(|((rank, program), cpus)| (rank, program, cpus))
                 .collect(),
             job_size,
-            outlet: if on_terminal { Outlet::Terminal } else { Outlet::Pipe },
+            output_kind: if on_terminal { OutputKind::Terminal } else { OutputKind::Pipe },
             open_files,
             input: None,
         })
@@ -112,7 +112,7 @@ impl Starter {
             });
         ChildSetup { cpus, open_files: Some(self.open_files), ..ChildSetup::default() }
             .apply_to(&mut command);
-        Process::start(command, self.outlet, rank, app_number)
+        Process::start(command, self.output_kind, rank, app_number)
             .map(Some)
             .map_err(|cause| executable.refusal(cause))
     }

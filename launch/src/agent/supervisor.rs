@@ -7,26 +7,28 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, WaitOptions, wait};
 
-use super::door::Door;
 use super::input::Input;
+use super::listener::Listener;
 use super::process::Process;
+use super::refusal::Refusal;
 use super::starter::Starter;
-use super::{Refusal, Uplink, kill_descendants};
-use crate::Event;
+use super::upstream::Upstream;
 use crate::error::{Attempt, Error};
 use crate::linux::{self, Signals};
-use crate::waits::{Pulse, Waits};
-use crate::wire::{Admission, Assignment, Channel, End, Frame, FromAgent, Stream, ToAgent, ToRank};
+use crate::waits::{Heartbeat, Waits};
+use crate::wire::{
+    Assignment, Connection, End, Event, Frame, FromAgent, HelloReply, Stream, ToAgent, ToRank,
+};
 
 /// How much output may be on its way to the launcher. Past this, ranks block in their writes.
 const OUTPUT_WINDOW: usize = 1 << 18;
 /// How long ranks are started before the agent attends to anything else.
-const STARTING_SPELL: Duration = Duration::from_millis(50);
+const START_BATCH_TIME: Duration = Duration::from_millis(50);
 
 pub(super) struct Supervisor<'a> {
-    uplink: &'a mut Uplink,
+    upstream: &'a mut Upstream,
     signals: Signals,
-    door: Door,
+    listener: Listener,
     starter: Starter,
     /// In rank order.
     processes: Vec<Process>,
@@ -34,11 +36,11 @@ pub(super) struct Supervisor<'a> {
     job_size: usize,
     survives: bool,
     /// The deaths so far, for ranks that join late.
-    obituaries: Vec<Frame>,
+    failures: Vec<Frame>,
     anyone_joined: bool,
     has_children: bool,
     /// Set if the launcher is on another host.
-    pulse: Option<Pulse>,
+    heartbeat: Option<Heartbeat>,
     /// Beats since the launcher was heard, or `None` while it is suspended.
     silent_beats: Option<u32>,
     stop_at: Option<Instant>,
@@ -49,7 +51,7 @@ enum Source {
     Launcher,
     Output(usize, Stream),
     Connection(usize),
-    Door,
+    Listener,
     Signals,
     Input,
 }
@@ -58,8 +60,8 @@ enum Source {
 struct Abandoned;
 
 impl<'a> Supervisor<'a> {
-    pub(super) fn new(assignment: Assignment, uplink: &'a mut Uplink) -> Result<Self, Refusal> {
-        linux::become_guardian().to("watch over the ranks")?;
+    pub(super) fn new(assignment: Assignment, upstream: &'a mut Upstream) -> Result<Self, Refusal> {
+        linux::become_subreaper().to("watch over the ranks")?;
         let signals = Signals::catch(&[
             Signal::CHILD,
             Signal::TERM,
@@ -79,30 +81,30 @@ impl<'a> Supervisor<'a> {
             starter.input = Some(input.open().to("make a pipe for rank 0's input")?);
         }
         Ok(Self {
-            uplink,
+            upstream,
             signals,
-            door: Door::open(local_size).to("listen for the ranks")?,
+            listener: Listener::open(local_size).to("listen for the ranks")?,
             starter,
             processes: Vec::new(),
             input,
             job_size,
             survives,
-            obituaries: Vec::new(),
+            failures: Vec::new(),
             anyone_joined: false,
             has_children: false,
-            pulse: host_timeout.map(Pulse::new),
+            heartbeat: host_timeout.map(Heartbeat::new),
             silent_beats: Some(0),
             stop_at: None,
         })
     }
 
-    /// Serves the job and leaves no process of it. Returns the last word for the launcher, if any.
+    /// Serves the job and leaves no process of it. Returns the last message for the launcher, if any.
     pub(super) fn run(mut self) -> Result<Option<FromAgent>, Refusal> {
         let outcome = self.serve();
         self.signal_all(Signal::KILL);
-        kill_descendants();
+        linux::kill_descendants();
         for process in &mut self.processes {
-            process.drain_output(self.uplink);
+            process.drain_output(self.upstream);
         }
         let advice = self.starter.advice_if_nobody_joined().filter(|_| !self.anyone_joined);
         Ok(outcome?.is_continue().then_some(FromAgent::Finished { advice }))
@@ -131,9 +133,9 @@ impl<'a> Supervisor<'a> {
 
     fn wait(&self) -> Result<Vec<Source>, Error> {
         let mut waits = Waits::new();
-        self.uplink.channel.watch(&mut waits, Source::Launcher);
+        self.upstream.connection.watch(&mut waits, Source::Launcher);
         for (index, process) in self.processes.iter().enumerate() {
-            if self.uplink.unacknowledged < OUTPUT_WINDOW {
+            if self.upstream.unacknowledged < OUTPUT_WINDOW {
                 for (stream, pipe) in &process.outputs {
                     waits.readable(pipe.as_fd(), Source::Output(index, *stream));
                 }
@@ -143,11 +145,11 @@ impl<'a> Supervisor<'a> {
             }
             waits.until(process.vanishes_at);
         }
-        self.door.watch(&mut waits, Source::Door);
+        self.listener.watch(&mut waits, Source::Listener);
         waits.readable(self.signals.as_fd(), Source::Signals);
         self.input.watch(&mut waits, Source::Input);
         waits.until(self.stop_at);
-        waits.until(self.pulse.as_ref().map(Pulse::next));
+        waits.until(self.heartbeat.as_ref().map(Heartbeat::next));
         waits.until((!self.starter.is_done()).then(Instant::now));
         let mut ready = waits.wait()?;
         ready.dedup();
@@ -159,11 +161,11 @@ impl<'a> Supervisor<'a> {
             Source::Launcher if self.hear_launcher().is_err() => return Ok(Break(Abandoned)),
             Source::Launcher => {}
             Source::Output(index, stream) => {
-                _ = self.processes[index].forward_output(stream, self.uplink)
+                _ = self.processes[index].forward_output(stream, self.upstream)
             }
-            Source::Connection(index) => self.processes[index].forward_messages(self.uplink),
-            Source::Door => {
-                for (rank, connection) in self.door.answer().to("accept a rank's connection")? {
+            Source::Connection(index) => self.processes[index].forward_messages(self.upstream),
+            Source::Listener => {
+                for (rank, connection) in self.listener.accept().to("accept a rank's connection")? {
                     self.admit(rank, connection);
                 }
             }
@@ -174,7 +176,9 @@ impl<'a> Supervisor<'a> {
                 // processes.
                 _ => {}
             },
-            Source::Input if self.input.write() => self.uplink.channel.send(&FromAgent::InputTaken),
+            Source::Input if self.input.write() => {
+                self.upstream.connection.send(&FromAgent::InputTaken)
+            }
             Source::Input => {}
         }
         Ok(Continue(()))
@@ -182,8 +186,8 @@ impl<'a> Supervisor<'a> {
 
     fn start_ranks(&mut self) -> Result<(), Refusal> {
         let started = Instant::now();
-        while started.elapsed() < STARTING_SPELL
-            && let Some(process) = self.starter.start_next(&self.door.contact)?
+        while started.elapsed() < START_BATCH_TIME
+            && let Some(process) = self.starter.start_next(&self.listener.contact)?
         {
             self.processes.push(process);
             self.has_children = true;
@@ -192,10 +196,10 @@ impl<'a> Supervisor<'a> {
     }
 
     fn hear_launcher(&mut self) -> io::Result<()> {
-        if self.uplink.channel.exchange()? {
+        if self.upstream.connection.exchange()? {
             self.silent_beats = self.silent_beats.and(Some(0));
         }
-        while let Some(order) = self.uplink.channel.inbox.take()? {
+        while let Some(order) = self.upstream.connection.inbox.take()? {
             self.obey(order);
         }
         Ok(())
@@ -206,7 +210,7 @@ impl<'a> Supervisor<'a> {
             ToAgent::Start(_) | ToAgent::Beat => {}
             ToAgent::Input(piece) => self.input.offer(piece),
             ToAgent::OutputTaken(len) => {
-                self.uplink.unacknowledged = self.uplink.unacknowledged.saturating_sub(len)
+                self.upstream.unacknowledged = self.upstream.unacknowledged.saturating_sub(len)
             }
             ToAgent::Tell(message) => self.tell_members(&message),
             ToAgent::Signal(number) => Signal::from_named_raw(number)
@@ -235,7 +239,7 @@ impl<'a> Supervisor<'a> {
             connection.queue(frame.clone());
         }
         if matches!(message, ToRank::Event(Event::Failed { .. })) {
-            self.obituaries.push(frame);
+            self.failures.push(frame);
         }
     }
 
@@ -246,30 +250,30 @@ impl<'a> Supervisor<'a> {
     }
 
     /// A rank's script may run one program after another, and each then joins in its turn.
-    fn admit(&mut self, rank: usize, mut connection: Channel) {
+    fn admit(&mut self, rank: usize, mut connection: Connection) {
         let Ok(index) = self.processes.binary_search_by_key(&rank, |process| process.rank) else {
             return;
         };
         let process = &mut self.processes[index];
-        process.forward_messages(self.uplink);
+        process.forward_messages(self.upstream);
         if process.connection.is_some() {
-            return connection.send(&Admission::Taken);
+            return connection.send(&HelloReply::Taken);
         }
         if process.is_member || process.has_ended {
             return;
         }
-        connection.send(&Admission::Welcome {
+        connection.send(&HelloReply::Accepted {
             size: self.job_size,
             app_number: process.app_number,
             survives: self.survives,
         });
-        for obituary in &self.obituaries {
-            connection.queue(obituary.clone());
+        for failure in &self.failures {
+            connection.queue(failure.clone());
         }
         process.connection = Some(connection);
         process.is_member = true;
         self.anyone_joined = true;
-        self.uplink.channel.send(&FromAgent::Joined { rank });
+        self.upstream.connection.send(&FromAgent::Joined { rank });
     }
 
     fn reap(&mut self) {
@@ -282,7 +286,7 @@ impl<'a> Supervisor<'a> {
             {
                 process.pid = None;
                 let exited = End::Exited(status.exit_status().unwrap_or_default() as u8);
-                process.end(status.terminating_signal().map_or(exited, End::Killed), self.uplink);
+                process.end(status.terminating_signal().map_or(exited, End::Killed), self.upstream);
             }
         }
     }
@@ -293,13 +297,17 @@ impl<'a> Supervisor<'a> {
             if self.processes[index].vanishes_at.is_some_and(|deadline| now >= deadline) {
                 // A real status says more, and on a busy host it may have only just come.
                 self.reap();
-                self.processes[index].end(End::Vanished, self.uplink);
+                self.processes[index].end(End::Vanished, self.upstream);
             }
         }
-        if self.pulse.as_mut().is_some_and(Pulse::beat) {
-            self.uplink.channel.send(&FromAgent::Beat);
+        if self.heartbeat.as_mut().is_some_and(Heartbeat::beat) {
+            self.upstream.connection.send(&FromAgent::Beat);
             self.silent_beats = self.silent_beats.map(|beats| beats + 1);
         }
-        if self.silent_beats > Some(Pulse::PATIENT_BEATS) { Break(Abandoned) } else { Continue(()) }
+        if self.silent_beats > Some(Heartbeat::PATIENT_BEATS) {
+            Break(Abandoned)
+        } else {
+            Continue(())
+        }
     }
 }

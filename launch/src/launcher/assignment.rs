@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path;
 
 use crate::error::{Attempt, Error};
-use crate::request::{Binding, Launch, Program, Share};
+use crate::request::{Binding, HostRanks, Launch, Program};
 use crate::wire::{Assignment, Invocation};
 
 /// Variables that describe the launcher's own host or login, and would be false on another.
@@ -22,14 +22,18 @@ const HOST_VARIABLES: [&str; 7] = [
 ];
 const HOST_PREFIXES: [&str; 2] = ["SSH_", "XDG_SESSION_"];
 
-pub(super) fn assign(launch: &Launch, share: &Share, job_size: usize) -> Result<Assignment, Error> {
+pub(super) fn assign(
+    launch: &Launch,
+    host: &HostRanks,
+    job_size: usize,
+) -> Result<Assignment, Error> {
     Ok(Assignment {
         job_size,
-        ranks: share.ranks.clone(),
+        ranks: host.ranks.clone(),
         programs: launch
             .programs
             .iter()
-            .map(|program| invoke(launch, program, share))
+            .map(|program| invoke(launch, program, host))
             .collect::<Result<_, _>>()?,
         binding: Binding {
             to: launch.bind_to,
@@ -46,15 +50,15 @@ pub(super) fn assign(launch: &Launch, share: &Share, job_size: usize) -> Result<
             .to("find the libraries to preload")?
             .map(Into::into),
         on_terminal: io::stdout().is_terminal(),
-        host_timeout: (!share.is_local).then_some(launch.host_timeout),
+        host_timeout: (!host.is_local).then_some(launch.host_timeout),
     })
 }
 
-fn invoke(launch: &Launch, program: &Program, share: &Share) -> Result<Invocation, Error> {
+fn invoke(launch: &Launch, program: &Program, host: &HostRanks) -> Result<Invocation, Error> {
     // An agent on this host has the launcher's environment and directory already.
     let mut environment: Vec<(OsString, OsString)> = Vec::new();
     let mut directory = program.directory.as_ref().map(path::absolute);
-    if !share.is_local {
+    if !host.is_local {
         environment.extend(env::vars_os().filter(|(name, _)| travels(name)));
         directory.get_or_insert_with(env::current_dir);
     }

@@ -1,7 +1,7 @@
 //! Merging many writers' output into one file, a whole line at a time.
 //!
 //! An unfinished line waits for its end. If that takes long it may be a prompt, so it is shown, and
-//! its writer then has the floor: the others wait for it to finish the line, though not for ever.
+//! is then the open line: the other writers wait for its writer to finish it, though not for ever.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -10,8 +10,8 @@ use crate::wire::Stream;
 
 /// How long an unfinished line is held back.
 const PROMPT_DELAY: Duration = Duration::from_millis(100);
-/// How long finished lines wait for a writer that has the floor, before its line is broken.
-const FLOOR_TIME: Duration = Duration::from_secs(3);
+/// How long finished lines wait for the end of the open line, before it is broken.
+const OPEN_LINE_TIME: Duration = Duration::from_secs(3);
 /// The most that is held back for either reason.
 const HELD_BYTES: usize = 16 << 20;
 
@@ -30,12 +30,12 @@ pub(super) struct Lines {
     /// What is to be written next.
     pub(super) ready: Vec<u8>,
     /// The writer whose unfinished line ends the output so far.
-    floor: Option<Writer>,
+    open_line: Option<Writer>,
     /// Whether the output so far ends in a line that will never be finished.
     ragged: bool,
     /// The start of each writer's next line, and when it came.
     unfinished: BTreeMap<Writer, (Vec<u8>, Instant)>,
-    /// Finished lines that wait for the floor, and when they came.
+    /// Finished lines that wait for the end of the open line, and when they came.
     queue: VecDeque<(Writer, Vec<u8>, Instant)>,
     held_bytes: usize,
 }
@@ -48,12 +48,12 @@ impl Lines {
     /// Takes what `writer` wrote. Nothing at all means that it has closed its stream.
     pub(super) fn push(&mut self, writer: Writer, mut bytes: &[u8], now: Instant) {
         let closes = bytes.is_empty();
-        if self.floor == Some(writer) {
+        if self.open_line == Some(writer) {
             let line = bytes.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
             self.ready.extend_from_slice(line);
             bytes = &bytes[line.len()..];
             if closes || line.ends_with(b"\n") {
-                (self.floor, self.ragged) = (None, closes);
+                (self.open_line, self.ragged) = (None, closes);
             }
         }
         self.held_bytes += bytes.len();
@@ -73,8 +73,8 @@ impl Lines {
 
     /// When [`Self::advance`] will next have something to do.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        match self.floor {
-            Some(_) => self.queue.front().map(|&(_, _, since)| since + FLOOR_TIME),
+        match self.open_line {
+            Some(_) => self.queue.front().map(|&(_, _, since)| since + OPEN_LINE_TIME),
             None => self.unfinished.values().map(|&(_, since)| since + PROMPT_DELAY).min(),
         }
     }
@@ -86,7 +86,7 @@ impl Lines {
         };
         // What the launcher has to say about the job does not wait.
         let is_urgent = self.queue.back().is_some_and(|&(writer, ..)| writer == Writer::Launcher);
-        if self.floor.is_some() && !is_urgent && !is_due(self) {
+        if self.open_line.is_some() && !is_urgent && !is_due(self) {
             return;
         }
         self.release_queue();
@@ -95,7 +95,7 @@ impl Lines {
             && let Some((start, _)) = self.unfinished.remove(&writer)
         {
             self.emit(writer, &start);
-            self.floor = Some(writer);
+            self.open_line = Some(writer);
         }
     }
 
@@ -115,7 +115,7 @@ impl Lines {
 
     /// Adds text that starts at the start of a line.
     fn emit(&mut self, writer: Writer, text: &[u8]) {
-        if self.floor.take().is_some() || self.ragged {
+        if self.open_line.take().is_some() || self.ragged {
             self.ready.push(b'\n');
         }
         match writer {

@@ -1,10 +1,10 @@
 //! The launcher: it starts an agent on each host, prints the job's output and decides its fate.
 
 mod assignment;
+mod handle;
 mod lines;
-mod link;
 mod printer;
-mod referee;
+mod state;
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -12,19 +12,19 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Signal, getpid, kill_process};
 
+use handle::AgentHandle;
 use lines::{Lines, Writer};
-use link::Link;
 use printer::Printer;
-use referee::{Action, Referee, SIGNALLED, signal_name};
+use state::{Action, JobState, SIGNALLED, signal_name};
 
 use crate::error::{Attempt, Error};
 use crate::linux::{self, Signals};
-use crate::request::{Launch, Share, map_ranks};
-use crate::waits::{Pulse, Waits};
+use crate::request::{HostRanks, Launch, map_ranks};
+use crate::waits::{Heartbeat, Waits};
 use crate::wire::{Frame, FromAgent, ToAgent};
 
 /// After a failure, how long the other ranks get to print their own account of it.
-const LAST_WORDS: Duration = Duration::from_millis(150);
+const REPORT_DELAY: Duration = Duration::from_millis(150);
 /// After a failure, the time from SIGTERM to SIGKILL.
 const FAILURE_GRACE: Duration = Duration::from_millis(250);
 /// How long ranks get to handle a signal that ends the job, and their background processes to
@@ -43,7 +43,7 @@ const INPUT_BYTES: usize = 1 << 16;
 /// the job outlives the call, or this process.
 pub fn run(launch: Launch) -> Result<u8, Error> {
     let mut launcher = Launcher::start(&launch)?;
-    while launcher.links.iter().any(Option::is_some) {
+    while launcher.agents.iter().any(Option::is_some) {
         launcher.turn()?;
     }
     launcher.finish()
@@ -51,11 +51,11 @@ pub fn run(launch: Launch) -> Result<u8, Error> {
 
 struct Launcher {
     /// One for each host, until its agent has finished or is lost.
-    links: Vec<Option<Link>>,
-    referee: Referee,
+    agents: Vec<Option<AgentHandle>>,
+    state: JobState,
     printer: Printer,
     signals: Signals,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
     has_remote_hosts: bool,
     /// The host of a remote rank 0, while it is ready for more input.
     wants_input: Option<usize>,
@@ -80,10 +80,10 @@ enum Source {
 
 impl Launcher {
     fn start(launch: &Launch) -> Result<Self, Error> {
-        let mut shares = map_ranks(launch)?;
+        let mut map = map_ranks(launch)?;
         // This host's agent is forked first, with the open-file limit that its ranks are to have.
-        shares.sort_by_key(|share| !share.is_local);
-        let job_size = shares.iter().map(|share| share.ranks.len()).sum();
+        map.sort_by_key(|entry| !entry.is_local);
+        let job_size = map.iter().map(|entry| entry.ranks.len()).sum();
         // Blocking SIGTTIN turns reading the terminal from the background into the end of input.
         let caught = [
             Signal::INT,
@@ -96,25 +96,25 @@ impl Launcher {
             Signal::TTIN,
         ];
         let signals = Signals::catch(&caught).to("catch signals")?;
-        let mut links = Vec::new();
-        for share in &shares {
-            if !share.is_local {
+        let mut agents = Vec::new();
+        for entry in &map {
+            if !entry.is_local {
                 linux::raise_open_file_limit();
             }
-            let assignment = assignment::assign(launch, share, job_size)?;
-            let mut link = Link::open(share, &launch.remote_shell)?;
-            link.send(Frame::of(&ToAgent::Start(Box::new(assignment))));
-            links.push(Some(link));
+            let assignment = assignment::assign(launch, entry, job_size)?;
+            let mut agent = AgentHandle::open(entry, &launch.remote_shell)?;
+            agent.send(Frame::of(&ToAgent::Start(Box::new(assignment))));
+            agents.push(Some(agent));
         }
         Ok(Self {
-            links,
-            referee: Referee::new(hosts_to_name(&shares, job_size), launch.survive),
+            agents,
+            state: JobState::new(hosts_to_name(&map, job_size), launch.survive),
             printer: Printer::start(if launch.tag_output { Lines::tagged } else { Lines::default })
                 .to("start a thread for output")?,
             signals,
-            pulse: Pulse::new(launch.host_timeout),
-            has_remote_hosts: shares.iter().any(|share| !share.is_local),
-            wants_input: shares.iter().position(|share| !share.is_local && share.ranks[0].0 == 0),
+            heartbeat: Heartbeat::new(launch.host_timeout),
+            has_remote_hosts: map.iter().any(|entry| !entry.is_local),
+            wants_input: map.iter().position(|entry| !entry.is_local && entry.ranks[0].0 == 0),
             phase: Phase::Running,
             advice: None,
         })
@@ -131,15 +131,15 @@ impl Launcher {
             }
             self.carry_out_actions();
         }
-        self.check_pulse();
+        self.check_heartbeats();
         self.pace_output();
         self.carry_out_actions();
         match self.phase {
             Phase::Stopping => {}
-            Phase::Failing(deadline) if Instant::now() >= deadline || self.referee.all_ended() => {
+            Phase::Failing(deadline) if Instant::now() >= deadline || self.state.all_ended() => {
                 self.stop(Some(Signal::TERM), FAILURE_GRACE);
             }
-            Phase::Running if self.referee.all_ended() => self.stop(None, EXIT_GRACE),
+            Phase::Running if self.state.all_ended() => self.stop(None, EXIT_GRACE),
             Phase::Running | Phase::Failing(_) => {}
         }
         Ok(())
@@ -148,10 +148,10 @@ impl Launcher {
     fn wait(&self) -> Result<Vec<Source>, Error> {
         let mut waits = Waits::new();
         waits.readable(self.signals.as_fd(), Source::Signals);
-        for (host, link) in self.links.iter().enumerate() {
-            if let Some(link) = link {
-                link.watch(&mut waits, Source::Host(host));
-                waits.until((link.unacknowledged > 0).then(|| Instant::now() + PRINTER_PERIOD));
+        for (host, agent) in self.agents.iter().enumerate() {
+            if let Some(agent) = agent {
+                agent.watch(&mut waits, Source::Host(host));
+                waits.until((agent.unacknowledged > 0).then(|| Instant::now() + PRINTER_PERIOD));
             }
         }
         if let Some(host) = self.wants_input {
@@ -160,16 +160,16 @@ impl Launcher {
         if let Phase::Failing(deadline) = self.phase {
             waits.until(Some(deadline));
         }
-        waits.until(self.has_remote_hosts.then(|| self.pulse.next()));
+        waits.until(self.has_remote_hosts.then(|| self.heartbeat.next()));
         let mut ready = waits.wait()?;
         ready.dedup();
         Ok(ready)
     }
 
     fn hear(&mut self, host: usize) {
-        let Some(link) = &mut self.links[host] else { return };
-        let received = link.receive();
-        while let Some(bytes) = link.take_complaints() {
+        let Some(agent) = &mut self.agents[host] else { return };
+        let received = agent.receive();
+        while let Some(bytes) = agent.read_shell_stderr() {
             self.printer.print(Writer::Shell(host), bytes);
         }
         match received {
@@ -181,47 +181,47 @@ impl Launcher {
     }
 
     fn handle_message(&mut self, host: usize, message: FromAgent) {
-        let Some(link) = &mut self.links[host] else { return };
+        let Some(agent) = &mut self.agents[host] else { return };
         match message {
             FromAgent::Beat => {}
             FromAgent::Output { rank, stream, bytes } => {
-                link.unacknowledged += bytes.len();
+                agent.unacknowledged += bytes.len();
                 self.printer.print(Writer::Rank(rank, stream), bytes);
             }
             FromAgent::InputTaken => self.wants_input = Some(host),
-            FromAgent::Joined { rank } => self.referee.joined(rank),
-            FromAgent::Said { rank, message } => self.referee.heard(rank, message),
-            FromAgent::Ended { rank, end } => self.referee.ended(rank, end),
+            FromAgent::Joined { rank } => self.state.joined(rank),
+            FromAgent::Said { rank, message } => self.state.heard(rank, message),
+            FromAgent::Ended { rank, end } => self.state.ended(rank, end),
             FromAgent::Refused { status, reason } => {
                 let place = if self.has_remote_hosts {
-                    format!("on {}: ", link.host)
+                    format!("on {}: ", agent.host)
                 } else {
                     String::new()
                 };
-                self.referee.fail(status, format!("ripstop: {place}{reason}"));
-                self.links[host] = None;
+                self.state.fail(status, format!("ripstop: {place}{reason}"));
+                self.agents[host] = None;
             }
             FromAgent::Finished { advice } => {
                 self.advice = self.advice.take().or(advice);
-                self.links[host] = None;
+                self.agents[host] = None;
             }
         }
         self.carry_out_actions();
     }
 
     fn lose(&mut self, host: usize, news: &str) {
-        let Some(link) = self.links[host].take() else { return };
-        link.kill_orphans();
-        if link.has_answered() {
-            self.referee.lost(&link.ranks, news);
+        let Some(agent) = self.agents[host].take() else { return };
+        agent.kill_orphans();
+        if agent.has_answered() {
+            self.state.lost(&agent.ranks, news);
         } else {
-            self.referee.fail(1, format!("ripstop: {news}"));
+            self.state.fail(1, format!("ripstop: {news}"));
         }
     }
 
     fn handle_signal(&mut self, signal: Signal) {
         match signal {
-            Signal::QUIT | Signal::USR1 => self.referee.show_calls(),
+            Signal::QUIT | Signal::USR1 => self.state.show_calls(),
             Signal::USR2 => self.tell_agents(&ToAgent::Signal(signal.as_raw())),
             Signal::TTIN => {}
             Signal::TSTP => {
@@ -232,13 +232,13 @@ impl Launcher {
             }
             // Asked again, the launcher waits for nobody: agents end their ranks when it hangs up.
             _ if self.phase == Phase::Stopping && signal == Signal::INT => {
-                self.links.fill_with(|| None)
+                self.agents.fill_with(|| None)
             }
             _ if self.phase == Phase::Stopping => {}
             _ => {
                 let message =
                     format!("ripstop: ending the job on {}", signal_name(signal.as_raw()));
-                self.referee.fail(SIGNALLED + signal.as_raw() as u8, message);
+                self.state.fail(SIGNALLED + signal.as_raw() as u8, message);
                 self.stop(Some(signal), EXIT_GRACE);
             }
         }
@@ -250,20 +250,20 @@ impl Launcher {
             rustix::io::read(rustix::stdio::stdin(), rustix::buffer::spare_capacity(&mut piece));
         if !matches!(result, Err(Errno::AGAIN | Errno::INTR)) {
             self.wants_input = None;
-            if let Some(link) = &mut self.links[host] {
-                link.send(Frame::of(&ToAgent::Input(piece)));
+            if let Some(agent) = &mut self.agents[host] {
+                agent.send(Frame::of(&ToAgent::Input(piece)));
             }
         }
     }
 
-    fn check_pulse(&mut self) {
-        if !self.has_remote_hosts || !self.pulse.beat() {
+    fn check_heartbeats(&mut self) {
+        if !self.has_remote_hosts || !self.heartbeat.beat() {
             return;
         }
         self.tell_agents(&ToAgent::Beat);
-        for host in 0..self.links.len() {
+        for host in 0..self.agents.len() {
             if let Some(Err(news)) =
-                self.links[host].as_mut().map(|link| link.miss_beat(&self.pulse))
+                self.agents[host].as_mut().map(|agent| agent.miss_beat(&self.heartbeat))
             {
                 self.lose(host, &news);
             }
@@ -273,23 +273,23 @@ impl Launcher {
     fn pace_output(&mut self) {
         if let Some(error) = self.printer.failure() {
             let (status, message) = explain_lost_output(error);
-            self.referee.fail(status, message);
+            self.state.fail(status, message);
         }
         if self.printer.has_room() {
-            for link in self.links.iter_mut().flatten().filter(|link| link.unacknowledged > 0) {
-                let taken = std::mem::take(&mut link.unacknowledged);
-                link.send(Frame::of(&ToAgent::OutputTaken(taken)));
+            for agent in self.agents.iter_mut().flatten().filter(|agent| agent.unacknowledged > 0) {
+                let taken = std::mem::take(&mut agent.unacknowledged);
+                agent.send(Frame::of(&ToAgent::OutputTaken(taken)));
             }
         }
     }
 
     fn carry_out_actions(&mut self) {
-        for action in self.referee.take_actions() {
+        for action in self.state.take_actions() {
             match action {
                 Action::Print(text) => self.printer.say(&text),
                 Action::Tell(message) => self.tell_agents(&ToAgent::Tell(message)),
                 Action::Halt if self.phase == Phase::Running => {
-                    self.phase = Phase::Failing(Instant::now() + LAST_WORDS)
+                    self.phase = Phase::Failing(Instant::now() + REPORT_DELAY)
                 }
                 Action::Halt => {}
             }
@@ -298,10 +298,10 @@ impl Launcher {
 
     fn stop(&mut self, signal: Option<Signal>, grace: Duration) {
         self.phase = Phase::Stopping;
-        self.referee.close_verdict();
+        self.state.fix_failure();
         // A host that is still logging in has started nothing.
-        for link in &mut self.links {
-            link.take_if(|link| !link.has_answered());
+        for agent in &mut self.agents {
+            agent.take_if(|agent| !agent.has_answered());
         }
         if let Some(signal) = signal {
             self.tell_agents(&ToAgent::Signal(signal.as_raw()));
@@ -311,17 +311,17 @@ impl Launcher {
 
     fn tell_agents(&mut self, order: &ToAgent) {
         let frame = Frame::of(order);
-        for link in self.links.iter_mut().flatten() {
-            link.send(frame.clone());
+        for agent in self.agents.iter_mut().flatten() {
+            agent.send(frame.clone());
         }
     }
 
     fn finish(self) -> Result<u8, Error> {
-        let status = self.referee.status();
+        let status = self.state.status();
         if let Some(advice) = self.advice.filter(|_| status == 0) {
             self.printer.say(&format!("ripstop: {advice}"));
         }
-        // A reader that never takes the last output must not make the launcher deaf to Ctrl-C.
+        // A reader that never takes the last output must not make the launcher ignore Ctrl-C.
         while self.signals.take().is_some() {}
         drop(self.signals);
         match self.printer.finish() {
@@ -333,11 +333,11 @@ impl Launcher {
 }
 
 /// For each rank, the host to name in messages. A job on this host alone needs none.
-fn hosts_to_name(shares: &[Share], job_size: usize) -> Vec<Option<String>> {
+fn hosts_to_name(map: &[HostRanks], job_size: usize) -> Vec<Option<String>> {
     let mut hosts = vec![None; job_size];
-    if shares.iter().any(|share| !share.is_local) {
-        for share in shares {
-            share.ranks.iter().for_each(|&(rank, _)| hosts[rank] = Some(share.host.clone()));
+    if map.iter().any(|entry| !entry.is_local) {
+        for entry in map {
+            entry.ranks.iter().for_each(|&(rank, _)| hosts[rank] = Some(entry.host.clone()));
         }
     }
     hosts

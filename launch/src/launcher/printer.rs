@@ -37,8 +37,9 @@ impl Printer {
         let (sender, receiver) = mpsc::channel();
         let progress = Arc::new(Progress::default());
         let shared = Arc::clone(&progress);
-        let thread =
-            linux::spawn_deaf("ripstop-output", move || print_all(&receiver, new_lines, &shared))?;
+        let thread = linux::spawn_without_signals("ripstop-output", move || {
+            print_all(&receiver, new_lines, &shared)
+        })?;
         Ok(Self { sender, progress, thread })
     }
 

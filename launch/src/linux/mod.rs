@@ -1,18 +1,22 @@
 //! The calls that only Linux has, and the `unsafe` ones that handle processes and signals.
 
-mod family;
+mod errno;
 mod process;
+mod procfs;
 mod signals;
 mod sockets;
 
 use std::io;
 
-pub(crate) use family::{an_ancestor_bears, bear_mark, family_of, library_of_an_ancestor};
 pub(crate) use process::{
-    ChildSetup, become_guardian, exit_now, exit_soon, flush_c_output, fork, raise_open_file_limit,
+    ChildSetup, become_subreaper, exit_now, exit_soon, flush_c_output, fork, kill_descendants,
+    raise_open_file_limit,
+};
+pub(crate) use procfs::{
+    an_ancestor_has_marker, descendants_of, library_of_an_ancestor, set_marker,
 };
 pub(crate) use signals::Signals;
-pub use signals::spawn_deaf;
+pub use signals::spawn_without_signals;
 pub(crate) use sockets::{
     connect_to_name, inherited_socket, is_same_user, listen_on_name, peer_process,
     withhold_from_forks,
@@ -41,8 +45,4 @@ pub(crate) fn random_bytes<const N: usize>() -> io::Result<[u8; N]> {
 
 pub(crate) fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
-fn checked(result: i32) -> io::Result<i32> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

@@ -4,25 +4,29 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::{Once, mpsc};
-use std::time::Duration;
-use std::{io, panic, ptr};
+use std::time::{Duration, Instant};
+use std::{io, panic, ptr, thread};
 
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
-use super::checked;
-use super::family::numbered_entries;
-use super::signals::{spawn_deaf, unblock_all};
+use super::errno::checked;
+use super::procfs::{descendants_of, numbered_entries};
+use super::signals::{spawn_without_signals, unblock_all};
+
+/// How long killed processes get to disappear. One that is stuck in the kernel may never.
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Runs `work` in a copy of this process which, like a new program, has lost every close-on-exec
-/// descriptor but `link`. That saves loading a program, and works whichever program this is.
-pub(crate) fn fork(link: OwnedFd, work: fn(OwnedFd)) -> io::Result<Pid> {
+/// descriptor but `socket`. That saves loading a program, and works whichever program this is.
+pub(crate) fn fork(socket: OwnedFd, work: fn(OwnedFd)) -> io::Result<Pid> {
     // SAFETY: the child never returns into the caller. The C library keeps its allocator and loader
     // usable across a fork, and `work`, a plain function, is handed nothing that other threads
     // share.
     if let Some(child) = Pid::from_raw(checked(unsafe { libc::fork() })?) {
         return Ok(child);
     }
-    for raw in numbered_entries("/proc/self/fd").into_iter().filter(|&raw| raw != link.as_raw_fd())
+    for raw in
+        numbered_entries("/proc/self/fd").into_iter().filter(|&raw| raw != socket.as_raw_fd())
     {
         // SAFETY: the owners of these descriptors are never used or dropped in this process.
         unsafe {
@@ -31,7 +35,7 @@ pub(crate) fn fork(link: OwnedFd, work: fn(OwnedFd)) -> io::Result<Pid> {
             }
         }
     }
-    let status = i32::from(panic::catch_unwind(|| work(link)).is_err());
+    let status = i32::from(panic::catch_unwind(|| work(socket)).is_err());
     // SAFETY: this skips the exit handlers, which are the parent's to run.
     unsafe { libc::_exit(status) }
 }
@@ -53,7 +57,7 @@ pub(crate) fn flush_c_output() {
         // SAFETY: a null stream means all of them.
         let flush = move || done.send(unsafe { libc::fflush(ptr::null_mut()) });
         // The process ends whatever comes of it.
-        let _ = spawn_deaf("ripstop-flush", flush);
+        let _ = spawn_without_signals("ripstop-flush", flush);
         let _ = flushed.recv_timeout(Duration::from_secs(1));
     });
 }
@@ -69,7 +73,7 @@ pub(crate) fn exit_soon() {
 
 /// Makes this process the parent of every descendant that loses its own, and puts it out of reach
 /// of signals that are meant for the launcher's process group.
-pub(crate) fn become_guardian() -> io::Result<()> {
+pub(crate) fn become_subreaper() -> io::Result<()> {
     // A remote shell has made it a session's leader already.
     let _ = process::setsid();
     // SAFETY: neither action is a handler.
@@ -78,6 +82,25 @@ pub(crate) fn become_guardian() -> io::Result<()> {
         libc::signal(libc::SIGPIPE, libc::SIG_IGN);
     }
     Ok(process::set_child_subreaper(Some(process::getpid()))?)
+}
+
+/// Kills and waits for every descendant. Orphans become this process's children, so that having
+/// no child means having no descendant.
+pub(crate) fn kill_descendants() {
+    let deadline = Instant::now() + KILL_PATIENCE;
+    loop {
+        match process::wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            Ok(None) if Instant::now() < deadline => {
+                for pid in descendants_of(process::getpid()) {
+                    // It may have just ended.
+                    let _ = process::kill_process(pid, Signal::KILL);
+                }
+                thread::sleep(Duration::from_millis(2));
+            }
+            Ok(None) | Err(_) => return,
+        }
+    }
 }
 
 /// How a child differs from its parent, besides dying with it and starting with ordinary signals.

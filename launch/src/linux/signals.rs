@@ -6,7 +6,7 @@ use std::{io, ptr, thread};
 
 use rustix::process::Signal;
 
-use super::checked;
+use super::errno::checked;
 
 /// Signals that this thread reads from a descriptor instead of being interrupted by them.
 pub(crate) struct Signals {
@@ -46,7 +46,7 @@ impl AsFd for Signals {
 }
 
 /// Starts a thread that takes none of the program's signals.
-pub fn spawn_deaf<T: Send + 'static>(
+pub fn spawn_without_signals<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<thread::JoinHandle<T>> {

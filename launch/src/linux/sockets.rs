@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 
 use rustix::process::{self, Pid};
 
-use super::checked;
+use super::errno::checked;
 
 /// Takes over a descriptor that a launcher left open for this process, if it is a socket and
 /// `is_expected` accepts its inode. Programs that this one runs do not inherit it.
@@ -36,7 +36,7 @@ pub(crate) fn inherited_socket(
 /// Cuts forked copies of this process off from `socket`, so that its closing means that this very
 /// process has ended. The socket must stay open for the rest of the process's life.
 pub(crate) fn withhold_from_forks(socket: BorrowedFd<'_>) {
-    // A rank has one socket to its launcher and at most three lifelines.
+    // A rank has one socket to its launcher and at most three to the ranks that watch it.
     static SOCKETS: [AtomicI32; 4] = [const { AtomicI32::new(-1) }; 4];
     static HANDLER: Once = Once::new();
 
@@ -45,9 +45,9 @@ pub(crate) fn withhold_from_forks(socket: BorrowedFd<'_>) {
         for raw in SOCKETS.iter().map(|slot| slot.load(Ordering::Relaxed)).filter(|&raw| raw >= 0) {
             // SAFETY: these calls are safe after a fork, and the number stays open for its owner.
             unsafe {
-                let dead_end = libc::socket(libc::AF_UNIX, libc::SOCK_STREAM, 0);
-                libc::dup3(dead_end, raw, libc::O_CLOEXEC);
-                libc::close(dead_end);
+                let unconnected = libc::socket(libc::AF_UNIX, libc::SOCK_STREAM, 0);
+                libc::dup3(unconnected, raw, libc::O_CLOEXEC);
+                libc::close(unconnected);
             }
         }
     }

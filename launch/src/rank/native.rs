@@ -13,11 +13,12 @@ use std::{env, slice};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Signal, getpid, kill_process};
 
-use super::{Events, Joined, Launcher, Seat, idle_period, lock, parse_variable, print_here};
+use super::client::{Client, Identity, Joined, idle_period, lock, parse_variable, print_here};
+use super::events::Events;
 use crate::error::{Attempt, Error};
 use crate::libraries::{OPEN_MPI_LIBRARY, rebuild_advice};
 use crate::linux;
-use crate::wire::{Admission, Contact, Frame, FromRank, Hello, Inbox, ToRank, variable};
+use crate::wire::{Contact, Frame, FromRank, Hello, HelloReply, Inbox, ToRank, variable};
 
 const NAME: &str = "ripstop";
 
@@ -27,9 +28,9 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     let contact: Contact =
         env::var(variable::CONTACT).map_err(trouble)?.parse().map_err(trouble)?;
     let rank = parse_variable(variable::RANK).map_err(trouble)?;
-    let socket = Arc::new(call_agent(&contact, rank)?);
+    let socket = Arc::new(connect_to_agent(&contact, rank)?);
     let mut inbox = Inbox::new(Inbox::LIMIT);
-    let Admission::Welcome { size, app_number, survives } =
+    let HelloReply::Accepted { size, app_number, survives } =
         inbox.receive(&socket).map_err(trouble)?
     else {
         return Ok(None);
@@ -37,8 +38,10 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
 
     let (replier, replies) = mpsc::channel();
     let (listened, events) = (Arc::clone(&socket), Arc::clone(events));
-    linux::spawn_deaf("ripstop-launch", move || listen(&listened, inbox, &events, &replier))
-        .to("start a thread that listens to the launcher")?;
+    linux::spawn_without_signals("ripstop-launch", move || {
+        listen(&listened, inbox, &events, &replier)
+    })
+    .to("start a thread that listens to the launcher")?;
     linux::withhold_from_forks(socket.as_fd());
     let native = Native { socket: Mutex::new(socket), replies: Mutex::new(replies) };
 
@@ -47,12 +50,13 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
         native.abort(1, &format!("ripstop: {}", rebuild_advice("this program")));
         linux::exit_now(1);
     }
-    Ok(Some((Seat { rank, size, app_number, survives }, Box::new(native))))
+    Ok(Some((Identity { rank, size, app_number, survives }, Box::new(native))))
 }
 
-fn call_agent(contact: &Contact, rank: usize) -> Result<UnixStream, Error> {
+fn connect_to_agent(contact: &Contact, rank: usize) -> Result<UnixStream, Error> {
     let hello = Frame::of(&Hello { key: contact.key, rank });
-    let Some(slot) = linux::inherited_socket(contact.slot, |inode| inode == contact.slot_inode)
+    let Some(inherited) =
+        linux::inherited_socket(contact.descriptor, |inode| inode == contact.inode)
     else {
         let socket = linux::connect_to_name(&contact.name);
         return socket.and_then(|socket| hello.send(&socket).map(|()| socket)).to(format!(
@@ -62,14 +66,14 @@ fn call_agent(contact: &Contact, rank: usize) -> Result<UnixStream, Error> {
     };
     let hand_over = || -> io::Result<UnixStream> {
         let (mine, theirs) = UnixStream::pair()?;
-        // Sent first, so that the agent never holds it among the silent callers that it may drop.
+        // Sent first, so that the agent never holds it among the silent connections that it may drop.
         hello.send(&mine)?;
         let theirs = theirs.as_fd();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(slice::from_ref(&theirs)));
         rustix::io::retry_on_intr(|| {
-            sendmsg(&slot, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)
+            sendmsg(&inherited, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)
         })?;
         Ok(mine)
     };
@@ -99,7 +103,7 @@ impl Native {
     }
 }
 
-impl Launcher for Native {
+impl Client for Native {
     fn name(&self) -> &'static str {
         NAME
     }

@@ -2,9 +2,8 @@
 
 use std::env;
 
-use super::MAX_RANKS;
-use super::hosts::{Host, Hosts, MAX_NAME_BYTES, checked_name};
-use crate::Error;
+use super::hosts::{Host, Hosts, MAX_NAME_BYTES, MAX_RANKS, checked_name};
+use crate::error::Error;
 
 const NODES: &str = "SLURM_JOB_NODELIST";
 const TASKS: &str = "SLURM_TASKS_PER_NODE";

@@ -7,9 +7,10 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 use std::str::FromStr;
 
-use super::MAX_RANKS;
 use crate::error::{Attempt, Error};
 
+/// The most ranks that a job, and the most slots that a host, may have.
+pub(super) const MAX_RANKS: usize = 1 << 20;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 pub(super) const MAX_NAME_BYTES: usize = 255;
 

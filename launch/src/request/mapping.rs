@@ -1,27 +1,30 @@
-//! Dealing ranks to hosts.
+//! Mapping ranks to hosts.
 
 use std::collections::{HashMap, HashSet};
 
 use ripstop_topology::Core;
 
-use super::{Host, Hosts, Launch, MAX_RANKS, MapBy, Program};
-use crate::{Error, linux};
+use super::hosts::{Host, Hosts, MAX_RANKS};
+use super::launch::{Launch, Program};
+use super::policy::MapBy;
+use crate::error::Error;
+use crate::linux;
 
 /// One host's ranks.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Share {
+pub(crate) struct HostRanks {
     pub(crate) host: String,
     pub(crate) is_local: bool,
     /// Each rank, with the index of its program.
     pub(crate) ranks: Vec<(usize, usize)>,
 }
 
-/// The shares of the hosts that get any ranks.
-pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<Share>, Error> {
+/// The ranks of each host that gets any.
+pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<HostRanks>, Error> {
     let own_name = linux::host_name();
-    let mut shares: Vec<Share> = Vec::new();
-    // This host has one share, under `None`, by however many names it is listed.
-    let mut share_of: HashMap<Option<String>, usize> = HashMap::new();
+    let mut map: Vec<HostRanks> = Vec::new();
+    // This host has one entry, under `None`, by however many names it is listed.
+    let mut index_of: HashMap<Option<String>, usize> = HashMap::new();
     let per_host = ranks_per_host(launch.map_by)?;
     let mut size = 0;
     for (app_number, program) in launch.programs.iter().enumerate() {
@@ -29,27 +32,27 @@ pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<Share>, Error> {
             Some(Hosts(hosts)) => hosts.clone(),
             None => vec![this_host(&own_name, program, launch.map_by)?],
         };
-        let (mut indexes, mut rooms) = (Vec::new(), Vec::new());
+        let (mut indexes, mut capacities) = (Vec::new(), Vec::new());
         for host in &hosts {
             let is_local = host.is_local(&own_name);
-            let index = *share_of
+            let index = *index_of
                 .entry((!is_local).then(|| host.name.to_ascii_lowercase()))
-                .or_insert(shares.len());
-            if index == shares.len() {
-                shares.push(Share { host: host.name.clone(), is_local, ranks: Vec::new() });
+                .or_insert(map.len());
+            if index == map.len() {
+                map.push(HostRanks { host: host.name.clone(), is_local, ranks: Vec::new() });
             }
             let slots = per_host.unwrap_or(host.slots);
             indexes.push(index);
-            rooms.push(Room {
+            capacities.push(Capacity {
                 slots,
                 max: host.max_slots.unwrap_or(usize::MAX),
-                used: shares[index].ranks.len(),
+                used: map[index].ranks.len(),
             });
         }
 
-        let count = program
-            .ranks
-            .unwrap_or_else(|| rooms.iter().map(Room::free).fold(0, usize::saturating_add));
+        let count = program.ranks.unwrap_or_else(|| {
+            capacities.iter().map(Capacity::free).fold(0, usize::saturating_add)
+        });
         if count == 0 || count > MAX_RANKS - size {
             let name = program.path.display();
             return Err(Error::Request(format!(
@@ -57,13 +60,13 @@ pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<Share>, Error> {
                  at most {MAX_RANKS}; use -n"
             )));
         }
-        for room in deal(count, &mut rooms, launch.map_by)? {
-            shares[indexes[room]].ranks.push((size, app_number));
+        for host in fill_slots(count, &mut capacities, launch.map_by)? {
+            map[indexes[host]].ranks.push((size, app_number));
             size += 1;
         }
     }
-    shares.retain(|share| !share.ranks.is_empty());
-    Ok(shares)
+    map.retain(|host| !host.ranks.is_empty());
+    Ok(map)
 }
 
 /// The count that replaces every host's slots, if any. All hosts are taken to be built like this
@@ -89,33 +92,44 @@ fn usable_cores() -> Result<Vec<Core>, Error> {
     Ok(ripstop_topology::Host::discover()?.usable_cores())
 }
 
-struct Room {
+struct Capacity {
     slots: usize,
     max: usize,
     used: usize,
 }
 
-impl Room {
+impl Capacity {
     fn free(&self) -> usize {
         self.slots.min(self.max).saturating_sub(self.used)
     }
 }
 
-/// The room of each of `count` ranks. When all slots are taken, each is dealt again.
-fn deal(count: usize, rooms: &mut [Room], map_by: MapBy) -> Result<Vec<usize>, Error> {
-    let mut dealt = Vec::with_capacity(count);
+/// The index in `capacities` of each of `count` ranks. When all slots are taken, each is filled again.
+fn fill_slots(
+    count: usize,
+    capacities: &mut [Capacity],
+    map_by: MapBy,
+) -> Result<Vec<usize>, Error> {
+    let mut filled = Vec::with_capacity(count);
     let mut passes = 1;
     let turn = if map_by.round_robin { 1 } else { usize::MAX };
-    while dealt.len() < count {
-        let before = dealt.len();
-        for (index, room) in rooms.iter_mut().enumerate() {
-            let free = room.slots.saturating_mul(passes).min(room.max).saturating_sub(room.used);
-            let taken = free.min(turn).min(count - dealt.len());
-            room.used += taken;
-            dealt.extend(std::iter::repeat_n(index, taken));
+    while filled.len() < count {
+        let before = filled.len();
+        for (index, capacity) in capacities.iter_mut().enumerate() {
+            let free = capacity
+                .slots
+                .saturating_mul(passes)
+                .min(capacity.max)
+                .saturating_sub(capacity.used);
+            let taken = free.min(turn).min(count - filled.len());
+            capacity.used += taken;
+            filled.extend(std::iter::repeat_n(index, taken));
         }
-        if dealt.len() == before {
-            if rooms.iter().all(|room| room.slots == 0 || room.used >= room.max) {
+        if filled.len() == before {
+            if capacities
+                .iter()
+                .all(|capacity| capacity.slots == 0 || capacity.used >= capacity.max)
+            {
                 return Err(Error::Request(format!(
                     "the hosts' slots and max_slots leave room for {before} of {count} ranks; \
                      ask for fewer, or add hosts"
@@ -124,7 +138,7 @@ fn deal(count: usize, rooms: &mut [Room], map_by: MapBy) -> Result<Vec<usize>, E
             passes += 1;
         }
     }
-    Ok(dealt)
+    Ok(filled)
 }
 
 #[cfg(test)]
@@ -141,10 +155,10 @@ mod tests {
 
     /// The first letter of each rank's host.
     fn hosts_of(launch: &Launch) -> String {
-        let shares = map_ranks(launch).unwrap();
-        let mut ranks: Vec<_> = shares
+        let map = map_ranks(launch).unwrap();
+        let mut ranks: Vec<_> = map
             .iter()
-            .flat_map(|share| share.ranks.iter().map(|(rank, _)| (rank, &share.host[..1])))
+            .flat_map(|host| host.ranks.iter().map(|(rank, _)| (rank, &host.host[..1])))
             .collect();
         ranks.sort();
         ranks.into_iter().map(|(_, host)| host).collect()
@@ -174,10 +188,10 @@ mod tests {
     }
 
     #[test]
-    fn this_host_has_one_share_by_any_name() {
+    fn this_host_has_one_entry_by_any_name() {
         let names = format!("localhost,127.0.0.1,{}", linux::host_name());
-        let shares = map_ranks(&on(&names, "slot", program().ranks(3))).unwrap();
-        assert!(matches!(&shares[..], [Share { is_local: true, ranks, .. }] if ranks.len() == 3));
+        let map = map_ranks(&on(&names, "slot", program().ranks(3))).unwrap();
+        assert!(matches!(&map[..], [HostRanks { is_local: true, ranks, .. }] if ranks.len() == 3));
     }
 
     #[test]

@@ -42,7 +42,7 @@ impl FromStr for BindTo {
     }
 }
 
-/// How ranks are dealt to hosts, and to the cores of each. By default, hosts and cores fill in
+/// How ranks are mapped to hosts, and to the cores of each. By default, hosts and cores fill in
 /// order.
 ///
 /// It is parsed from `slot`, `node`, `l3cache`, `numa`, `package` or `ppr:N:PART`, any of which

@@ -4,9 +4,8 @@ use std::fmt;
 use std::os::fd::RawFd;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
-use super::PROTOCOL;
+use super::key::Key;
+use super::messages::PROTOCOL;
 
 /// The names of the variables.
 pub(crate) mod variable {
@@ -25,9 +24,9 @@ pub(crate) struct Contact {
     /// The abstract name on which the agent listens.
     pub(crate) name: String,
     /// An inherited socket through which a rank can hand the agent a connection.
-    pub(crate) slot: RawFd,
+    pub(crate) descriptor: RawFd,
     /// Tells that socket from another that has since been given its number.
-    pub(crate) slot_inode: u64,
+    pub(crate) inode: u64,
     pub(crate) key: Key,
 }
 
@@ -37,8 +36,8 @@ impl fmt::Display for Contact {
             f,
             "{PROTOCOL}:{}:{}:{}:{}",
             self.name,
-            self.slot,
-            self.slot_inode,
+            self.descriptor,
+            self.inode,
             hex::encode(self.key.0)
         )
     }
@@ -49,36 +48,20 @@ impl FromStr for Contact {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
-            let [PROTOCOL, name, slot, inode, key] = text.split(':').collect::<Vec<_>>()[..] else {
+            let [PROTOCOL, name, descriptor, inode, key] = text.split(':').collect::<Vec<_>>()[..]
+            else {
                 return None;
             };
             let key = Key(hex::FromHex::from_hex(key).ok()?);
             Some(Self {
                 name: name.into(),
-                slot: slot.parse().ok()?,
-                slot_inode: inode.parse().ok()?,
+                descriptor: descriptor.parse().ok()?,
+                inode: inode.parse().ok()?,
                 key,
             })
         };
         parse().ok_or_else(|| {
             "it is of another version than this program's library; use the matching one".into()
         })
-    }
-}
-
-/// A secret that only a job's own processes know.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Key([u8; 16]);
-
-impl Key {
-    pub(crate) fn random() -> std::io::Result<Self> {
-        crate::linux::random_bytes().map(Self)
-    }
-}
-
-impl PartialEq for Key {
-    /// Compares in one step, so that its time does not tell how much of a guess was right.
-    fn eq(&self, other: &Self) -> bool {
-        u128::from_ne_bytes(self.0) ^ u128::from_ne_bytes(other.0) == 0
     }
 }

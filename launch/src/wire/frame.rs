@@ -49,7 +49,7 @@ pub(crate) struct Inbox {
 
 impl Inbox {
     /// The longest message from a peer that has not yet shown the key.
-    pub(crate) const STRANGER_LIMIT: usize = 128;
+    pub(crate) const HANDSHAKE_LIMIT: usize = 128;
     /// The longest message of all: the result of an allgather.
     pub(crate) const LIMIT: usize = 1 << 30;
 
@@ -129,7 +129,7 @@ mod tests {
 
     use super::*;
     use crate::seeded;
-    use crate::wire::{FromAgent, FromRank, Hello, ToAgent, ToRank};
+    use crate::wire::messages::{FromAgent, FromRank, Hello, ToAgent, ToRank};
 
     fn holding(bytes: &[u8], limit: usize) -> Inbox {
         Inbox { bytes: bytes.to_vec(), consumed: 0, limit }
@@ -145,8 +145,8 @@ mod tests {
 
     #[test]
     fn a_long_message_is_refused_from_its_header_alone() {
-        let header = (Inbox::STRANGER_LIMIT as u32 + 1).to_le_bytes();
-        assert!(holding(&header, Inbox::STRANGER_LIMIT).take::<Hello>().is_err());
+        let header = (Inbox::HANDSHAKE_LIMIT as u32 + 1).to_le_bytes();
+        assert!(holding(&header, Inbox::HANDSHAKE_LIMIT).take::<Hello>().is_err());
         assert!(holding(&u32::MAX.to_le_bytes(), Inbox::LIMIT).take::<Hello>().is_err());
     }
 

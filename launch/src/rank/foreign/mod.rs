@@ -1,33 +1,23 @@
 //! A rank under another launcher, which offers little more than a table of keys and values.
 
-mod lifelines;
+mod detector;
+mod kvs;
 mod pmi;
 #[allow(unsafe_code)]
 mod pmix;
-mod wiring;
+mod wireup;
 
 use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use lifelines::Lifelines;
+use detector::Detector;
+use kvs::Kvs;
 
-use super::{Joined, Launcher, Seat, parse_variable};
+use super::client::{Client, Joined, parse_variable};
 use crate::error::{Attempt, Error};
 use crate::linux;
-
-/// What PMI-1 and PMIx have in common.
-trait Store: Send + Sync {
-    fn name(&self) -> &'static str;
-    /// Publishes this rank's value for `key`, which it may do once. Others see it after a fence.
-    fn put(&self, key: &str, value: &[u8]) -> Result<(), Error>;
-    fn fence(&self, idle: &mut dyn FnMut()) -> Result<(), Error>;
-    fn get(&self, rank: usize, key: &str) -> Result<Vec<u8>, Error>;
-    fn finalize(&self);
-    /// Asks the launcher to end the job. Any thread may, even while another is in a fence.
-    fn abort(&self, status: u8);
-}
 
 /// Joins the job that this process's environment tells of, if it tells of one.
 pub(super) fn join() -> Result<Option<Joined>, Error> {
@@ -36,17 +26,17 @@ pub(super) fn join() -> Result<Option<Joined>, Error> {
     }
     // A program that a rank has run inherits the rank's environment, but is not the rank.
     let mark = mark_of_this_rank();
-    if linux::an_ancestor_bears(&mark) {
+    if linux::an_ancestor_has_marker(&mark) {
         return Ok(None);
     }
-    linux::bear_mark(&mark).to("mark this process as a rank")?;
+    linux::set_marker(&mark).to("mark this process as a rank")?;
 
-    let (seat, store) = if has_pmi() { pmi::connect()? } else { pmix::connect()? };
-    let lifelines =
-        Lifelines::start(seat.rank, wiring::connect(seat, &*store)?, Arc::clone(&store))?;
+    let (identity, store) = if has_pmi() { pmi::connect()? } else { pmix::connect()? };
+    let detector =
+        Detector::start(identity.rank, wireup::connect(identity, &*store)?, Arc::clone(&store))?;
     Ok(Some((
-        seat,
-        Box::new(Foreign { store, size: seat.size, rounds: AtomicUsize::new(0), lifelines }),
+        identity,
+        Box::new(Foreign { store, size: identity.size, rounds: AtomicUsize::new(0), detector }),
     )))
 }
 
@@ -86,21 +76,15 @@ fn refuse_bare_srun() -> Result<(), Error> {
     }
 }
 
-/// A seat from numbers that a launcher has given.
-fn seat(rank: usize, size: usize, app_number: usize) -> Result<Seat, String> {
-    let seat = (rank < size).then_some(Seat { rank, size, app_number, survives: false });
-    seat.ok_or_else(|| format!("it calls this process rank {rank} of {size}"))
-}
-
 struct Foreign {
-    store: Arc<dyn Store>,
+    store: Arc<dyn Kvs>,
     size: usize,
     /// How many allgathers there have been. Relaxed: `Job` lets one thread exchange at a time.
     rounds: AtomicUsize,
-    lifelines: Arc<Lifelines>,
+    detector: Arc<Detector>,
 }
 
-impl Launcher for Foreign {
+impl Client for Foreign {
     fn name(&self) -> &'static str {
         self.store.name()
     }
@@ -117,15 +101,15 @@ impl Launcher for Foreign {
     }
 
     fn leave(&self) {
-        self.lifelines.leave();
+        self.detector.leave();
         self.store.finalize();
     }
 
     fn abort(&self, status: u8, message: &str) {
-        self.lifelines.abort(status, message);
+        self.detector.abort(status, message);
     }
 
     fn report(&self, key: &str, text: &str) {
-        self.lifelines.report(key, text);
+        self.detector.report(key, text);
     }
 }

@@ -12,11 +12,12 @@ use std::time::Instant;
 
 use rustix::net::{SendFlags, send};
 
-use super::{Store, seat};
-use crate::rank::{Seat, idle_period, lock, parse_variable};
+use super::kvs::Kvs;
+use crate::error::Error;
+use crate::linux;
+use crate::rank::client::{Identity, idle_period, lock, parse_variable};
 use crate::waits::Waits;
 use crate::wire::Inbox;
-use crate::{Error, linux};
 
 const NAME: &str = "PMI-1";
 /// The most bytes in one value, which leaves room in a line for their hex digits and two names.
@@ -24,7 +25,7 @@ const PIECE_BYTES: usize = 256;
 /// The longest reply that is waited for. The protocol's own limits keep real ones far shorter.
 const REPLY_BYTES: usize = 1 << 16;
 
-pub(super) fn connect() -> Result<(Seat, Arc<dyn Store>), Error> {
+pub(super) fn connect() -> Result<(Identity, Arc<dyn Kvs>), Error> {
     let (server, rank, size) = match parse_variable("PMI_FD") {
         Ok(raw) => {
             let socket = linux::inherited_socket(raw, |_| true).ok_or_else(|| {
@@ -44,14 +45,14 @@ pub(super) fn connect() -> Result<(Seat, Arc<dyn Store>), Error> {
     let space = server.ask("cmd=get_my_kvsname", "my_kvsname")?.field("kvsname")?.to_owned();
     // Slurm answers -1.
     let app_number = server.ask("cmd=get_appnum", "appnum")?.number("appnum").unwrap_or(0);
-    let seat = seat(rank, size, app_number).map_err(trouble)?;
+    let identity = Identity::new(rank, size, app_number).map_err(trouble)?;
     // A value also holds its mark and C's terminator.
     let piece_bytes = (longest_value.saturating_sub(2) / 2).clamp(1, PIECE_BYTES);
     let pmi = Arc::new(Pmi { server, space, rank, piece_bytes });
     // The socket stays open until the process ends, since that is what its closing means.
     std::mem::forget(Arc::clone(&pmi));
     linux::withhold_from_forks(pmi.server.socket.as_fd());
-    Ok((seat, pmi))
+    Ok((identity, pmi))
 }
 
 /// MPICH's `mpiexec -pmi-port` gives an address in place of a socket, and the rank when asked.
@@ -79,7 +80,7 @@ struct Pmi {
 const MORE: char = 'm';
 const LAST: char = 'z';
 
-impl Store for Pmi {
+impl Kvs for Pmi {
     fn name(&self) -> &'static str {
         NAME
     }

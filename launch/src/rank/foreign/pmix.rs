@@ -10,9 +10,10 @@ use std::{ptr, slice};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use super::{Store, seat};
-use crate::rank::{Seat, idle_period};
-use crate::{Error, linux};
+use super::kvs::Kvs;
+use crate::error::Error;
+use crate::linux;
+use crate::rank::client::{Identity, idle_period};
 
 const NAME: &str = "PMIx";
 const LIBRARY: &str = "libpmix.so.2";
@@ -123,7 +124,7 @@ impl Api {
     }
 }
 
-pub(super) fn connect() -> Result<(Seat, Arc<dyn Store>), Error> {
+pub(super) fn connect() -> Result<(Identity, Arc<dyn Kvs>), Error> {
     let api = Api::load().map_err(|error| {
         trouble(format!("{error}; add the folder of the launcher's {LIBRARY} to LD_LIBRARY_PATH"))
     })?;
@@ -133,7 +134,7 @@ pub(super) fn connect() -> Result<(Seat, Arc<dyn Store>), Error> {
     let pmix = Pmix { api, me };
     let size = pmix.number(WHOLE_JOB, c"pmix.job.size")?;
     let app_number = pmix.number(me.rank, c"pmix.appnum").unwrap_or(0);
-    Ok((seat(me.rank as usize, size, app_number).map_err(trouble)?, Arc::new(pmix)))
+    Ok((Identity::new(me.rank as usize, size, app_number).map_err(trouble)?, Arc::new(pmix)))
 }
 
 struct Pmix {
@@ -173,7 +174,7 @@ impl Pmix {
     }
 }
 
-impl Store for Pmix {
+impl Kvs for Pmix {
     fn name(&self) -> &'static str {
         NAME
     }

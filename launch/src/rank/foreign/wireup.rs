@@ -1,4 +1,4 @@
-//! Connecting the ranks into a binary tree of sockets, for [`Lifelines`](super::Lifelines).
+//! Connecting the ranks into a binary tree of sockets, for the failure detector.
 //!
 //! A rank listens only until its children have connected, and on the network only if one of them
 //! is on another host.
@@ -14,15 +14,15 @@ use rustix::net::{SocketFlags, accept_with, sockopt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
+use super::kvs::Kvs;
 use crate::error::{Attempt, Error};
 use crate::linux;
-use crate::rank::{Seat, print_here};
+use crate::rank::client::{Identity, print_here};
 use crate::waits::Waits;
-use crate::wire::{Frame, Hello, Inbox, Key, Lobby};
+use crate::wire::{Frame, Handshakes, Hello, Inbox, Key};
 
 const HOST_KEY: &str = "ripstop-host";
-const DOOR_KEY: &str = "ripstop-door";
+const ADDRESS_KEY: &str = "ripstop-address";
 /// How long each of a parent's addresses is tried, and how long its answer may then take.
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 const ANSWER_TIME: Duration = Duration::from_secs(20);
@@ -32,100 +32,103 @@ const PROBE_PERIOD: Duration = Duration::from_secs(2);
 const SILENCE: Duration = Duration::from_secs(10);
 
 /// A connection to this rank's parent or child.
-pub(super) struct Line {
+pub(super) struct Neighbour {
     pub(super) rank: usize,
     pub(super) host: String,
     pub(super) socket: OwnedFd,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Whereabouts {
+struct Location {
     id: [u8; HostId::BYTES],
     name: String,
 }
 
 /// How to reach a parent.
 #[derive(Serialize, Deserialize)]
-struct Door {
+struct Address {
     name: String,
     addresses: Vec<SocketAddr>,
     /// What the parent says first, so that a child gives the key to nobody else.
-    greeting: Key,
+    proof: Key,
     key: Key,
 }
 
 /// All ranks call this together.
 pub(super) fn connect(
-    Seat { rank, size, .. }: Seat,
-    store: &dyn Store,
-) -> Result<Vec<Line>, Error> {
-    let here = Whereabouts { id: HostId::current()?.to_bytes(), name: linux::host_name() };
+    Identity { rank, size, .. }: Identity,
+    store: &dyn Kvs,
+) -> Result<Vec<Neighbour>, Error> {
+    let here = Location { id: HostId::current()?.to_bytes(), name: linux::host_name() };
     publish(store, HOST_KEY, &here)?;
     let children =
         (2 * rank + 1..size).take(2).map(|child| Ok((child, look_up(store, child, HOST_KEY)?)));
-    let children: Vec<(usize, Whereabouts)> = children.collect::<Result<_, Error>>()?;
+    let children: Vec<(usize, Location)> = children.collect::<Result<_, Error>>()?;
 
     let has_remote_child = children.iter().any(|(_, there)| there.id != here.id);
     let listen = || -> io::Result<_> {
-        let name = format!("ripstop-lifeline-{}", hex::encode(linux::random_bytes::<12>()?));
+        let name = format!("ripstop-detector-{}", hex::encode(linux::random_bytes::<12>()?));
         let mut listeners = vec![OwnedFd::from(linux::listen_on_name(&name)?)];
         let mut addresses = Vec::new();
         if has_remote_child {
             addresses = listen_on_network(&mut listeners)?;
         }
-        let door = Door { name, addresses, greeting: Key::random()?, key: Key::random()? };
-        let (keys, (closed, closer)) = ((door.greeting, door.key), io::pipe()?);
+        let address = Address { name, addresses, proof: Key::random()?, key: Key::random()? };
+        let (keys, (closed, closer)) = ((address.proof, address.key), io::pipe()?);
         Ok((
-            door,
+            address,
             closer,
-            linux::spawn_deaf("ripstop-wiring", move || {
+            linux::spawn_without_signals("ripstop-wireup", move || {
                 receive_children(&listeners, keys, &closed)
             })?,
         ))
     };
-    let (door, mut closer, porter) = listen().to("listen for the ranks that watch this one")?;
-    publish(store, DOOR_KEY, &door)?;
+    let (address, mut closer, acceptor) =
+        listen().to("listen for the ranks that watch this one")?;
+    publish(store, ADDRESS_KEY, &address)?;
 
-    let mut lines = Vec::new();
+    let mut neighbours = Vec::new();
     if let Some(parent) = rank.checked_sub(1).map(|rank| rank / 2) {
-        let there: Whereabouts = look_up(store, parent, HOST_KEY)?;
-        let door: Door = look_up(store, parent, DOOR_KEY)?;
+        let there: Location = look_up(store, parent, HOST_KEY)?;
+        let address: Address = look_up(store, parent, ADDRESS_KEY)?;
         let socket = match there.id == here.id {
-            true => linux::connect_to_name(&door.name)
-                .and_then(|stream| knock(stream.into(), &door, rank))
+            true => linux::connect_to_name(&address.name)
+                .and_then(|stream| handshake(stream.into(), &address, rank))
                 .ok(),
-            false => door
+            false => address
                 .addresses
                 .iter()
-                .find_map(|address| knock(dial(address).ok()?, &door, rank).ok()),
+                .find_map(|ip| handshake(connect_over_tcp(ip).ok()?, &address, rank).ok()),
         };
         match socket {
-            Some(socket) => lines.push(Line { rank: parent, host: there.name, socket }),
+            Some(socket) => neighbours.push(Neighbour { rank: parent, host: there.name, socket }),
             None => print_here(&format!(
                 "ripstop: rank {rank} on {} cannot reach rank {parent} on {} (tried {:?}), so \
                  only the launcher will notice if either dies",
-                here.name, there.name, door.addresses
+                here.name, there.name, address.addresses
             )),
         }
     }
     store.fence(&mut || ())?;
 
-    // The porter has ended already if this cannot be written.
+    // The acceptor has ended already if this cannot be written.
     let _ = io::Write::write_all(&mut closer, &[0]);
-    for (rank, socket) in porter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))? {
+    for (rank, socket) in
+        acceptor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?
+    {
         if let Some((_, there)) = children.iter().find(|(child, _)| *child == rank) {
-            lines.push(Line { rank, host: there.name.clone(), socket });
+            neighbours.push(Neighbour { rank, host: there.name.clone(), socket });
         }
     }
-    Ok(lines)
+    Ok(neighbours)
 }
 
-fn publish(store: &dyn Store, key: &str, value: &impl Serialize) -> Result<(), Error> {
+fn publish(store: &dyn Kvs, key: &str, value: &impl Serialize) -> Result<(), Error> {
     store.put(key, &postcard::to_stdvec(value).expect("it is plain data"))?;
     store.fence(&mut || ())
 }
 
-fn look_up<T: DeserializeOwned>(store: &dyn Store, rank: usize, key: &str) -> Result<T, Error> {
+fn look_up<T: DeserializeOwned>(store: &dyn Kvs, rank: usize, key: &str) -> Result<T, Error> {
     postcard::from_bytes(&store.get(rank, key)?).map_err(|_| Error::Launcher {
         launcher: store.name(),
         problem: format!(
@@ -149,21 +152,21 @@ fn listen_on_network(listeners: &mut Vec<OwnedFd>) -> io::Result<Vec<SocketAddr>
     Ok(addresses.into_iter().map(|address| (address, port).into()).collect())
 }
 
-/// Admits whoever shows the key, until `closed` becomes readable.
+/// Accepts whoever shows the key, until `closed` becomes readable.
 fn receive_children(
     listeners: &[OwnedFd],
-    (greeting, key): (Key, Key),
+    (proof, key): (Key, Key),
     closed: &impl AsFd,
 ) -> Result<Vec<(usize, OwnedFd)>, Error> {
     let action = "accept a rank's connection";
     listeners.iter().try_for_each(|listener| ioctl_fionbio(listener, true)).to(action)?;
-    let mut lobby = Lobby::new(key, 2);
+    let mut handshakes = Handshakes::new(key, 2);
     let mut children = Vec::new();
     loop {
         let mut waits = Waits::new();
         waits.readable(closed.as_fd(), true);
         listeners.iter().for_each(|listener| waits.readable(listener.as_fd(), false));
-        lobby.watch(&mut waits, false);
+        handshakes.watch(&mut waits, false);
         if waits.wait()?.contains(&true) {
             return Ok(children);
         }
@@ -172,28 +175,28 @@ fn receive_children(
         {
             // A socket on this host has no use for probes, and refuses them.
             let _ = probe_when_idle(&socket);
-            lobby.enter(socket).to(action)?.send(&greeting);
+            handshakes.begin(socket).to(action)?.send(&proof);
         }
-        for (rank, mut channel) in lobby.admit() {
-            channel.send(&());
-            children.push((rank, channel.into_blocking_socket().to(action)?));
+        for (rank, mut connection) in handshakes.take_completed() {
+            connection.send(&());
+            children.push((rank, connection.into_blocking_socket().to(action)?));
         }
     }
 }
 
-fn dial(address: &SocketAddr) -> io::Result<OwnedFd> {
+fn connect_over_tcp(address: &SocketAddr) -> io::Result<OwnedFd> {
     let socket = TcpStream::connect_timeout(address, CONNECT_TIME)?.into();
     probe_when_idle(&socket)?;
     Ok(socket)
 }
 
-fn knock(socket: OwnedFd, door: &Door, rank: usize) -> io::Result<OwnedFd> {
+fn handshake(socket: OwnedFd, address: &Address, rank: usize) -> io::Result<OwnedFd> {
     sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, Some(ANSWER_TIME))?;
-    let mut inbox = Inbox::new(Inbox::STRANGER_LIMIT);
-    if inbox.receive::<Key>(&socket)? != door.greeting {
+    let mut inbox = Inbox::new(Inbox::HANDSHAKE_LIMIT);
+    if inbox.receive::<Key>(&socket)? != address.proof {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    Frame::of(&Hello { key: door.key, rank }).send(&socket)?;
+    Frame::of(&Hello { key: address.key, rank }).send(&socket)?;
     inbox.receive::<()>(&socket)?;
     sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, None)?;
     Ok(socket)

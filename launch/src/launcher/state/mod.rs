@@ -1,4 +1,4 @@
-//! The job's rules: when an exchange is complete, what is a failure, and the exit status.
+//! The job's state machine: when an exchange is complete, what is a failure, and the exit status.
 //!
 //! News goes in and actions come out. There is no I/O here, and no clock.
 
@@ -7,8 +7,7 @@ mod tests;
 
 use std::collections::HashSet;
 
-use crate::Event;
-use crate::wire::{End, FromRank, ToRank};
+use crate::wire::{End, Event, FromRank, ToRank};
 
 /// The status of a failure that brings none of its own.
 const FAILURE: u8 = 1;
@@ -25,15 +24,15 @@ pub(super) enum Action {
     Halt,
 }
 
-pub(super) struct Referee {
+pub(super) struct JobState {
     ranks: Vec<Rank>,
     survives: bool,
-    /// How many ranks are in each [`State`].
-    census: [usize; 5],
+    /// How many ranks are in each [`RankState`].
+    counts: [usize; 5],
     /// The allgather or barrier that ranks are waiting in, and how many.
     exchange: Option<(Exchange, usize)>,
     reported: HashSet<String>,
-    verdict: Option<Verdict>,
+    failure: Option<Failure>,
     /// The first status other than 0 of a rank that had left.
     late_status: Option<u8>,
     /// The status of the first death that the job survived.
@@ -44,13 +43,13 @@ pub(super) struct Referee {
 struct Rank {
     /// Its host, if the job has several.
     host: Option<String>,
-    state: State,
+    state: RankState,
     /// What it has brought to the exchange that it waits in.
     waiting: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum RankState {
     Starting,
     Member,
     Left,
@@ -64,26 +63,26 @@ enum Exchange {
     Barrier,
 }
 
-struct Verdict {
+struct Failure {
     status: u8,
     /// Whether a crash that comes to light next would be the better explanation. A rank can see
     /// its peer's connection break, and give up, before that peer's agent has seen it die.
     yields_to_crash: bool,
 }
 
-impl Referee {
+impl JobState {
     /// Takes the host to name for each rank.
     pub(super) fn new(hosts: Vec<Option<String>>, survives: bool) -> Self {
         Self {
-            census: [hosts.len(), 0, 0, 0, 0],
+            counts: [hosts.len(), 0, 0, 0, 0],
             ranks: hosts
                 .into_iter()
-                .map(|host| Rank { host, state: State::Starting, waiting: None })
+                .map(|host| Rank { host, state: RankState::Starting, waiting: None })
                 .collect(),
             survives,
             exchange: None,
             reported: HashSet::new(),
-            verdict: None,
+            failure: None,
             late_status: None,
             survived_status: None,
             actions: Vec::new(),
@@ -95,14 +94,14 @@ impl Referee {
     }
 
     pub(super) fn all_ended(&self) -> bool {
-        self.count(&[State::Finished, State::Dead]) == self.ranks.len()
+        self.count(&[RankState::Finished, RankState::Dead]) == self.ranks.len()
     }
 
     pub(super) fn status(&self) -> u8 {
-        let unsurvived = self.survived_status.filter(|_| self.count(&[State::Finished]) == 0);
-        self.verdict
+        let unsurvived = self.survived_status.filter(|_| self.count(&[RankState::Finished]) == 0);
+        self.failure
             .as_ref()
-            .map(|verdict| verdict.status)
+            .map(|failure| failure.status)
             .or(self.late_status)
             .or(unsurvived)
             .unwrap_or(0)
@@ -110,7 +109,7 @@ impl Referee {
 
     pub(super) fn joined(&mut self, rank: usize) {
         if !self.has_ended(rank) {
-            self.enter(rank, State::Member);
+            self.enter(rank, RankState::Member);
         }
     }
 
@@ -119,9 +118,9 @@ impl Referee {
             FromRank::Allgather(bytes) => self.arrive(rank, Exchange::Allgather, bytes),
             FromRank::Barrier => self.arrive(rank, Exchange::Barrier, Vec::new()),
             FromRank::Leave if self.has_ended(rank) => {}
-            FromRank::Leave => self.enter(rank, State::Left),
+            FromRank::Leave => self.enter(rank, RankState::Left),
             FromRank::Abort { status, message } => {
-                self.halt(Verdict { status, yields_to_crash: true }, message)
+                self.halt(Failure { status, yields_to_crash: true }, message)
             }
             FromRank::Report { key, text } => {
                 if self.reported.insert(key) {
@@ -136,12 +135,14 @@ impl Referee {
         let state = self.ranks[rank].state;
         let (status, cause) = describe(end, state);
         match (state, end) {
-            (State::Finished | State::Dead, _) => {}
-            (State::Starting | State::Left, End::Exited(0)) => self.enter(rank, State::Finished),
+            (RankState::Finished | RankState::Dead, _) => {}
+            (RankState::Starting | RankState::Left, End::Exited(0)) => {
+                self.enter(rank, RankState::Finished)
+            }
             // The others no longer depend on it, and may still be writing their results.
-            (State::Left, End::Exited(_)) => {
-                self.enter(rank, State::Finished);
-                if self.verdict.is_none() && self.late_status.is_none() {
+            (RankState::Left, End::Exited(_)) => {
+                self.enter(rank, RankState::Finished);
+                if self.failure.is_none() && self.late_status.is_none() {
                     self.late_status = Some(status);
                     self.actions
                         .push(Action::Print(format!("ripstop: {} {cause}", self.name(rank))));
@@ -150,10 +151,15 @@ impl Referee {
             _ => {
                 let is_crash = !matches!(end, End::Exited(_));
                 if is_crash {
-                    self.verdict.take_if(|verdict| verdict.yields_to_crash);
+                    self.failure.take_if(|failure| failure.yields_to_crash);
                 }
                 let news = format!("{} {cause}", self.name(rank));
-                self.bury(&[rank], Verdict { status, yields_to_crash: !is_crash }, &cause, &news);
+                self.mark_dead(
+                    &[rank],
+                    Failure { status, yields_to_crash: !is_crash },
+                    &cause,
+                    &news,
+                );
             }
         }
         self.settle();
@@ -163,10 +169,10 @@ impl Referee {
     pub(super) fn lost(&mut self, ranks: &[usize], news: &str) {
         let running: Vec<_> = ranks.iter().copied().filter(|&rank| !self.has_ended(rank)).collect();
         if !running.is_empty() {
-            self.verdict.take_if(|verdict| verdict.yields_to_crash);
-            self.bury(
+            self.failure.take_if(|failure| failure.yields_to_crash);
+            self.mark_dead(
                 &running,
-                Verdict { status: FAILURE, yields_to_crash: false },
+                Failure { status: FAILURE, yields_to_crash: false },
                 &format!("was lost: {news}"),
                 news,
             );
@@ -176,13 +182,13 @@ impl Referee {
 
     /// Ends the job for a reason that is no rank's doing, unless it has failed already.
     pub(super) fn fail(&mut self, status: u8, message: String) {
-        self.halt(Verdict { status, yields_to_crash: false }, message);
+        self.halt(Failure { status, yields_to_crash: false }, message);
     }
 
     /// The ranks are about to be killed, so that their ends explain nothing from now on.
-    pub(super) fn close_verdict(&mut self) {
-        if let Some(verdict) = &mut self.verdict {
-            verdict.yields_to_crash = false;
+    pub(super) fn fix_failure(&mut self) {
+        if let Some(failure) = &mut self.failure {
+            failure.yields_to_crash = false;
         }
     }
 
@@ -190,7 +196,7 @@ impl Referee {
     pub(super) fn show_calls(&mut self) {
         self.actions.push(Action::Tell(ToRank::Event(Event::ShowCalls)));
         for (state, doing) in
-            [(State::Starting, "not yet in MPI_Init"), (State::Left, "past MPI_Finalize")]
+            [(RankState::Starting, "not yet in MPI_Init"), (RankState::Left, "past MPI_Finalize")]
         {
             let ranks: Vec<_> =
                 (0..self.ranks.len()).filter(|&rank| self.ranks[rank].state == state).collect();
@@ -201,32 +207,32 @@ impl Referee {
         }
     }
 
-    fn bury(&mut self, ranks: &[usize], verdict: Verdict, cause: &str, news: &str) {
+    fn mark_dead(&mut self, ranks: &[usize], failure: Failure, cause: &str, news: &str) {
         for &rank in ranks {
-            self.enter(rank, State::Dead);
+            self.enter(rank, RankState::Dead);
         }
         if !self.survives
-            || self.count(&[State::Dead]) == self.ranks.len() && self.survived_status.is_none()
+            || self.count(&[RankState::Dead]) == self.ranks.len() && self.survived_status.is_none()
         {
-            return self.halt(verdict, format!("ripstop: {news}; ending the job"));
+            return self.halt(failure, format!("ripstop: {news}; ending the job"));
         }
-        if self.verdict.is_none() {
-            self.survived_status.get_or_insert(verdict.status);
+        if self.failure.is_none() {
+            self.survived_status.get_or_insert(failure.status);
             self.actions.push(Action::Print(format!("ripstop: {news}")));
             let events = ranks.iter().map(|&rank| Event::Failed { rank, cause: cause.into() });
             self.actions.extend(events.map(|event| Action::Tell(ToRank::Event(event))));
         }
     }
 
-    fn halt(&mut self, verdict: Verdict, message: String) {
-        if self.verdict.is_none() {
-            self.verdict = Some(verdict);
+    fn halt(&mut self, failure: Failure, message: String) {
+        if self.failure.is_none() {
+            self.failure = Some(failure);
             self.actions.extend([Action::Print(message), Action::Halt]);
         }
     }
 
     fn arrive(&mut self, rank: usize, kind: Exchange, bytes: Vec<u8>) {
-        if self.ranks[rank].state != State::Member || self.ranks[rank].waiting.is_some() {
+        if self.ranks[rank].state != RankState::Member || self.ranks[rank].waiting.is_some() {
             return;
         }
         let (current, waiting) = self.exchange.get_or_insert((kind, 0));
@@ -243,19 +249,21 @@ impl Referee {
 
     /// Completes the exchange if nobody is left to wait for.
     fn settle(&mut self) {
-        let Some((kind, waiting)) = self.exchange.filter(|_| self.verdict.is_none()) else {
+        let Some((kind, waiting)) = self.exchange.filter(|_| self.failure.is_none()) else {
             return;
         };
-        if self.count(&[State::Finished]) > 0 && kind == Exchange::Allgather {
-            self.bury_absentees();
+        if self.count(&[RankState::Finished]) > 0 && kind == Exchange::Allgather {
+            self.fail_unjoined();
         }
         // A rank that has left may join again with its script's next program, and is then in the
         // allgather.
         let awaited = match kind {
-            Exchange::Allgather => self.count(&[State::Starting, State::Member, State::Left]),
-            Exchange::Barrier => self.count(&[State::Starting, State::Member]),
+            Exchange::Allgather => {
+                self.count(&[RankState::Starting, RankState::Member, RankState::Left])
+            }
+            Exchange::Barrier => self.count(&[RankState::Starting, RankState::Member]),
         };
-        if self.verdict.is_some() || self.exchange.is_none() || waiting < awaited {
+        if self.failure.is_some() || self.exchange.is_none() || waiting < awaited {
             return;
         }
         self.exchange = None;
@@ -268,14 +276,14 @@ impl Referee {
     }
 
     /// A program need not join its job at all, but it is a failure not to when others wait for it.
-    fn bury_absentees(&mut self) {
+    fn fail_unjoined(&mut self) {
         for rank in 0..self.ranks.len() {
-            if self.ranks[rank].state == State::Finished {
+            if self.ranks[rank].state == RankState::Finished {
                 let cause = "exited without calling MPI_Init, while others wait for it there";
                 let news = format!("{} {cause}", self.name(rank));
-                self.bury(
+                self.mark_dead(
                     &[rank],
-                    Verdict { status: FAILURE, yields_to_crash: false },
+                    Failure { status: FAILURE, yields_to_crash: false },
                     cause,
                     &news,
                 );
@@ -283,10 +291,10 @@ impl Referee {
         }
     }
 
-    fn enter(&mut self, rank: usize, state: State) {
+    fn enter(&mut self, rank: usize, state: RankState) {
         let rank = &mut self.ranks[rank];
-        self.census[rank.state as usize] -= 1;
-        self.census[state as usize] += 1;
+        self.counts[rank.state as usize] -= 1;
+        self.counts[state as usize] += 1;
         rank.state = state;
         if rank.waiting.take().is_some() {
             self.exchange = self
@@ -296,12 +304,12 @@ impl Referee {
         }
     }
 
-    fn count(&self, states: &[State]) -> usize {
-        states.iter().map(|&state| self.census[state as usize]).sum()
+    fn count(&self, states: &[RankState]) -> usize {
+        states.iter().map(|&state| self.counts[state as usize]).sum()
     }
 
     fn has_ended(&self, rank: usize) -> bool {
-        matches!(self.ranks[rank].state, State::Finished | State::Dead)
+        matches!(self.ranks[rank].state, RankState::Finished | RankState::Dead)
     }
 
     fn name(&self, rank: usize) -> String {
@@ -313,8 +321,8 @@ impl Referee {
 }
 
 /// The status for a rank's end, and the words for it.
-fn describe(end: End, state: State) -> (u8, String) {
-    let early = if state == State::Member { " before calling MPI_Finalize" } else { "" };
+fn describe(end: End, state: RankState) -> (u8, String) {
+    let early = if state == RankState::Member { " before calling MPI_Finalize" } else { "" };
     match end {
         End::Killed(signal) => {
             (SIGNALLED.wrapping_add(signal as u8), format!("was killed by {}", signal_name(signal)))

@@ -9,7 +9,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, getppid};
 
 /// The processes that descend from `leader` or are in its session, without `leader` itself.
-pub(crate) fn family_of(leader: Pid) -> Vec<Pid> {
+pub(crate) fn descendants_of(leader: Pid) -> Vec<Pid> {
     // The numbers in another PID namespace's /proc would name the wrong processes.
     if fs::read_link("/proc/self").ok() != Some(std::process::id().to_string().into()) {
         return Vec::new();
@@ -21,22 +21,22 @@ pub(crate) fn family_of(leader: Pid) -> Vec<Pid> {
             children.entry(if session == leader { leader } else { parent }).or_default().push(pid);
         }
     }
-    let mut family = children.remove(&leader).unwrap_or_default();
+    let mut descendants = children.remove(&leader).unwrap_or_default();
     let mut visited = 0;
-    while let Some(pid) = family.get(visited) {
-        family.extend(children.remove(pid).unwrap_or_default());
+    while let Some(pid) = descendants.get(visited) {
+        descendants.extend(children.remove(pid).unwrap_or_default());
         visited += 1;
     }
-    family.into_iter().filter_map(Pid::from_raw).collect()
+    descendants.into_iter().filter_map(Pid::from_raw).collect()
 }
 
 /// Gives this process a mark that its descendants can see: a nameless file, open until it ends.
-pub(crate) fn bear_mark(mark: &str) -> io::Result<()> {
+pub(crate) fn set_marker(mark: &str) -> io::Result<()> {
     let _ = memfd_create(mark, MemfdFlags::CLOEXEC)?.into_raw_fd();
     Ok(())
 }
 
-pub(crate) fn an_ancestor_bears(mark: &str) -> bool {
+pub(crate) fn an_ancestor_has_marker(mark: &str) -> bool {
     let target = PathBuf::from(format!("/memfd:{mark} (deleted)"));
     let mut files = ancestors()
         .filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok())

@@ -8,10 +8,10 @@ use rustix::event::PollFlags;
 use rustix::io::{Errno, ioctl_fionbio};
 use serde::Serialize;
 
-use super::{Frame, Inbox};
+use super::frame::{Frame, Inbox};
 use crate::waits::Waits;
 
-pub(crate) struct Channel {
+pub(crate) struct Connection {
     pub(crate) inbox: Inbox,
     reader: OwnedFd,
     /// Set if the two directions are separate pipes.
@@ -21,7 +21,7 @@ pub(crate) struct Channel {
     written: usize,
 }
 
-impl Channel {
+impl Connection {
     pub(crate) fn over_socket(socket: OwnedFd, limit: usize) -> io::Result<Self> {
         ioctl_fionbio(&socket, true)?;
         Ok(Self {
@@ -94,7 +94,7 @@ impl Channel {
             match rustix::io::write(self.writer(), &frame.bytes()[self.written..]) {
                 Ok(len) if self.written + len < frame.bytes().len() => self.written += len,
                 Err(Errno::AGAIN | Errno::INTR) => return,
-                // A peer that is gone is noticed by reading, after its last words.
+                // A peer that is gone is noticed by reading, after its last message.
                 Ok(_) | Err(_) => {
                     self.outbox.pop_front();
                     self.written = 0;

@@ -1,7 +1,7 @@
-//! Noticing deaths, and speaking with one voice, under a launcher that does neither for us.
+//! The failure detector: it notices deaths and prints each message once, under a launcher that does neither for us.
 //!
 //! Each rank holds a socket to its parent and children in a binary tree, with a thread asleep on
-//! each. A socket that closes without a goodbye is a death. Messages for the user travel up to the
+//! each. A socket that closes without a `Leave` is a death. Messages for the user travel up to the
 //! root, which prints each once; the order to exit travels back down.
 
 use std::collections::HashSet;
@@ -16,11 +16,11 @@ use rustix::fs::{FileType, fstat};
 use rustix::io::ioctl_fionread;
 use serde::{Deserialize, Serialize};
 
-use super::Store;
-use super::wiring::Line;
+use super::kvs::Kvs;
+use super::wireup::Neighbour;
 use crate::error::{Attempt, Error};
 use crate::linux;
-use crate::rank::{lock, print_here};
+use crate::rank::client::{lock, print_here};
 use crate::wire::{Frame, Inbox};
 
 /// The step of the waits below, which give someone better placed the chance to act first.
@@ -31,7 +31,7 @@ const ROOT_PATIENCE: Duration = Duration::from_secs(3);
 #[derive(Serialize, Deserialize)]
 enum Message {
     /// The sender has left the job, and may now exit.
-    Goodbye,
+    Leave,
     Report {
         key: String,
         text: String,
@@ -45,10 +45,10 @@ enum Message {
     },
 }
 
-pub(super) struct Lifelines {
+pub(super) struct Detector {
     rank: usize,
-    lines: Vec<Line>,
-    store: Arc<dyn Store>,
+    neighbours: Vec<Neighbour>,
+    store: Arc<dyn Kvs>,
     /// Held while sending, so that messages do not mix.
     sending: Mutex<()>,
     reported: Mutex<HashSet<String>>,
@@ -58,29 +58,31 @@ pub(super) struct Lifelines {
     has_left: AtomicBool,
 }
 
-impl Lifelines {
+impl Detector {
     pub(super) fn start(
         rank: usize,
-        lines: Vec<Line>,
-        store: Arc<dyn Store>,
+        neighbours: Vec<Neighbour>,
+        store: Arc<dyn Kvs>,
     ) -> Result<Arc<Self>, Error> {
         let (sending, reported, ending, has_left) = Default::default();
-        let this = Arc::new(Self { rank, lines, store, sending, reported, ending, has_left });
+        let this = Arc::new(Self { rank, neighbours, store, sending, reported, ending, has_left });
         // The sockets stay open until the process ends, since that is what their closing means.
         std::mem::forget(Arc::clone(&this));
-        for (index, line) in this.lines.iter().enumerate() {
-            linux::withhold_from_forks(line.socket.as_fd());
+        for (index, neighbour) in this.neighbours.iter().enumerate() {
+            linux::withhold_from_forks(neighbour.socket.as_fd());
             let this = Arc::clone(&this);
-            linux::spawn_deaf("ripstop-lifeline", move || this.watch(&this.lines[index]))
-                .to("start a thread that watches another rank")?;
+            linux::spawn_without_signals("ripstop-detector", move || {
+                this.watch(&this.neighbours[index])
+            })
+            .to("start a thread that watches another rank")?;
         }
         Ok(this)
     }
 
     pub(super) fn leave(&self) {
         self.has_left.store(true, Ordering::Relaxed);
-        for line in &self.lines {
-            self.send(line, &Message::Goodbye);
+        for neighbour in &self.neighbours {
+            self.send(neighbour, &Message::Leave);
         }
     }
 
@@ -110,12 +112,12 @@ impl Lifelines {
         linux::exit_now(status)
     }
 
-    fn watch(&self, line: &Line) {
+    fn watch(&self, neighbour: &Neighbour) {
         let mut inbox = Inbox::new(Inbox::LIMIT);
-        let mut said_goodbye = false;
+        let mut has_left = false;
         let error = loop {
-            match inbox.receive(&line.socket) {
-                Ok(Message::Goodbye) => said_goodbye = true,
+            match inbox.receive(&neighbour.socket) {
+                Ok(Message::Leave) => has_left = true,
                 Ok(Message::Report { key, text }) => self.report(&key, &text),
                 Ok(Message::Abort { status, message }) => self.abort(status, &message),
                 Ok(Message::Exit { status }) => self.exit(status),
@@ -123,12 +125,12 @@ impl Lifelines {
             }
         };
         // Sending must fail from now on, so that this rank speaks for itself.
-        let _ = rustix::net::shutdown(&line.socket, rustix::net::Shutdown::Both);
-        if said_goodbye || self.has_left.load(Ordering::Relaxed) {
+        let _ = rustix::net::shutdown(&neighbour.socket, rustix::net::Shutdown::Both);
+        if has_left || self.has_left.load(Ordering::Relaxed) {
             return;
         }
         // A launcher that is ending the job anyway goes first, then the parent, then each child.
-        sleep(TURN * if line.rank > self.rank { 1 } else { 3 - self.rank as u32 % 2 });
+        sleep(TURN * if neighbour.rank > self.rank { 1 } else { 3 - self.rank as u32 % 2 });
         let fate = match error.kind() {
             io::ErrorKind::TimedOut | io::ErrorKind::HostUnreachable => {
                 "is lost, as its host has gone silent"
@@ -137,7 +139,10 @@ impl Lifelines {
         };
         self.abort(
             1,
-            &format!("ripstop: rank {} on {} {fate}; ending the job", line.rank, line.host),
+            &format!(
+                "ripstop: rank {} on {} {fate}; ending the job",
+                neighbour.rank, neighbour.host
+            ),
         );
     }
 
@@ -153,18 +158,20 @@ impl Lifelines {
 
     /// Returns whether there is a parent to take it.
     fn send_up(&self, message: &Message) -> bool {
-        self.lines.iter().any(|line| line.rank < self.rank && self.send(line, message))
+        self.neighbours
+            .iter()
+            .any(|neighbour| neighbour.rank < self.rank && self.send(neighbour, message))
     }
 
     fn send_down(&self, message: &Message) {
-        for line in self.lines.iter().filter(|line| line.rank > self.rank) {
-            self.send(line, message);
+        for neighbour in self.neighbours.iter().filter(|neighbour| neighbour.rank > self.rank) {
+            self.send(neighbour, message);
         }
     }
 
-    fn send(&self, line: &Line, message: &Message) -> bool {
+    fn send(&self, neighbour: &Neighbour, message: &Message) -> bool {
         let _sending = lock(&self.sending);
-        Frame::of(message).send(&line.socket).is_ok()
+        Frame::of(message).send(&neighbour.socket).is_ok()
     }
 }
 

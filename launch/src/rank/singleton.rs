@@ -3,19 +3,19 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
-use super::{Joined, Launcher, Seat, lock, print_here};
-use crate::Error;
+use super::client::{Client, Identity, Joined, lock, print_here};
+use crate::error::Error;
 
 pub(super) fn join() -> Joined {
-    (Seat { rank: 0, size: 1, app_number: 0, survives: false }, Box::<Alone>::default())
+    (Identity { rank: 0, size: 1, app_number: 0, survives: false }, Box::<Singleton>::default())
 }
 
 #[derive(Default)]
-struct Alone {
+struct Singleton {
     reported: Mutex<HashSet<String>>,
 }
 
-impl Launcher for Alone {
+impl Client for Singleton {
     fn name(&self) -> &'static str {
         "none"
     }

@@ -1,0 +1,9 @@
+//! An agent's connection to the launcher.
+
+use crate::wire::Connection;
+
+pub(super) struct Upstream {
+    pub(super) connection: Connection,
+    /// Bytes of output that the launcher has not yet made room for.
+    pub(super) unacknowledged: usize,
+}

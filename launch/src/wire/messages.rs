@@ -1,0 +1,177 @@
+//! What launcher, agents and ranks say to each other.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::key::Key;
+use crate::request::Binding;
+
+/// Names this set of messages. Change it with them.
+pub(crate) const PROTOCOL: &str = "1";
+
+/// Starts the line with which a remote agent announces itself and its protocol, after whatever the
+/// login scripts have printed.
+pub(crate) const BANNER: &str = "ripstop agent, protocol ";
+
+/// From the launcher to an agent.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum ToAgent {
+    Start(Box<Assignment>),
+    Beat,
+    /// For rank 0's standard input, which an empty one closes.
+    Input(Vec<u8>),
+    /// Lets the agent send this many more bytes of output.
+    OutputTaken(usize),
+    /// For every rank that has joined and not left.
+    Tell(ToRank),
+    Signal(i32),
+    /// The launcher is about to be stopped: the ranks stop too, and its silence means nothing.
+    Suspend,
+    Resume,
+    /// Ends the job: whatever is still running after `grace` is killed.
+    Stop {
+        grace: Duration,
+    },
+}
+
+/// From an agent to the launcher.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum FromAgent {
+    Beat,
+    /// What a rank wrote. An empty one closes the stream.
+    Output {
+        rank: usize,
+        stream: Stream,
+        bytes: Vec<u8>,
+    },
+    InputTaken,
+    Joined {
+        rank: usize,
+    },
+    Said {
+        rank: usize,
+        message: FromRank,
+    },
+    Ended {
+        rank: usize,
+        end: End,
+    },
+    /// The agent has given up, and the job cannot go on.
+    Refused {
+        status: u8,
+        reason: String,
+    },
+    /// The agent's last message: no process of the job is left on its host.
+    Finished {
+        advice: Option<String>,
+    },
+}
+
+impl FromAgent {
+    /// The rank that it is about.
+    pub(crate) fn rank(&self) -> Option<usize> {
+        match *self {
+            Self::Output { rank, .. }
+            | Self::Joined { rank }
+            | Self::Said { rank, .. }
+            | Self::Ended { rank, .. } => Some(rank),
+            Self::Beat | Self::InputTaken | Self::Refused { .. } | Self::Finished { .. } => None,
+        }
+    }
+}
+
+/// A rank's first message.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub(crate) key: Key,
+    pub(crate) rank: usize,
+}
+
+/// The answer to [`Hello`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum HelloReply {
+    Accepted {
+        size: usize,
+        app_number: usize,
+        survives: bool,
+    },
+    /// A living process is that rank already, so the caller is a program that the rank has run.
+    Taken,
+}
+
+/// From a rank to the launcher.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum FromRank {
+    Allgather(Vec<u8>),
+    Barrier,
+    Leave,
+    Abort { status: u8, message: String },
+    Report { key: String, text: String },
+}
+
+/// From the launcher to all ranks.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum ToRank {
+    Gathered(Vec<Vec<u8>>),
+    /// The allgather cannot complete without this rank.
+    Missing(usize),
+    Released,
+    Event(Event),
+}
+
+/// News from the launcher.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    /// A rank has died, and the job [survives](crate::Job::survives).
+    Failed {
+        /// Its rank in the job.
+        rank: usize,
+        /// What became of it, worded to follow "rank 3": "was killed by SIGSEGV".
+        cause: String,
+    },
+    /// The user has sent the launcher SIGUSR1 or SIGQUIT, to see what each rank is doing.
+    ShowCalls,
+}
+
+/// One host's part of a job.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub(crate) job_size: usize,
+    /// Each rank, with the index of its program.
+    pub(crate) ranks: Vec<(usize, usize)>,
+    pub(crate) programs: Vec<Invocation>,
+    pub(crate) binding: Binding,
+    pub(crate) survives: bool,
+    pub(crate) preload: Option<OsString>,
+    /// Whether the launcher's output goes to a terminal.
+    pub(crate) on_terminal: bool,
+    /// Set if the agent is on another host than the launcher.
+    pub(crate) host_timeout: Option<Duration>,
+}
+
+/// How to run one of the job's programs.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    pub(crate) program: OsString,
+    pub(crate) arguments: Vec<OsString>,
+    /// Laid over the agent's own, in order.
+    pub(crate) environment: Vec<(OsString, OsString)>,
+    pub(crate) directory: Option<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Stream {
+    Out,
+    Err,
+}
+
+/// How a rank's process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum End {
+    Exited(u8),
+    Killed(i32),
+    /// The process that joined is gone, but the one that was started around it runs on.
+    Vanished,
+}
