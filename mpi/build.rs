@@ -14,6 +14,9 @@ fn main() -> io::Result<()> {
         println!("cargo::rustc-cfg=mpich");
     }
     let folder = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
-    fs::write(folder.join("definitions.rs"), rust::definitions(abi))?;
+    fs::write(folder.join("constants.rs"), rust::constants(abi))?;
+    for (kind, handles) in rust::handles(abi) {
+        fs::write(folder.join(format!("{kind}.rs")), handles)?;
+    }
     fs::write(folder.join("exports.rs"), rust::exports(abi))
 }

@@ -14,7 +14,7 @@
 //! | `buffer`; `out buffer`, `mut buffer` | `*const u8`; `*mut u8` |
 //! | `state`, `address` | `*mut c_void` |
 //! | `Status`; `out Status`; `out Status[n]` | `&Status`; `Option<&Status>`; `Option<&[Status]>` |
-//! | `fn(MPI_X)` | `Option<abi::MPI_X>` |
+//! | `fn(MPI_X)` | An `Option` of that type of function |
 //!
 //! Results go through cells because C lets one variable be passed for two of them.
 

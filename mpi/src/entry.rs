@@ -7,9 +7,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::abi::*;
 use crate::classes;
-use crate::error::{Error, Result, error};
-use crate::handle::{Handle, Ref};
-use crate::objects::{Comm, Errhandler, Session};
+use crate::error::{Error, Handler, Result, error};
+use crate::handle::Handle;
+use crate::objects::*;
 use crate::process;
 
 /// Makes the call named `name`, which needs MPI to be running, and gives its error code.
@@ -68,8 +68,8 @@ fn refuse_while_stopped(name: &str) -> ! {
 fn report(name: &str, owner: Owner, error: Error) -> c_int {
     let message = format!("{name}: {}", error.message());
     classes::remember(error.code(), &message);
-    if let Some(route) = error.route().or_else(|| owner.route()) {
-        route.raise(error.code(), &message);
+    if let Some(handler) = error.handler().or_else(|| owner.handler()) {
+        handler(error.code(), &message);
     }
     error.code()
 }
@@ -95,17 +95,15 @@ impl Owner {
     }
 
     /// Where its errors go at present.
-    pub(crate) fn route(self) -> Option<Route> {
-        let of_comm = |comm: Handle<Comm>| Some(Route::of_comm(&comm.find()?));
-        let route = match self {
-            Self::Comm(comm) => of_comm(comm),
-            Self::Session(session) => session.find().map(|it| Route::of_session(&it)),
+    fn handler(self) -> Option<Handler> {
+        let own = match self {
+            Self::Comm(comm) => comm.find().map(|comm| comm.error_handler()),
+            Self::Session(session) => session.find().map(|session| session.error_handler()),
             Self::Process => None,
             Self::Nobody => return None,
         };
-        route
-            .or_else(|| of_comm(MPI_COMM_SELF))
-            .or_else(|| Some(Route { handler: MPI_ERRORS_ARE_FATAL.find()?, owner: Self::Process }))
+        own.or_else(|| Some(MPI_COMM_SELF.find()?.error_handler()))
+            .or_else(|| Some(MPI_ERRORS_ARE_FATAL.find()?.bind(MPI_COMM_NULL)))
     }
 }
 
@@ -119,27 +117,5 @@ impl From<Handle<Comm>> for Owner {
 impl From<Handle<Session>> for Owner {
     fn from(session: Handle<Session>) -> Self {
         Self::Session(session)
-    }
-}
-
-/// An error handler, and the object that it will be told about.
-#[derive(Clone)]
-pub(crate) struct Route {
-    pub(crate) handler: Ref<Errhandler>,
-    pub(crate) owner: Owner,
-}
-
-impl Route {
-    pub(crate) fn of_comm(comm: &Ref<Comm>) -> Self {
-        Self { handler: comm.errhandler.get(), owner: comm.handle().into() }
-    }
-
-    pub(crate) fn of_session(session: &Ref<Session>) -> Self {
-        Self { handler: session.errhandler.get(), owner: session.handle().into() }
-    }
-
-    /// Calls the handler, which may end the job.
-    pub(crate) fn raise(&self, code: c_int, message: &str) {
-        self.handler.call(self.owner, code, message);
     }
 }

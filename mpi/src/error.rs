@@ -2,13 +2,17 @@
 
 use std::ffi::c_int;
 use std::fmt;
+use std::rc::Rc;
 
 use ripstop::ErrorKind;
 
 use crate::abi::*;
-use crate::entry::Route;
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// An error handler, bound to the object that it will be told about. It takes an error's code and
+/// message, and may end the job.
+pub(crate) type Handler = Rc<dyn Fn(c_int, &str)>;
 
 /// Boxed so that a successful `Result` is one register.
 pub(crate) struct Error(Box<Details>);
@@ -16,14 +20,14 @@ pub(crate) struct Error(Box<Details>);
 struct Details {
     code: c_int,
     message: String,
-    route: Option<Route>,
+    handler: Option<Handler>,
 }
 
 impl Error {
     /// `code` is an error class, or what a user's callback returned.
     #[cold]
     pub(crate) fn new(code: c_int, message: fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Details { code, message: message.to_string(), route: None }))
+        Self(Box::new(Details { code, message: message.to_string(), handler: None }))
     }
 
     pub(crate) fn code(&self) -> c_int {
@@ -36,13 +40,13 @@ impl Error {
 
     /// Sends it to this handler, in place of the one that the call's arguments imply.
     #[cold]
-    pub(crate) fn via(mut self, route: Option<Route>) -> Self {
-        self.0.route = route;
+    pub(crate) fn via(mut self, handler: Option<Handler>) -> Self {
+        self.0.handler = handler;
         self
     }
 
-    pub(crate) fn route(&self) -> Option<Route> {
-        self.0.route.clone()
+    pub(crate) fn handler(&self) -> Option<Handler> {
+        self.0.handler.clone()
     }
 }
 

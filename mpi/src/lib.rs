@@ -7,6 +7,9 @@
 //! 3. `argument`, which turns C's pointers into references, slices and strings;
 //! 4. the function under `calls` that the row names, which looks up `objects` by their `handle`.
 //!
+//! Each module uses only those after it: `exports`, `entry` and `calls`, `objects`, `handle`,
+//! `table`, `process`, `argument`, `error`, `classes`, `sync`, `abi`.
+//!
 //! To add a function, write it under `calls` and name it in its row.
 //!
 //! # Safety
@@ -20,14 +23,9 @@ mod calls;
 mod classes;
 mod entry;
 mod error;
+mod exports;
 mod handle;
 mod objects;
 mod process;
-
-#[allow(non_snake_case, unsafe_op_in_unsafe_fn, unused_variables, clippy::all)]
-mod exports {
-    use crate::calls::{self, prelude::*};
-    use crate::entry::{self, Owner};
-
-    include!(concat!(env!("OUT_DIR"), "/exports.rs"));
-}
+mod sync;
+mod table;

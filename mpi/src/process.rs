@@ -3,27 +3,18 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
-use std::thread::{self, ThreadId};
 
 use ripstop::raw::{Engine, Threads};
 
 use crate::abi::*;
-use crate::error::{Result, ensure};
-use crate::handle::{self, Object};
-use crate::objects::{Comm, Group, Info, Op, Request, Type, lock};
+use crate::error::Result;
+use crate::sync::{self, lock};
 
 static RUNNING: AtomicBool = AtomicBool::new(false);
 static ENGINE: OnceLock<&'static Engine> = OnceLock::new();
-static WORLD: OnceLock<World> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 /// The open sessions, and the world between `MPI_Init` and `MPI_Finalize`.
 static USERS: Mutex<usize> = Mutex::new(0);
-
-/// What `MPI_Init` settled.
-pub(crate) struct World {
-    pub(crate) thread_level: c_int,
-    pub(crate) main_thread: ThreadId,
-}
 
 /// Whether calls that need the engine are allowed.
 #[inline(always)]
@@ -32,56 +23,19 @@ pub(crate) fn is_running() -> bool {
     RUNNING.load(Ordering::Acquire)
 }
 
-/// `None` before `MPI_Init`.
-pub(crate) fn world() -> Option<&'static World> {
-    WORLD.get()
+pub(crate) fn is_finalized() -> bool {
+    // Acquire: pairs with the release in `set_finalized`.
+    FINALIZED.load(Ordering::Acquire)
 }
 
-pub(crate) fn is_finalized() -> bool {
-    // Acquire: pairs with the release in `finalize`.
-    FINALIZED.load(Ordering::Acquire)
+pub(crate) fn set_finalized() {
+    // Release: pairs with the acquire in `is_finalized`.
+    FINALIZED.store(true, Ordering::Release);
 }
 
 #[inline(always)]
 pub(crate) fn engine() -> &'static Engine {
     ENGINE.get().expect("only calls that need MPI to be running ask for the engine")
-}
-
-pub(crate) fn init(thread_level: c_int) -> Result {
-    ensure!(!is_finalized(), MPI_ERR_OTHER, "MPI cannot be initialised again after MPI_Finalize");
-    ensure!(world().is_none(), MPI_ERR_OTHER, "MPI has been initialised already");
-    let engine = enter(thread_level)?;
-    let fatal = MPI_ERRORS_ARE_FATAL.get()?;
-    MPI_COMM_WORLD.define(Comm::new(engine.world().clone(), fatal.clone()));
-    MPI_COMM_SELF.define(Comm::new(engine.alone().clone(), fatal));
-    MPI_INFO_ENV.get()?.set("maxprocs", &engine.world().size().to_string());
-    WORLD.get_or_init(|| World { thread_level, main_thread: thread::current().id() });
-    Ok(())
-}
-
-pub(crate) fn finalize() -> Result {
-    ensure!(world().is_some() && !is_finalized(), MPI_ERR_OTHER, "MPI_Init is not in force");
-    // Libraries hang their own clean-up on these, and it may call MPI.
-    for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
-        comm.get()?.attributes.clear(comm)?;
-    }
-    engine().warn_of_leaks(|| {
-        vec![
-            Comm::table().census(),
-            Group::table().census(),
-            Info::table().census(),
-            Op::table().census(),
-            Request::table().census(),
-            Type::table().census(),
-        ]
-    });
-    engine().finish()?;
-    MPI_COMM_WORLD.retire();
-    MPI_COMM_SELF.retire();
-    // Release: pairs with the acquire in `is_finalized`.
-    FINALIZED.store(true, Ordering::Release);
-    leave();
-    Ok(())
 }
 
 /// Starts the engine if it is not running, and keeps MPI running until [`leave`] is called.
@@ -97,7 +51,7 @@ pub(crate) fn enter(thread_level: c_int) -> Result<&'static Engine> {
         unsafe { on_exit(finish_sessions, std::process::id() as usize as *mut c_void) };
     }
     if is_first || threaded {
-        handle::set_threaded(threaded);
+        sync::set_threaded(threaded);
     }
     *users += 1;
     // Release: pairs with the acquire in `is_running`.

@@ -1,6 +1,6 @@
 //! The rows of `constants.txt`.
 
-use crate::Abi;
+use crate::table::{Abi, rows};
 
 /// A named constant of the interface.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ pub fn constants(abi: Abi) -> Vec<Constant> {
         let value = parse_value(if abi == Abi::Mpich { mpich } else { standard })?;
         Some(Constant { name, section, c_type, value, meaning: meaning.join(" ") })
     };
-    crate::rows(include_str!("../constants.txt")).filter_map(parse).collect()
+    rows(include_str!("../constants.txt")).filter_map(parse).collect()
 }
 
 fn parse_value(text: &'static str) -> Option<Value> {

@@ -1,6 +1,6 @@
 //! The rows of `functions.txt`.
 
-use crate::Abi;
+use crate::table::{Abi, rows};
 
 /// The names of the handles' types, without `MPI_`.
 pub(crate) const HANDLES: &str =
@@ -122,7 +122,7 @@ pub fn callbacks(abi: Abi) -> Vec<Function> {
 }
 
 fn table(abi: Abi, select: fn(&'static str) -> Option<&'static str>) -> Vec<Function> {
-    crate::rows(include_str!("../functions.txt"))
+    rows(include_str!("../functions.txt"))
         .filter_map(|(section, row)| Some((section, select(row)?)))
         .map(|(section, row)| {
             Function::parse(section, row).unwrap_or_else(|| panic!("functions.txt: bad row: {row}"))

@@ -14,31 +14,10 @@ mod function;
 pub mod header;
 pub mod manual;
 pub mod rust;
+mod table;
 
 pub use constant::{Constant, Value, constants};
 pub use function::{
     Direction, Form, Function, Kind, Length, Number, Parameter, callbacks, functions,
 };
-
-/// A binary interface: the types, constants and status layout that compiled programs assume.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Abi {
-    /// MPICH's, of `libmpi.so.12`.
-    Mpich,
-    /// That of MPI 5.0, chapter 20, of `libmpi_abi.so.1`.
-    Standard,
-}
-
-/// A table's rows, each with the title of its section.
-fn rows(table: &'static str) -> impl Iterator<Item = (&'static str, &'static str)> {
-    let mut section = "";
-    table.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).filter_map(
-        move |line| match line.strip_prefix('[') {
-            Some(title) => {
-                section = title.trim_end_matches(']');
-                None
-            }
-            None => Some((section, line)),
-        },
-    )
-}
+pub use table::Abi;

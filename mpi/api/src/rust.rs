@@ -1,31 +1,50 @@
 //! The Rust that `mpi/src` includes: an ABI's constants, and its exported functions.
 
-use crate::function::callback_name;
+use crate::function::{HANDLES, callback_name};
 use crate::{Abi, Direction, Form, Function, Kind, Length, Number, Parameter, Value};
 
-/// The constants and callback types of `abi`, and the list of its error classes.
-pub fn definitions(abi: Abi) -> String {
+/// The constants of `abi` that are not handles, and the list of its error classes.
+pub fn constants(abi: Abi) -> String {
     let mut text = String::new();
     let mut classes = String::new();
     for constant in crate::constants(abi) {
         let (name, Value::Number(value)) = (constant.name, constant.value) else { continue };
-        let (rust_type, value) = match constant.c_type.strip_prefix("MPI_").and_then(Kind::handle) {
-            Some(kind) => (value_type(kind, Form::Plain), format!("Handle::new({value}_u32 as _)")),
-            None if constant.c_type == "int" => ("c_int".into(), value.to_string()),
-            None => ("usize".into(), format!("{value}_isize as usize")),
+        text += &match constant.c_type {
+            "int" => format!("pub const {name}: c_int = {value};\n"),
+            other if other.strip_prefix("MPI_").and_then(Kind::handle).is_some() => continue,
+            _ => format!("pub const {name}: usize = {value}_isize as usize;\n"),
         };
-        text += &format!("pub const {name}: {rust_type} = {value};\n");
         if !constant.meaning.is_empty() {
             classes += &format!("    ({name}, {name:?}, {:?}),\n", constant.meaning);
         }
     }
-    text += &format!("pub const ERROR_CLASSES: &[(c_int, &str, &str)] = &[\n{classes}];\n");
+    format!("{text}pub const ERROR_CLASSES: &[(c_int, &str, &str)] = &[\n{classes}];\n")
+}
+
+/// Each kind of handle, such as `Comm`, with the predefined handles of that kind.
+pub fn handles(abi: Abi) -> impl Iterator<Item = (&'static str, String)> {
+    let constants = crate::constants(abi);
+    HANDLES.split(' ').map(move |kind| {
+        let rust_type = value_type(Kind::Handle(kind), Form::Plain);
+        let mut text = String::new();
+        for constant in constants.iter().filter(|it| it.c_type.strip_prefix("MPI_") == Some(kind)) {
+            let (name, Value::Number(value)) = (constant.name, constant.value) else { continue };
+            text += "#[allow(dead_code, clippy::unnecessary_cast)]\n";
+            text += &format!("pub const {name}: {rust_type} = Handle::new({value}_u32 as _);\n");
+        }
+        (kind, text)
+    })
+}
+
+/// The types of the functions that programs pass.
+fn callbacks(abi: Abi) -> String {
+    let mut text = String::new();
     for callback in crate::callbacks(abi) {
         for &form in callback.forms() {
             let mut list = signature(&callback, form);
             list += if callback.variadic { ", ..." } else { "" };
             let (name, result) = (callback.name_in(form), result(&callback));
-            text += &format!("pub type {name} = unsafe extern \"C\" fn({list}) -> {result};\n");
+            text += &format!("type {name} = unsafe extern \"C\" fn({list}) -> {result};\n");
         }
     }
     text
@@ -33,7 +52,7 @@ pub fn definitions(abi: Abi) -> String {
 
 /// Every function of `abi` under its `PMPI_` name, with its `MPI_` name as a weak alias.
 pub fn exports(abi: Abi) -> String {
-    let mut text = String::new();
+    let mut text = callbacks(abi);
     let mut aliases = String::new();
     for function in crate::functions(abi) {
         for &form in function.forms() {

@@ -5,7 +5,7 @@ mod status;
 #[cfg(mpich)]
 mod variables;
 
-pub(crate) use definitions::*;
+pub(crate) use constants::*;
 pub(crate) use status::Status;
 #[cfg(mpich)]
 pub(crate) use variables::{unweighted, weights_empty};
@@ -28,15 +28,11 @@ pub(crate) fn weights_empty() -> usize {
     MPI_WEIGHTS_EMPTY
 }
 
-/// Constants under their C names, with sentinel pointers as addresses, and callback types.
-#[allow(dead_code, non_camel_case_types, clippy::all)]
-mod definitions {
-    use std::cell::Cell;
-    use std::ffi::{c_int, c_void};
+/// Constants under their C names, with sentinel pointers as addresses. Predefined handles are with
+/// their kinds of object.
+#[allow(dead_code, clippy::all)]
+mod constants {
+    use std::ffi::c_int;
 
-    use super::Status;
-    use crate::handle::Handle;
-    use crate::objects::*;
-
-    include!(concat!(env!("OUT_DIR"), "/definitions.rs"));
+    include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }

@@ -20,7 +20,7 @@ pub(crate) struct Status {
 impl Status {
     /// The status as Fortran's older interfaces see it.
     #[cfg(mpich)]
-    pub(crate) fn integers(&self) -> &[Cell<c_int>; super::MPI_F_STATUS_SIZE as usize] {
+    pub(crate) fn integers(&self) -> &[Cell<c_int>; super::constants::MPI_F_STATUS_SIZE as usize] {
         // SAFETY: it is that many cells of 32 bits, with no padding.
         unsafe { &*std::ptr::from_ref(self).cast() }
     }

@@ -6,16 +6,6 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use super::error_codes;
 use super::prelude::*;
 
-type CopyFunction<T> = unsafe extern "C" fn(
-    Handle<T>,
-    c_int,
-    *mut c_void,
-    *mut c_void,
-    *const Cell<*mut c_void>,
-    *const Cell<c_int>,
-) -> c_int;
-type DeleteFunction<T> = unsafe extern "C" fn(Handle<T>, c_int, *mut c_void, *mut c_void) -> c_int;
-
 pub(crate) fn create_key<T: Holder>(
     copy: Option<CopyFunction<T>>,
     delete: Option<DeleteFunction<T>>,

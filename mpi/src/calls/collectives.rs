@@ -4,6 +4,8 @@
 
 use ripstop::raw::{Blocks, Collective, Root};
 
+use super::data::{Data, Pieces};
+use super::mode::Mode;
 use super::prelude::*;
 
 /// A root argument, and what it makes of this rank.

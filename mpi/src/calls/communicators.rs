@@ -6,8 +6,8 @@ use ripstop::group::Similarity;
 use ripstop::raw::{Communicator, Locality};
 
 use super::messages::bad_tag;
+use super::mode::Mode::{self, Blocking, Immediate};
 use super::prelude::*;
-use crate::entry::{Owner, Route};
 
 type Variable = Cell<Handle<Comm>>;
 
@@ -236,13 +236,13 @@ fn without_parent(
     new: &Variable,
     make: &dyn Fn() -> Result<Option<Communicator>>,
 ) -> Result {
-    let handler = errhandler.or_fatal().for_comm()?;
+    let handler = errhandler.or_fatal().suiting::<Comm>()?;
     let made = Hints::read(info).and_then(|hints| {
         let Some(raw) = make()? else { return Ok(MPI_COMM_NULL) };
         hints.apply(&raw);
         Handle::create(Comm::new(raw, handler.clone()))
     });
-    new.set(made.map_err(|error| error.via(Some(Route { handler, owner: Owner::Nobody })))?);
+    new.set(made.map_err(|error| error.via(Some(handler.bind(MPI_COMM_NULL))))?);
     Ok(())
 }
 

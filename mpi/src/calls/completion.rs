@@ -63,7 +63,7 @@ impl Requests<'_> {
                 let earlier = statuses.into_iter().flat_map(|all| &all[..place]);
                 earlier.for_each(|status| status.error.set(MPI_SUCCESS));
                 let whole = error!(MPI_ERR_IN_STATUS, "request {index}: {}", error.message());
-                failure = Some(whole.via(error.route()));
+                failure = Some(whole.via(error.handler()));
             }
             if let (Some(all), Some(_)) = (statuses, &failure) {
                 all[place].error.set(code);

@@ -1,48 +1,11 @@
-//! Starting and ending MPI, and questions about the process.
+//! The process: its clock, memory, name and end.
 
 use std::ffi::CStr;
+use std::ptr;
 use std::sync::LazyLock;
 use std::time::Instant;
-use std::{ptr, thread};
 
 use super::prelude::*;
-
-pub(crate) fn init() -> Result {
-    process::init(MPI_THREAD_SINGLE)
-}
-
-pub(crate) fn init_thread(required: c_int, provided: &Cell<c_int>) -> Result {
-    let levels = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED];
-    let level = levels.into_iter().find(|&level| level >= required).unwrap_or(MPI_THREAD_MULTIPLE);
-    process::init(level)?;
-    provided.set(level);
-    Ok(())
-}
-
-pub(crate) fn finalize() -> Result {
-    process::finalize()
-}
-
-pub(crate) fn is_initialized(flag: &Cell<c_int>) -> Result {
-    flag.set(process::world().is_some().into());
-    Ok(())
-}
-
-pub(crate) fn is_finalized(flag: &Cell<c_int>) -> Result {
-    flag.set(process::is_finalized().into());
-    Ok(())
-}
-
-pub(crate) fn thread_level(level: &Cell<c_int>) -> Result {
-    level.set(process::world().map_or(MPI_THREAD_MULTIPLE, |world| world.thread_level));
-    Ok(())
-}
-
-pub(crate) fn is_main_thread(flag: &Cell<c_int>) -> Result {
-    let world = process::world().ok_or_else(|| error!(MPI_ERR_OTHER, "it needs MPI_Init"))?;
-    flag.set((world.main_thread == thread::current().id()).into());
-    Ok(())
-}
 
 /// The whole job ends, whichever communicator is named.
 pub(crate) fn abort(code: c_int) -> Result {

@@ -2,6 +2,7 @@
 
 use ripstop::raw::Element;
 
+use super::data::Data;
 use super::prelude::*;
 
 pub(crate) unsafe fn sum(

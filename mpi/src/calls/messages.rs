@@ -4,6 +4,8 @@
 
 use ripstop::raw::{self, SendMode, Source};
 
+use super::data::Data;
+use super::mode::Mode::{self, Blocking, Immediate, Persistent};
 use super::prelude::*;
 use super::statuses;
 
@@ -134,7 +136,7 @@ pub(crate) unsafe fn sendrecv(
     let (from, receive_tag) = origin(&comm, from, receive_tag)?;
     // SAFETY: the program lends both buffers until the call completes.
     let (sending, receiving) = unsafe {
-        let sending = comm.raw.start_send(send.buffer(), to, send_tag, Standard)?;
+        let sending = comm.raw.start_send(send.buffer(), to, send_tag, SendMode::Standard)?;
         (sending, comm.raw.start_receive(receive.buffer(), from, receive_tag)?)
     };
     end_both(sending, receiving, comm, ending)

@@ -19,11 +19,11 @@ impl Mode<'_> {
         // SAFETY: the program lends the buffers for as long as the mode asks.
         unsafe {
             match self {
-                Blocking => Ok(comm.raw.run(collective)?),
-                Immediate(request) => {
+                Self::Blocking => Ok(comm.raw.run(collective)?),
+                Self::Immediate(request) => {
                     Request::issue(comm.raw.start(collective)?, Some(comm), request)
                 }
-                Persistent(info, request) => {
+                Self::Persistent(info, request) => {
                     info.get_optional()?;
                     Request::issue(comm.raw.prepare(collective)?, Some(comm), request)
                 }
@@ -37,7 +37,7 @@ impl Mode<'_> {
         // SAFETY: the program lends the buffers for as long as the mode asks.
         unsafe {
             match self {
-                Blocking => Ok(comm.raw.run(collective)?),
+                Self::Blocking => Ok(comm.raw.run(collective)?),
                 _ => self.call(comm, collective),
             }
         }

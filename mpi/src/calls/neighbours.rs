@@ -4,6 +4,8 @@
 
 use ripstop::raw::{Blocks, Collective};
 
+use super::data::{Data, Pieces};
+use super::mode::Mode;
 use super::prelude::*;
 
 pub(crate) unsafe fn allgather(

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use ripstop::raw::Buffer;
 
+use super::data::Data;
 use super::prelude::*;
-use crate::entry::Owner;
 
 pub(crate) fn create<N: Width>(
     function: Option<UserFunction<N>>,
@@ -86,5 +86,5 @@ pub(crate) unsafe fn op_reduce(
         // SAFETY: the program vouches for both buffers.
         unsafe { reduce_local(source, target, count.into(), datatype, op) }
     };
-    result.map_err(|error| error.via(Owner::Comm(MPI_COMM_WORLD).route()))
+    result.map_err(|error| error.via(MPI_COMM_WORLD.find().as_ref().map(Ref::error_handler)))
 }

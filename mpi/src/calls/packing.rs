@@ -2,6 +2,7 @@
 
 use std::slice;
 
+use super::data::Data;
 use super::prelude::*;
 
 pub(crate) unsafe fn pack<N: Width>(

@@ -4,10 +4,10 @@ use std::sync::Mutex;
 
 use ripstop::raw::{self, Claimed};
 
+use super::data::Data;
 use super::messages::{Ending, origin};
 use super::prelude::*;
 use super::statuses;
-use crate::entry::Route;
 
 pub(crate) fn probe(
     rank: c_int,
@@ -89,7 +89,7 @@ pub(crate) unsafe fn receive(
     let handle = variable.get();
     let message = (handle != MPI_MESSAGE_NO_PROC).then(|| handle.get()).transpose()?;
     let comm = message.as_ref().map(|message| message.comm.clone());
-    let routed = |error: Error| error.via(comm.as_ref().map(Route::of_comm));
+    let routed = |error: Error| error.via(comm.as_ref().map(Ref::error_handler));
     let data = Data::new(buffer, count, datatype).map_err(routed)?;
     message.as_ref().map(Ref::free).transpose()?;
     variable.set(MPI_MESSAGE_NULL);

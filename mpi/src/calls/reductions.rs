@@ -5,6 +5,8 @@
 use ripstop::raw::{Collective, Operation, Reduction};
 
 use super::collectives::{Role, is_in_place};
+use super::data::Data;
+use super::mode::Mode::{self, Immediate};
 use super::prelude::*;
 
 /// A reduction's arguments, checked.

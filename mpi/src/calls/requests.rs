@@ -40,9 +40,9 @@ pub(crate) fn free(variable: &Cell<Handle<Request>>) -> Result {
 }
 
 pub(crate) fn start_generalized(
-    query: Option<MPI_Grequest_query_function>,
-    free: Option<MPI_Grequest_free_function>,
-    cancel: Option<MPI_Grequest_cancel_function>,
+    query: Option<QueryFunction>,
+    free: Option<FreeFunction>,
+    cancel: Option<CancelFunction>,
     state: *mut c_void,
     variable: &Cell<Handle<Request>>,
 ) -> Result {

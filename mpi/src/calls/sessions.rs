@@ -1,7 +1,6 @@
 //! Sessions: MPI without `MPI_Init`.
 
 use super::prelude::*;
-use crate::entry::{Owner, Route};
 
 const PROCESS_SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
 const THREAD_LEVEL: &str = "thread_level";
@@ -13,7 +12,7 @@ pub(crate) fn init(
     errhandler: Handle<Errhandler>,
     variable: &Cell<Handle<Session>>,
 ) -> Result {
-    let handler = errhandler.or_fatal().for_session()?;
+    let handler = errhandler.or_fatal().suiting::<Session>()?;
     let open = || {
         let asked = info.hint(THREAD_LEVEL)?.unwrap_or_else(|| "MPI_THREAD_MULTIPLE".into());
         let Some(thread_level) = THREAD_LEVELS.into_iter().find(|&level| level == asked) else {
@@ -25,7 +24,7 @@ pub(crate) fn init(
         let errhandler = ErrhandlerSlot::new(handler.clone());
         Handle::create(Session { errhandler, thread_level, buffer: Attached::new() })
     };
-    variable.set(open().map_err(|error| error.via(Some(Route { handler, owner: Owner::Nobody })))?);
+    variable.set(open().map_err(|error| error.via(Some(handler.bind(MPI_SESSION_NULL))))?);
     Ok(())
 }
 

@@ -5,9 +5,9 @@
 
 use std::sync::Mutex;
 
-use super::lock;
 use crate::abi::MPI_BUFFER_AUTOMATIC;
 use crate::process;
+use crate::sync::lock;
 
 /// The address and size of a buffer, if one is attached.
 pub(crate) struct Attached(Mutex<Option<(usize, usize)>>);

@@ -5,26 +5,15 @@ use std::ffi::{c_int, c_void};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::{mem, ptr};
 
-use super::{Comm, Type, lock};
 use crate::abi::*;
 use crate::error::{Result, ensure, error};
-use crate::handle::{Handle, Object, Ref, own_table};
+use crate::handle::Handle;
+use crate::sync::lock;
+use crate::table::{Object, Ref, own_table};
 
 /// A kind of object that has attributes.
 pub(crate) trait Holder: Object {
     fn attributes(&self) -> &Attributes;
-}
-
-impl Holder for Comm {
-    fn attributes(&self) -> &Attributes {
-        &self.attributes
-    }
-}
-
-impl Holder for Type {
-    fn attributes(&self) -> &Attributes {
-        &self.attributes
-    }
 }
 
 /// An object's attributes, oldest first. The lock is never held in a callback.
@@ -137,6 +126,17 @@ pub(crate) struct Callbacks {
     pub(crate) state: usize,
 }
 
+pub(crate) type CopyFunction<T> = unsafe extern "C" fn(
+    Handle<T>,
+    c_int,
+    *mut c_void,
+    *mut c_void,
+    *const Cell<*mut c_void>,
+    *const Cell<c_int>,
+) -> c_int;
+pub(crate) type DeleteFunction<T> =
+    unsafe extern "C" fn(Handle<T>, c_int, *mut c_void, *mut c_void) -> c_int;
+
 /// Fortran passes everything by address. An integer is the low half of a word on the little-endian
 /// machines that ripstop runs on, so words serve as either kind.
 type ByAddress<'a> = &'a Cell<isize>;
@@ -178,7 +178,7 @@ impl Ref<Keyval> {
             let (owner, copied_at) = (Handle::from_bits(owner), &raw const copied);
             // SAFETY: the program vouched for its function; all kinds of handle are passed alike.
             let code = unsafe {
-                let copy = mem::transmute::<usize, MPI_Copy_function>(copy);
+                let copy = mem::transmute::<usize, CopyFunction<()>>(copy);
                 copy(owner, key, state as _, value.in_c(), copied_at, &wanted)
             };
             (code, wanted.get(), copied.get().expose_provenance() as isize)
@@ -207,7 +207,7 @@ impl Ref<Keyval> {
         } else if self.language() == Language::C {
             // SAFETY: the program vouched for its function; all kinds of handle are passed alike.
             unsafe {
-                let delete = mem::transmute::<usize, MPI_Delete_function>(delete);
+                let delete = mem::transmute::<usize, DeleteFunction<()>>(delete);
                 delete(Handle::from_bits(owner), key, value.in_c(), state as _)
             }
         } else {
@@ -237,7 +237,7 @@ impl Keyval {
 impl Object for Keyval {
     const NOUN: &str = "attribute key";
     const CLASS: c_int = MPI_ERR_KEYVAL;
-    const NULL: Handle<Self> = Handle::from_bits(MPI_KEYVAL_INVALID as u32);
+    const NULL: u32 = MPI_KEYVAL_INVALID as u32;
     const TAG: u32 = 0x1;
     const LINGERS: bool = true;
     own_table!(Keyval);

@@ -4,10 +4,15 @@ use std::ffi::c_int;
 
 use ripstop::raw::Communicator;
 
-use super::{Attached, Attributes, Errhandler, ErrhandlerSlot};
+use super::attached::Attached;
+use super::attributes::{Attributes, Holder};
+use super::errhandler::{Errhandler, ErrhandlerSlot, Handled};
 use crate::abi::*;
 use crate::error::{Error, Result, ensure, error};
-use crate::handle::{Handle, Object, Ref, own_table};
+use crate::handle::{Handle, predefined_handles};
+use crate::table::{Object, Ref, own_table};
+
+predefined_handles!("Comm");
 
 pub(crate) struct Comm {
     pub(crate) raw: Communicator,
@@ -51,10 +56,22 @@ impl Handle<Comm> {
     }
 }
 
+impl Holder for Comm {
+    fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+}
+
+impl Handled for Comm {
+    fn errhandler(&self) -> &ErrhandlerSlot {
+        &self.errhandler
+    }
+}
+
 impl Object for Comm {
     const NOUN: &str = "communicator";
     const CLASS: c_int = MPI_ERR_COMM;
-    const NULL: Handle<Self> = MPI_COMM_NULL;
+    const NULL: u32 = MPI_COMM_NULL.bits();
     const TAG: u32 = 0x9;
     own_table!(Comm);
 }

@@ -6,10 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ripstop::raw::{Datatype, Element, Operator};
 
-use super::Attributes;
+use super::attributes::{Attributes, Holder};
 use crate::abi::*;
 use crate::error::{Result, ensure};
-use crate::handle::{Handle, Object, Ref, own_table};
+use crate::handle::{Handle, predefined_handles};
+use crate::table::{Object, Ref, own_table};
+
+predefined_handles!("Datatype");
 
 pub(crate) struct Type {
     pub(crate) layout: Datatype,
@@ -80,10 +83,16 @@ impl Handle<Type> {
     }
 }
 
+impl Holder for Type {
+    fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+}
+
 impl Object for Type {
     const NOUN: &str = "datatype";
     const CLASS: c_int = MPI_ERR_TYPE;
-    const NULL: Handle<Self> = MPI_DATATYPE_NULL;
+    const NULL: u32 = MPI_DATATYPE_NULL.bits();
     const TAG: u32 = 0xb;
     const LINGERS: bool = true;
     own_table!(Type);

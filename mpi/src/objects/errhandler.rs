@@ -2,52 +2,72 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::mem;
+use std::rc::Rc;
 use std::sync::Mutex;
 
-use super::lock;
 use crate::abi::*;
 use crate::classes;
-use crate::entry::Owner;
-use crate::error::{Result, ensure};
-use crate::handle::{Handle, Object, Ref, own_table};
+use crate::error::{Handler, Result, ensure};
+use crate::handle::{Handle, predefined_handles};
 use crate::process;
+use crate::sync::lock;
+use crate::table::{Object, Ref, own_table};
+
+predefined_handles!("Errhandler");
 
 pub(crate) struct Errhandler {
-    pub(crate) action: Action,
+    action: Action,
     /// How many times the program has been given the handle and not yet freed it.
     holders: Mutex<usize>,
 }
 
-/// What is done about an error. Fortran's convention for the functions is the same as C's.
+/// `MPI_Comm_errhandler_function` and its kin. Fortran's convention is the same as C's.
+pub(crate) type ErrhandlerFunction<T> =
+    unsafe extern "C" fn(*const Cell<Handle<T>>, *const Cell<c_int>, ...);
+
+/// What is done about an error.
 #[derive(Clone, Copy)]
-pub(crate) enum Action {
+enum Action {
     Abort,
     Return,
-    OnComm(MPI_Comm_errhandler_function),
-    OnSession(MPI_Session_errhandler_function),
+    /// The program's function, and the [`Object::NOUN`] of what it was made for.
+    Call(ErrhandlerFunction<()>, &'static str),
+}
+
+/// A kind of object that has an error handler.
+pub(crate) trait Handled: Object {
+    fn errhandler(&self) -> &ErrhandlerSlot;
+}
+
+impl<T: Handled> Ref<T> {
+    /// Where its errors go at present.
+    pub(crate) fn error_handler(&self) -> Handler {
+        self.errhandler().get().bind(self.handle())
+    }
 }
 
 impl Errhandler {
-    pub(crate) fn new(action: Action) -> Self {
+    fn new(action: Action) -> Self {
         Self { action, holders: Mutex::new(1) }
     }
 
-    pub(crate) fn call(&self, owner: Owner, code: c_int, message: &str) {
-        let comm = if let Owner::Comm(comm) = owner { comm } else { MPI_COMM_NULL };
-        let session = if let Owner::Session(session) = owner { session } else { MPI_SESSION_NULL };
-        match self.action {
-            Action::Abort => {
-                let class = classes::name(code);
-                process::abort(code, &format!("{message} ({class})"));
-            }
+    pub(crate) fn calling<T: Handled>(function: ErrhandlerFunction<T>) -> Self {
+        // SAFETY: all kinds of handle are passed alike.
+        let function =
+            unsafe { mem::transmute::<ErrhandlerFunction<T>, ErrhandlerFunction<()>>(function) };
+        Self::new(Action::Call(function, T::NOUN))
+    }
+
+    /// The handler that does what this one does, about errors of `owner`.
+    pub(crate) fn bind<T>(&self, owner: Handle<T>) -> Handler {
+        let (action, owner) = (self.action, Handle::from_bits(owner.bits()));
+        Rc::new(move |code, message| match action {
+            Action::Abort => process::abort(code, &format!("{message} ({})", classes::name(code))),
             Action::Return => {}
             // SAFETY: the program vouched for its function.
-            Action::OnComm(function) => unsafe { function(&Cell::new(comm), &Cell::new(code)) },
-            // SAFETY: likewise.
-            Action::OnSession(function) => unsafe {
-                function(&Cell::new(session), &Cell::new(code));
-            },
-        }
+            Action::Call(function, _) => unsafe { function(&Cell::new(owner), &Cell::new(code)) },
+        })
     }
 }
 
@@ -56,7 +76,8 @@ impl Ref<Errhandler> {
     pub(crate) fn hand_out(&self) -> Handle<Errhandler> {
         let mut holders = lock(&self.holders);
         *holders += 1;
-        self.reissue()
+        self.reissue();
+        self.handle()
     }
 
     /// Undoes [`hand_out`](Self::hand_out), or the handler's creation.
@@ -79,19 +100,12 @@ impl Handle<Errhandler> {
         if self.is_null() { MPI_ERRORS_ARE_FATAL } else { self }
     }
 
-    /// The handler, which must suit communicators.
-    pub(crate) fn for_comm(self) -> Result<Ref<Errhandler>> {
+    /// The handler, which must suit objects like `T`.
+    pub(crate) fn suiting<T: Handled>(self) -> Result<Ref<Errhandler>> {
         let handler = self.get()?;
-        let suits = !matches!(handler.action, Action::OnSession(_));
-        ensure!(suits, MPI_ERR_ERRHANDLER, "the error handler was made for sessions");
-        Ok(handler)
-    }
-
-    /// The handler, which must suit sessions.
-    pub(crate) fn for_session(self) -> Result<Ref<Errhandler>> {
-        let handler = self.get()?;
-        let suits = !matches!(handler.action, Action::OnComm(_));
-        ensure!(suits, MPI_ERR_ERRHANDLER, "the error handler was made for communicators");
+        if let Action::Call(_, noun) = handler.action {
+            ensure!(noun == T::NOUN, MPI_ERR_ERRHANDLER, "the error handler was made for {noun}s");
+        }
         Ok(handler)
     }
 }
@@ -116,7 +130,7 @@ impl ErrhandlerSlot {
 impl Object for Errhandler {
     const NOUN: &str = "error handler";
     const CLASS: c_int = MPI_ERR_ERRHANDLER;
-    const NULL: Handle<Self> = MPI_ERRHANDLER_NULL;
+    const NULL: u32 = MPI_ERRHANDLER_NULL.bits();
     const TAG: u32 = 0xd;
     const ALWAYS_SHARED: bool = true;
     own_table!(Errhandler);

@@ -4,10 +4,13 @@ use std::env;
 use std::ffi::c_int;
 use std::sync::Mutex;
 
-use super::lock;
 use crate::abi::*;
 use crate::error::Result;
-use crate::handle::{Handle, Object, own_table};
+use crate::handle::{Handle, predefined_handles};
+use crate::sync::lock;
+use crate::table::{Object, own_table};
+
+predefined_handles!("Info");
 
 /// Keys and their values, in the order in which they were first set.
 #[derive(Default)]
@@ -57,7 +60,7 @@ impl Handle<Info> {
 impl Object for Info {
     const NOUN: &str = "info object";
     const CLASS: c_int = MPI_ERR_INFO;
-    const NULL: Handle<Self> = MPI_INFO_NULL;
+    const NULL: u32 = MPI_INFO_NULL.bits();
     const TAG: u32 = 0xe;
     const ALWAYS_SHARED: bool = true;
     own_table!(Info);

@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use ripstop::raw::{self, Operation, Operator};
 
-use super::Type;
+use super::datatype::Type;
 use crate::abi::*;
 use crate::argument::Width;
 use crate::error::{Error, Result, error};
-use crate::handle::{Handle, Object, Ref, own_table};
+use crate::handle::{Handle, predefined_handles};
+use crate::table::{Object, Ref, own_table};
+
+predefined_handles!("Op");
 
 pub(crate) enum Op {
     Predefined(Operator, &'static str),
@@ -92,7 +95,7 @@ impl Handle<Op> {
 impl Object for Op {
     const NOUN: &str = "operation";
     const CLASS: c_int = MPI_ERR_OP;
-    const NULL: Handle<Self> = MPI_OP_NULL;
+    const NULL: u32 = MPI_OP_NULL.bits();
     const TAG: u32 = 0xc;
     own_table!(Op);
 

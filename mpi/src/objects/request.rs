@@ -1,29 +1,33 @@
 //! `MPI_Request` and `MPI_Message`.
 
 use std::cell::{Cell, UnsafeCell};
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 
 use ripstop::raw::{self, Claimed, Completer};
 
-use super::{Comm, lock};
+use super::comm::Comm;
 use crate::abi::*;
-use crate::entry::Route;
 use crate::error::{Error, Result, ensure};
-use crate::handle::{self, Handle, Object, Ref, own_table};
+use crate::handle::{Handle, predefined_handles};
 use crate::process;
+use crate::sync::{is_threaded, lock};
+use crate::table::{Object, Ref, own_table};
+
+predefined_handles!("Request");
+predefined_handles!("Message");
 
 pub(crate) struct Request {
     raw: UnsafeCell<raw::Request>,
     /// Keeps a cancellation by one thread apart from the completion by another.
-    gate: Mutex<()>,
+    cancellation: Mutex<()>,
     /// Whose error handler hears of a failure.
     comm: Option<Ref<Comm>>,
     pub(crate) generalized: Option<Box<Generalized>>,
 }
 
 // SAFETY: MPI lets one thread at a time use a request, except to cancel it or to complete a
-// generalized one. The first is kept apart by `gate`, and the second does not touch `raw`.
+// generalized one. The first is kept apart by `cancellation`, and the second does not touch `raw`.
 unsafe impl Sync for Request {}
 
 impl Request {
@@ -34,13 +38,14 @@ impl Request {
         comm: Option<Ref<Comm>>,
         variable: &Cell<Handle<Self>>,
     ) -> Result {
-        let request = || Self { raw: raw.into(), gate: Mutex::new(()), comm, generalized: None };
+        let request =
+            || Self { raw: raw.into(), cancellation: Mutex::new(()), comm, generalized: None };
         Handle::create_with(request).map(|handle| variable.set(handle))
     }
 
     pub(crate) fn generalized(raw: raw::Request, generalized: Generalized) -> Self {
         let generalized = Some(Box::new(generalized));
-        Self { raw: raw.into(), gate: Mutex::new(()), comm: None, generalized }
+        Self { raw: raw.into(), cancellation: Mutex::new(()), comm: None, generalized }
     }
 
     #[inline(always)]
@@ -55,7 +60,7 @@ impl Request {
         &self,
         action: impl FnOnce(&mut raw::Request) -> ripstop::Result<R>,
     ) -> Result<R> {
-        let _gate = handle::is_threaded().then(|| lock(&self.gate));
+        let _guard = is_threaded().then(|| lock(&self.cancellation));
         // SAFETY: see `Sync` above.
         action(unsafe { &mut *self.raw.get() }).map_err(|error| self.routed(error))
     }
@@ -63,8 +68,8 @@ impl Request {
     /// Waits for the operation, and leaves the request inactive.
     #[inline(always)]
     pub(crate) fn wait(&self) -> Result {
-        if handle::is_threaded() && !self.raw().is_complete() {
-            // Outside the gate, so that another thread can cancel. If this fails, so will the wait
+        if is_threaded() && !self.raw().is_complete() {
+            // Outside the lock, so that another thread can cancel. If this fails, so will the wait
             // below, which also takes the buffers back.
             let _ = process::engine().wait_any([Some(self.raw())].into_iter());
         }
@@ -75,29 +80,33 @@ impl Request {
     }
 
     pub(crate) fn cancel(&self) -> Result {
-        let _gate = lock(&self.gate);
+        let _guard = lock(&self.cancellation);
         self.raw().cancel().map_err(|error| self.routed(error))
     }
 
     #[cold]
     fn routed(&self, error: ripstop::Error) -> Error {
-        Error::from(error).via(self.comm.as_ref().map(Route::of_comm))
+        Error::from(error).via(self.comm.as_ref().map(Ref::error_handler))
     }
 }
 
 impl Object for Request {
     const NOUN: &str = "request";
     const CLASS: c_int = MPI_ERR_REQUEST;
-    const NULL: Handle<Self> = MPI_REQUEST_NULL;
+    const NULL: u32 = MPI_REQUEST_NULL.bits();
     const TAG: u32 = 0xf;
     own_table!(Request);
 }
 
+pub(crate) type QueryFunction = unsafe extern "C" fn(*mut c_void, *const Status) -> c_int;
+pub(crate) type FreeFunction = unsafe extern "C" fn(*mut c_void) -> c_int;
+pub(crate) type CancelFunction = unsafe extern "C" fn(*mut c_void, c_int) -> c_int;
+
 /// The program's side of a request made by `MPI_Grequest_start`.
 pub(crate) struct Generalized {
-    pub(crate) query: Option<MPI_Grequest_query_function>,
-    pub(crate) free: Option<MPI_Grequest_free_function>,
-    pub(crate) cancel: Option<MPI_Grequest_cancel_function>,
+    pub(crate) query: Option<QueryFunction>,
+    pub(crate) free: Option<FreeFunction>,
+    pub(crate) cancel: Option<CancelFunction>,
     pub(crate) state: usize,
     pub(crate) completer: Completer,
     /// Whether `MPI_Request_free` came first, and left the freeing to `MPI_Grequest_complete`.
@@ -108,9 +117,8 @@ impl Generalized {
     pub(crate) fn query(&self, status: Option<&Status>) -> Result {
         let ignored = Status::default();
         // SAFETY: the program vouched for its function.
-        let call = |query: MPI_Grequest_query_function| unsafe {
-            query(self.state as _, status.unwrap_or(&ignored))
-        };
+        let call =
+            |query: QueryFunction| unsafe { query(self.state as _, status.unwrap_or(&ignored)) };
         Self::check("query", self.query.map(call))
     }
 
@@ -142,7 +150,7 @@ pub(crate) struct Message {
 impl Object for Message {
     const NOUN: &str = "message";
     const CLASS: c_int = MPI_ERR_REQUEST;
-    const NULL: Handle<Self> = MPI_MESSAGE_NULL;
+    const NULL: u32 = MPI_MESSAGE_NULL.bits();
     const TAG: u32 = 0x7;
     own_table!(Message);
 }

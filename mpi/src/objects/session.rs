@@ -2,9 +2,13 @@
 
 use std::ffi::c_int;
 
-use super::{Attached, ErrhandlerSlot};
+use super::attached::Attached;
+use super::errhandler::{ErrhandlerSlot, Handled};
 use crate::abi::*;
-use crate::handle::{Handle, Object, own_table};
+use crate::handle::{Handle, predefined_handles};
+use crate::table::{Object, own_table};
+
+predefined_handles!("Session");
 
 pub(crate) struct Session {
     pub(crate) errhandler: ErrhandlerSlot,
@@ -13,10 +17,16 @@ pub(crate) struct Session {
     pub(crate) buffer: Attached,
 }
 
+impl Handled for Session {
+    fn errhandler(&self) -> &ErrhandlerSlot {
+        &self.errhandler
+    }
+}
+
 impl Object for Session {
     const NOUN: &str = "session";
     const CLASS: c_int = MPI_ERR_SESSION;
-    const NULL: Handle<Self> = MPI_SESSION_NULL;
+    const NULL: u32 = MPI_SESSION_NULL.bits();
     const TAG: u32 = 0x2;
     const ALWAYS_SHARED: bool = true;
     own_table!(Session);

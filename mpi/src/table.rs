@@ -1,19 +1,19 @@
 //! Where the objects of one kind live, and how long.
 
 use std::cell::UnsafeCell;
+use std::ffi::c_int;
 use std::mem::{self, MaybeUninit};
 use std::ops::Deref;
 use std::ptr;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 
-use super::{Handle, Object};
 use crate::error::{Result, ensure};
-use crate::objects::lock;
+use crate::sync::{is_threaded, lock};
 
 /// How many objects of one kind can be alive.
-pub(super) const CAPACITY: usize = 1 << 21;
+pub(crate) const CAPACITY: usize = 1 << 21;
 const GENERATIONS: u32 = 0x7f << 21;
 const CHUNK: usize = 256;
 
@@ -21,17 +21,38 @@ const CHUNK: usize = 256;
 const FREED: u64 = 1 << 31;
 const USERS: u64 = FREED - 1;
 
-static THREADED: AtomicBool = AtomicBool::new(true);
+/// A kind of thing that has handles.
+pub(crate) trait Object: Send + Sync + Sized + 'static {
+    /// What messages call it.
+    const NOUN: &str;
+    /// The error class of a bad handle.
+    const CLASS: c_int;
+    /// The bits of its null handle.
+    const NULL: u32;
+    /// The top four bits of its handles: its own, and those of none of its predefined handles.
+    const TAG: u32;
+    /// Whether a freed handle keeps working while the object is in use, for callbacks to be given.
+    const LINGERS: bool = false;
+    /// Whether several threads may use it at once even below `MPI_THREAD_MULTIPLE`.
+    const ALWAYS_SHARED: bool = false;
 
-/// Says whether several threads may be in MPI at once. If not, tables use no atomic updates.
-pub(crate) fn set_threaded(threaded: bool) {
-    THREADED.store(threaded, Relaxed);
+    fn table() -> &'static Table<Self>;
+
+    /// Defines the predefined objects. Called once, when one is first missed.
+    fn predefine() {}
 }
 
-#[inline(always)]
-pub(crate) fn is_threaded() -> bool {
-    THREADED.load(Relaxed)
+/// The body of [`Object::table`].
+macro_rules! own_table {
+    ($object:ty) => {
+        #[inline(always)]
+        fn table() -> &'static $crate::table::Table<$object> {
+            static TABLE: $crate::table::Table<$object> = $crate::table::Table::new();
+            &TABLE
+        }
+    };
 }
+pub(crate) use own_table;
 
 #[inline(always)]
 fn is_shared<T: Object>() -> bool {
@@ -85,7 +106,7 @@ impl<T: Object> Table<T> {
     }
 
     #[inline(always)]
-    pub(super) fn find(&'static self, handle: u32) -> Option<Ref<T>> {
+    pub(crate) fn find(&'static self, handle: u32) -> Option<Ref<T>> {
         if handle >> 28 != T::TAG {
             let slot = self.predefined_slot(handle);
             let defined = slot.is_defined_as(handle) || self.predefine_and_check(handle);
@@ -98,7 +119,7 @@ impl<T: Object> Table<T> {
 
     /// Whether `handle` is of an object that is not predefined, and could be found just now.
     #[inline(always)]
-    pub(super) fn is_live(&'static self, handle: u32) -> bool {
+    pub(crate) fn is_live(&'static self, handle: u32) -> bool {
         self.slot(handle).is_some_and(|slot| is_usable::<T>(slot.state.load(Relaxed), handle))
     }
 
@@ -112,7 +133,7 @@ impl<T: Object> Table<T> {
 
     /// The value is made last, so that it is built in its slot and not copied there.
     #[inline(always)]
-    pub(super) fn insert(&self, make: impl FnOnce() -> T) -> Option<u32> {
+    pub(crate) fn insert(&self, make: impl FnOnce() -> T) -> Option<u32> {
         let slot = self.with_vacancies(|it| it.slots.pop().or_else(|| self.grow(it)))?;
         // SAFETY: slots live for ever, and this one has no users and is on no list.
         let slot = unsafe {
@@ -128,13 +149,13 @@ impl<T: Object> Table<T> {
 
     /// The object, if `handle` is predefined and some call has asked for one of this kind before.
     #[inline(always)]
-    pub(super) fn find_predefined(&'static self, handle: u32) -> Option<&'static T> {
+    pub(crate) fn find_predefined(&'static self, handle: u32) -> Option<&'static T> {
         let slot = self.predefined_slot(handle);
         // SAFETY: a predefined slot is written once, before it is defined, and never dropped.
         slot.is_defined_as(handle).then(|| unsafe { (*slot.value.get()).assume_init_ref() })
     }
 
-    pub(super) fn define(&self, handle: u32, value: T) {
+    pub(crate) fn define(&self, handle: u32, value: T) {
         let slot = self.predefined_slot(handle);
         let claimed = slot.state.compare_exchange(0, FREED, Relaxed, Relaxed).is_ok();
         assert!(claimed, "predefined {} {handle:#x} has no slot of its own", T::NOUN);
@@ -145,7 +166,7 @@ impl<T: Object> Table<T> {
     }
 
     /// The name of this kind of object, and how many handles to one the program holds.
-    pub(crate) fn census(&self) -> (&'static str, usize) {
+    pub(crate) fn count(&self) -> (&'static str, usize) {
         // Acquire: pairs with the release in `grow`.
         // SAFETY: a chunk that has been published lives for ever.
         let chunks = self.chunks.iter().map_while(|chunk| unsafe { chunk.load(Acquire).as_ref() });
@@ -154,7 +175,7 @@ impl<T: Object> Table<T> {
     }
 
     /// The object is left as it is, because references to predefined objects are not counted.
-    pub(super) fn retire(&self, handle: u32) {
+    pub(crate) fn retire(&self, handle: u32) {
         self.predefined_slot(handle).state.fetch_or(FREED, Relaxed);
     }
 
@@ -245,8 +266,8 @@ pub(crate) struct Ref<T: Object> {
 
 impl<T: Object> Ref<T> {
     #[inline]
-    pub(crate) fn handle(&self) -> Handle<T> {
-        Handle::from_bits(self.slot.handle())
+    pub(crate) fn bits(&self) -> u32 {
+        self.slot.handle()
     }
 
     pub(crate) fn is_predefined(&self) -> bool {
@@ -262,12 +283,11 @@ impl<T: Object> Ref<T> {
         Ok(())
     }
 
-    /// The handle, made valid again if it had been freed.
-    pub(crate) fn reissue(&self) -> Handle<T> {
+    /// Makes the handle valid again if it had been freed.
+    pub(crate) fn reissue(&self) {
         if self.counted {
             self.slot.update(|state| (state & FREED != 0).then(|| (state & !FREED) + 1));
         }
-        self.handle()
     }
 }
 

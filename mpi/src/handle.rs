@@ -1,51 +1,24 @@
 //! The 32-bit names by which C knows objects.
 //!
 //! A predefined object has the value that its ABI fixes. Any other is, from the top, 4 bits for its
-//! kind, 7 for a generation and 21 for a place in its kind's [`Table`], so that a stale or garbage
+//! kind, 7 for a generation and 21 for a place in its kind's [table], so that a stale or garbage
 //! handle is an error and never a wild pointer. Looking one up takes no lock.
-
-mod table;
 
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::marker::PhantomData;
 
-pub(crate) use table::{Ref, Table, is_threaded, set_threaded};
-
 use crate::abi::Word;
 use crate::error::{Error, Result, error};
+use crate::table::{self, Object, Ref};
 
-/// A kind of thing that has handles.
-pub(crate) trait Object: Send + Sync + Sized + 'static {
-    /// What messages call it.
-    const NOUN: &str;
-    /// The error class of a bad handle.
-    const CLASS: c_int;
-    const NULL: Handle<Self>;
-    /// The top four bits of its handles: its own, and those of none of its predefined handles.
-    const TAG: u32;
-    /// Whether a freed handle keeps working while the object is in use, for callbacks to be given.
-    const LINGERS: bool = false;
-    /// Whether several threads may use it at once even below `MPI_THREAD_MULTIPLE`.
-    const ALWAYS_SHARED: bool = false;
-
-    fn table() -> &'static Table<Self>;
-
-    /// [Defines](Handle::define) the predefined objects. Called once, when one is first missed.
-    fn predefine() {}
-}
-
-/// The body of [`Object::table`].
-macro_rules! own_table {
-    ($object:ty) => {
-        #[inline(always)]
-        fn table() -> &'static $crate::handle::Table<$object> {
-            static TABLE: $crate::handle::Table<$object> = $crate::handle::Table::new();
-            &TABLE
-        }
+/// Declares the constants for the predefined handles of one kind, such as `"Comm"`.
+macro_rules! predefined_handles {
+    ($kind:literal) => {
+        include!(concat!(env!("OUT_DIR"), "/", $kind, ".rs"));
     };
 }
-pub(crate) use own_table;
+pub(crate) use predefined_handles;
 
 /// A handle as C passes it, not yet checked.
 #[repr(transparent)]
@@ -75,6 +48,8 @@ impl<T> Handle<T> {
 }
 
 impl<T: Object> Handle<T> {
+    pub(crate) const NULL: Self = Self::from_bits(T::NULL);
+
     /// Gives `object` a new handle, which keeps it alive until it is [freed](Ref::free).
     #[inline(always)]
     pub(crate) fn create(object: T) -> Result<Self> {
@@ -99,7 +74,7 @@ impl<T: Object> Handle<T> {
 
     #[inline(always)]
     pub(crate) fn is_null(self) -> bool {
-        self == T::NULL
+        self == Self::NULL
     }
 
     /// The object, which lives at least as long as the result.
@@ -134,7 +109,7 @@ impl<T: Object> Handle<T> {
     /// Frees the handle in a variable of the caller's, and makes that null.
     pub(crate) fn free(variable: &Cell<Self>) -> Result {
         variable.get().get()?.free()?;
-        variable.set(T::NULL);
+        variable.set(Self::NULL);
         Ok(())
     }
 
@@ -152,6 +127,13 @@ impl<T: Object> Handle<T> {
     fn exhausted() -> Error {
         let (noun, limit) = (T::NOUN, table::CAPACITY);
         error!(crate::abi::MPI_ERR_NO_MEM, "all {limit} {noun} handles are in use; free some")
+    }
+}
+
+impl<T: Object> Ref<T> {
+    #[inline]
+    pub(crate) fn handle(&self) -> Handle<T> {
+        Handle::from_bits(self.bits())
     }
 }
 
