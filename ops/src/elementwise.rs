@@ -8,8 +8,7 @@
 use std::arch::asm;
 use std::mem::MaybeUninit;
 
-use crate::LINE;
-use crate::isa::{Routine, Simd};
+use crate::isa::{LINE, Routine, Simd};
 
 /// The longest block: enough vectors to hide the cost of looping.
 pub(crate) const VECTOR_STEP: usize = 2 * LINE;

@@ -34,21 +34,7 @@ mod workers;
 
 pub use element::{Element, Operator};
 pub use exact::ExactSum;
-pub use isa::Isa;
+pub use isa::{Error, Isa};
 pub use kernel::Kernel;
 pub use kernels::{Kernels, Machine};
 pub use stores::Stores;
-
-/// Bytes in a cache line of x86 and of most Arm servers.
-const LINE: usize = 64;
-
-/// Why an instruction set cannot be used.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// No instruction set has this name.
-    #[error("unknown instruction set `{0}`; choose from {all}", all = isa::list(|_| true))]
-    UnknownIsa(String),
-    /// This CPU lacks the instruction set.
-    #[error("this CPU lacks {0}; choose from {available}", available = isa::list(Isa::is_available))]
-    UnavailableIsa(Isa),
-}

@@ -1,6 +1,6 @@
 //! Writing past the cache.
 
-use crate::LINE;
+use crate::isa::LINE;
 
 /// How a result is written to memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

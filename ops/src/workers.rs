@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use crate::{Kernel, LINE, Stores};
+use crate::isa::LINE;
+use crate::{Kernel, Stores};
 
 /// A thread for each of the given CPUs, started at first use.
 ///

@@ -38,11 +38,11 @@ pub struct ExactSum {
     add: Adder,
 }
 
-type Adder = unsafe fn(&mut ExactSum, Terms<'_>);
+type Adder = fn(&mut ExactSum, Terms<'_>);
 
 /// What one call adds. Factors come in slices of equal length.
 #[derive(Clone, Copy)]
-pub(crate) enum Terms<'a> {
+enum Terms<'a> {
     F64(&'a [f64]),
     F32(&'a [f32]),
     F64Products(&'a [f64], &'a [f64]),
@@ -142,15 +142,14 @@ impl ExactSum {
 
     fn add<'a>(&mut self, batches: impl Iterator<Item = Terms<'a>>) {
         for terms in batches {
-            // SAFETY: `Isa::select` chose the function, so this CPU can run it.
-            unsafe { (self.add)(self, terms) };
+            (self.add)(self, terms);
             self.finite.carry();
         }
     }
 
-    /// Inlined, with the loops that it calls, into each instruction set's [`Simd::add`].
+    /// Inlined, with the loops that it calls, into each instruction set's [`Simd::enable`].
     #[inline(always)]
-    pub(crate) fn add_with<S: Simd>(&mut self, terms: Terms<'_>) {
+    fn add_with<S: Simd>(&mut self, terms: Terms<'_>) {
         let (mut high, mut low) = ([0.0; BLOCK], [0.0; BLOCK]);
         let mut bins = None;
         match terms {
@@ -272,7 +271,15 @@ impl Variants for Adders {
     type Chosen = Adder;
 
     fn choose<S: Simd>(self) -> Adder {
-        S::add
+        |sum, terms| {
+            // SAFETY: an adder is chosen only on a CPU that has `S`.
+            unsafe {
+                S::enable(
+                    #[inline(always)]
+                    || sum.add_with::<S>(terms),
+                )
+            }
+        }
     }
 }
 

@@ -4,9 +4,7 @@ use std::arch::aarch64::float32x4_t;
 use std::arch::asm;
 use std::mem::transmute;
 
-use super::{Routine, Simd};
-use crate::LINE;
-use crate::exact::{ExactSum, Terms};
+use super::simd::{LINE, Routine, Simd};
 
 pub(super) struct Neon;
 
@@ -15,8 +13,8 @@ impl Simd for Neon {
     type Halves = u64;
     const FUSES: bool = true;
 
-    unsafe fn add(sum: &mut ExactSum, terms: Terms<'_>) {
-        sum.add_with::<Self>(terms);
+    unsafe fn enable(work: impl FnOnce()) {
+        work();
     }
 
     unsafe extern "C" fn run<R: Routine>(out: *mut u8, a: *const u8, b: *const u8, bytes: usize) {

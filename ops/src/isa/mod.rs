@@ -3,18 +3,15 @@
 #[cfg(target_arch = "aarch64")]
 mod arm;
 mod portable;
+mod simd;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::fmt;
 use std::str::FromStr;
 
-use bytemuck::Pod;
-
 pub(crate) use portable::Portable;
-
-use crate::Error;
-use crate::exact::{ExactSum, Terms};
+pub(crate) use simd::{LINE, Routine, Simd, fence};
 
 /// An instruction set that the kernels are compiled for. All give the same results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,8 +82,19 @@ impl FromStr for Isa {
     }
 }
 
+/// Why an instruction set cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// No instruction set has this name.
+    #[error("unknown instruction set `{0}`; choose from {all}", all = list(|_| true))]
+    UnknownIsa(String),
+    /// This CPU lacks the instruction set.
+    #[error("this CPU lacks {0}; choose from {available}", available = list(Isa::is_available))]
+    UnavailableIsa(Isa),
+}
+
 /// The names of the instruction sets that pass `filter`, for error messages.
-pub(crate) fn list(filter: fn(Isa) -> bool) -> String {
+fn list(filter: fn(Isa) -> bool) -> String {
     Isa::ALL.into_iter().filter(|&isa| filter(isa)).map(Isa::name).collect::<Vec<_>>().join(", ")
 }
 
@@ -104,53 +112,6 @@ impl Variants for Nothing {
     type Chosen = ();
 
     fn choose<S: Simd>(self) {}
-}
-
-/// A loop in plain Rust, for the compiler to vectorise in each instruction set.
-pub(crate) trait Routine {
-    /// Must be `#[inline(always)]`, with all that it calls, to land inside [`Simd::run`].
-    ///
-    /// # Safety
-    /// The CPU has `S`, and the arguments are as [`crate::kernel::Function`] says.
-    unsafe fn body<S: Simd>(out: *mut u8, a: *const u8, b: *const u8, bytes: usize);
-}
-
-/// An instruction set, as a type.
-///
-/// # Safety
-/// Every method needs a CPU that has the instruction set.
-pub(crate) trait Simd {
-    /// As many `f32` as one conversion handles.
-    type Singles: Pod + AsRef<[f32]> + AsMut<[f32]>;
-    /// The bits of as many `f16`.
-    type Halves: Pod;
-    /// Whether a fused multiply-add is one instruction.
-    const FUSES: bool;
-
-    /// [`ExactSum::add_with`], compiled with this instruction set enabled.
-    unsafe fn add(sum: &mut ExactSum, terms: Terms<'_>);
-
-    /// `R`, compiled with this instruction set enabled.
-    unsafe extern "C" fn run<R: Routine>(out: *mut u8, a: *const u8, b: *const u8, bytes: usize);
-
-    /// Converts exactly.
-    unsafe fn widen(halves: Self::Halves) -> Self::Singles;
-
-    /// Rounds to nearest even.
-    unsafe fn narrow(singles: Self::Singles) -> Self::Halves;
-
-    /// Copies whole lines past the cache. `to` is aligned to a line and apart from `from`, and
-    /// [`fence`] is called before anything else touches it.
-    unsafe fn stream(to: *mut u8, from: *const u8, lines: usize);
-}
-
-/// Orders streamed stores before later ones. Only x86 exempts them from its usual rules.
-pub(crate) fn fence() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 CPU has SSE.
-    unsafe {
-        std::arch::x86_64::_mm_sfence();
-    }
 }
 
 #[cfg(test)]

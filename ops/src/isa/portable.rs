@@ -2,9 +2,7 @@
 
 use half::f16;
 
-use super::{Routine, Simd};
-use crate::LINE;
-use crate::exact::{ExactSum, Terms};
+use super::simd::{LINE, Routine, Simd};
 
 pub(crate) struct Portable;
 
@@ -13,8 +11,8 @@ impl Simd for Portable {
     type Halves = f16;
     const FUSES: bool = false;
 
-    unsafe fn add(sum: &mut ExactSum, terms: Terms<'_>) {
-        sum.add_with::<Self>(terms);
+    unsafe fn enable(work: impl FnOnce()) {
+        work();
     }
 
     unsafe extern "C" fn run<R: Routine>(out: *mut u8, a: *const u8, b: *const u8, bytes: usize) {

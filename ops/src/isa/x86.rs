@@ -3,9 +3,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Routine, Simd};
-use crate::LINE;
-use crate::exact::{ExactSum, Terms};
+use super::simd::{LINE, Routine, Simd};
 
 pub(super) fn has_avx2() -> bool {
     is_x86_feature_detected!("avx2")
@@ -29,8 +27,8 @@ impl Simd for Avx2 {
     const FUSES: bool = true;
 
     #[target_feature(enable = "avx2,fma,f16c")]
-    unsafe fn add(sum: &mut ExactSum, terms: Terms<'_>) {
-        sum.add_with::<Self>(terms);
+    unsafe fn enable(work: impl FnOnce()) {
+        work();
     }
 
     #[target_feature(enable = "avx2,fma,f16c")]
@@ -73,8 +71,8 @@ impl Simd for Avx512 {
     const FUSES: bool = true;
 
     #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
-    unsafe fn add(sum: &mut ExactSum, terms: Terms<'_>) {
-        sum.add_with::<Self>(terms);
+    unsafe fn enable(work: impl FnOnce()) {
+        work();
     }
 
     #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
