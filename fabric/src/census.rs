@@ -4,7 +4,7 @@ use ripstop_topology::{Host, HostId};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::shm::{self, Door, Meeting};
+use crate::shm::{self, LocalRanks, MemoryServer};
 use crate::{Config, Error, Roster};
 
 /// Comes first in a rank's entry, in a form that never changes.
@@ -12,17 +12,17 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What a rank says about itself.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Card {
+struct Card {
     host: [u8; HostId::BYTES],
     shared_memory: bool,
     reserved_bytes: usize,
     /// The CPUs that it may run on, as inclusive ranges.
     cpus: Vec<(u16, u16)>,
     cpu_quota: Option<f64>,
-    /// The name of its [`Door`].
-    pub(crate) door: u64,
+    /// The name of its [`MemoryServer`].
+    server_name: u64,
     /// Random bytes. Rank 0's are the job's key.
-    pub(crate) secret: [u8; 16],
+    secret: [u8; 16],
     greeting: Vec<u8>,
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct Card {
 pub struct Census {
     rank: usize,
     cards: Vec<Card>,
-    door: Option<Door>,
+    server: Option<MemoryServer>,
 }
 
 impl Census {
@@ -44,10 +44,11 @@ impl Census {
     ) -> Result<Self, Error> {
         let failure = |cause| shm::failure("prepare", cause);
         let secret = shm::random().map_err(failure)?;
-        let door_name = u128::from_ne_bytes(shm::random().map_err(failure)?) as u64;
-        // Nobody knows yet who is lowest on a host, so each rank opens a door in case it is.
+        let server_name = u128::from_ne_bytes(shm::random().map_err(failure)?) as u64;
+        // Nobody knows yet who is lowest on a host, so each rank opens a server in case it is.
         let may_share = config.shared_memory && roster.size() > 1;
-        let door = may_share.then(|| Door::open(door_name)).transpose().map_err(failure)?;
+        let server =
+            may_share.then(|| MemoryServer::open(server_name)).transpose().map_err(failure)?;
         let host_id = HostId::current().map_err(|cause| Error::SharedMemory(cause.to_string()))?;
         let runs = host.bound_cpus().chunk_by(|a, b| a + 1 == *b);
         let card = Card {
@@ -56,7 +57,7 @@ impl Census {
             reserved_bytes: config.reserved_bytes,
             cpus: runs.map(|run| (run[0] as u16, run[run.len() - 1] as u16)).collect(),
             cpu_quota: host.cpu_quota(),
-            door: door_name,
+            server_name,
             secret,
             greeting: greeting.into(),
         };
@@ -67,7 +68,7 @@ impl Census {
             return Err(Error::Roster(format!("{got} of {size} ranks answered")));
         }
         let rank = roster.rank();
-        Ok(Self { rank, cards: read_cards(rank, &entries)?, door })
+        Ok(Self { rank, cards: read_cards(rank, &entries)?, server })
     }
 
     /// Each rank's greeting, in rank order.
@@ -125,12 +126,13 @@ impl Census {
         rivals.count() as f64 > capacity
     }
 
-    /// The meeting of the ranks that `hosts` puts with this one.
-    pub(crate) fn meeting(&mut self, hosts: &[usize]) -> Meeting<'_> {
-        let cards = self.cards.iter().enumerate();
-        let members: Vec<_> = cards.filter(|&(rank, _)| hosts[rank] == hosts[self.rank]).collect();
-        let place = members.partition_point(|&(rank, _)| rank < self.rank);
-        Meeting { members, place, key: self.key(), door: self.door.take() }
+    /// The ranks that `hosts` puts with this one.
+    pub(crate) fn local_ranks(&mut self, hosts: &[usize]) -> LocalRanks {
+        let members: Vec<_> =
+            (0..hosts.len()).filter(|&rank| hosts[rank] == hosts[self.rank]).collect();
+        let server_name = self.cards[members[0]].server_name;
+        let local_rank = members.partition_point(|&rank| rank < self.rank);
+        LocalRanks { members, local_rank, key: self.key(), server_name, server: self.server.take() }
     }
 }
 
@@ -164,14 +166,14 @@ mod tests {
             reserved_bytes: 0,
             cpus: cpus.to_vec(),
             cpu_quota: None,
-            door: 0,
+            server_name: 0,
             secret: [0; 16],
             greeting: Vec::new(),
         }
     }
 
     fn census(cards: &[Card]) -> Census {
-        Census { rank: 0, cards: cards.to_vec(), door: None }
+        Census { rank: 0, cards: cards.to_vec(), server: None }
     }
 
     #[test]

@@ -41,7 +41,7 @@ impl Fabric {
     ) -> Result<Fabric, Error> {
         census.check_settings()?;
         let hosts = census.hosts();
-        let shared = SharedMemory::open(census.meeting(&hosts), config.reserved_bytes)?;
+        let shared = SharedMemory::open(census.local_ranks(&hosts), config.reserved_bytes)?;
         let spans_hosts = hosts.iter().any(|&host| host != 0);
         let connect =
             || Network::open(roster, host, config, census.key(), census.is_one_namespace());
@@ -84,7 +84,7 @@ impl Fabric {
     ///
     /// They are zero, page-aligned and untouched at first, and mapped until the fabric is dropped.
     pub fn reserved(&self, peer: usize) -> Option<NonNull<u8>> {
-        self.links.place(peer).map(|place| self.links.shared.reserved(place))
+        self.links.local_rank(peer).map(|local| self.links.shared.reserved(local))
     }
 }
 

@@ -22,6 +22,7 @@ mod network;
 mod pace;
 mod protocol;
 mod shm;
+mod sink;
 pub mod slots;
 mod span;
 mod wire;

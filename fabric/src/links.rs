@@ -4,7 +4,8 @@ use crate::Error;
 use crate::copy::{Extent, Stores};
 use crate::network::{Event, Network};
 use crate::shm::SharedMemory;
-use crate::wire::{Flaw, Frame};
+use crate::sink::Sink;
+use crate::wire::Frame;
 
 /// The longest eager message.
 const EAGER_LIMIT: usize = 256 << 10;
@@ -17,29 +18,13 @@ const SHORTEST_PACKET: usize = 512;
 const SMALLEST_PIECE: usize = 4 << 10;
 const LARGEST_PIECE: usize = 32 << 10;
 
-/// Whatever consumes what the transports deliver.
-pub(crate) trait Sink {
-    fn packet(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Flow;
-    fn malformed(&mut self, peer: usize, what: Flaw);
-    fn bulk_done(&mut self, token: u64, result: Result<(), Error>);
-    fn unreachable(&mut self, peer: usize, error: Error);
-}
-
-/// Whether a sink wants a peer's next packet now.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Flow {
-    Continue,
-    /// If the packet can stay where it is, its receive may be posted before the next poll.
-    Pause,
-}
-
 /// This rank's ways to all others.
 pub(crate) struct Links {
     pub(crate) shared: SharedMemory,
     /// `None` in a job on one host.
     pub(crate) network: Option<Network>,
-    /// Each job rank's place on this host, if it is here.
-    places: Vec<Option<u16>>,
+    /// Each job rank's local rank on this host, if it is here.
+    local_ranks: Vec<Option<u16>>,
 }
 
 impl Links {
@@ -50,24 +35,24 @@ impl Links {
         rank: usize,
     ) -> Self {
         let mut next = 0..;
-        let place = |&host| if host == hosts[rank] { next.next() } else { None };
-        Self { shared, network, places: hosts.iter().map(place).collect() }
+        let local_rank = |&host| if host == hosts[rank] { next.next() } else { None };
+        Self { shared, network, local_ranks: hosts.iter().map(local_rank).collect() }
     }
 
     #[inline(always)]
-    pub(crate) fn place(&self, peer: usize) -> Option<usize> {
-        self.places[peer].map(usize::from)
+    pub(crate) fn local_rank(&self, peer: usize) -> Option<usize> {
+        self.local_ranks[peer].map(usize::from)
     }
 
     /// The network, if it is the way to `peer`.
     pub(crate) fn network_to(&mut self, peer: usize) -> Option<&mut Network> {
-        self.network.as_mut().filter(|_| self.places[peer].is_none())
+        self.network.as_mut().filter(|_| self.local_ranks[peer].is_none())
     }
 
     /// The longest payload for `peer`.
     #[inline(always)]
     pub(crate) fn packet_bytes(&self, peer: usize) -> usize {
-        match (self.places[peer], &self.network) {
+        match (self.local_ranks[peer], &self.network) {
             (None, Some(network)) => network.packet_bytes() - Frame::BYTES,
             _ => self.shared.packet_bytes(),
         }
@@ -84,7 +69,7 @@ impl Links {
     /// Over shared memory the receiver copies one piece out while the sender copies the next in.
     #[inline(always)]
     pub(crate) fn piece_bytes(&self, peer: usize, len: usize) -> usize {
-        let wanted = match self.places[peer] {
+        let wanted = match self.local_ranks[peer] {
             Some(_) => (len / 4).next_multiple_of(1024).clamp(SMALLEST_PIECE, LARGEST_PIECE),
             None => len,
         };
@@ -94,7 +79,7 @@ impl Links {
     /// The longest message that goes to `peer` before a receive has matched it.
     #[inline(always)]
     pub(crate) fn eager_limit(&self, peer: usize) -> usize {
-        match self.places[peer] {
+        match self.local_ranks[peer] {
             Some(_) => EAGER_LIMIT,
             None => EAGER_LIMIT.min(FAR_EAGER_PACKETS * self.packet_bytes(peer)),
         }
@@ -109,8 +94,8 @@ impl Links {
         extent: Extent,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
-        match self.place(peer) {
-            Some(place) => self.shared.try_send(place, frame, extent, fill),
+        match self.local_rank(peer) {
+            Some(local_rank) => self.shared.try_send(local_rank, frame, extent, fill),
             None => self.try_send_far(peer, frame, extent.len, fill),
         }
     }

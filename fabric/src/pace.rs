@@ -34,7 +34,7 @@ pub(crate) struct Pace {
     /// The latest time of the other kind, or zero before its first trial.
     other: f32,
     /// The rounds until the next trial. It grows as trials are lost, since one round proves little.
-    patience: u32,
+    interval: u32,
     /// Whether `stores` began as a trial, and not as the return from a lost one.
     is_trial: bool,
 }
@@ -49,7 +49,7 @@ impl Pace {
             sampled: 0,
             rounds: 0,
             other: 0.0,
-            patience: SOONEST_TRIAL,
+            interval: SOONEST_TRIAL,
             is_trial: false,
         }
     }
@@ -93,10 +93,10 @@ impl Pace {
         let time = self.samples[SAMPLES / 2];
         let is_slower = self.rounds > 1 && time > self.other;
         if self.is_trial && self.rounds == 2 {
-            self.patience =
-                if is_slower { LATEST_TRIAL.min(4 * self.patience) } else { SOONEST_TRIAL };
+            self.interval =
+                if is_slower { LATEST_TRIAL.min(4 * self.interval) } else { SOONEST_TRIAL };
         }
-        if is_slower || self.rounds >= self.patience {
+        if is_slower || self.rounds >= self.interval {
             self.is_trial = !self.is_trial || self.rounds > 2;
             (self.other, self.rounds) = (time, 0);
             self.stores = match self.stores {

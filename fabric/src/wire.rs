@@ -31,7 +31,7 @@ pub(crate) enum Header {
     Broken,
     /// A message that stays with its sender until it is matched. The payload is its [`Terms`].
     Offer { envelope: Envelope },
-    /// The receiver wants `len` bytes of an offer: to the ticket in the payload, or else as `Data`.
+    /// The receiver wants `len` bytes of an offer: to the rkey in the payload, or else as `Data`.
     Accept { send: Transfer, receive: Transfer, len: usize },
     /// The payload is the next piece of an accepted offer.
     Data { receive: Transfer },
@@ -158,7 +158,7 @@ impl Frame {
 pub(crate) struct Terms {
     pub(crate) send: u64,
     pub(crate) len: u64,
-    /// Non-zero if the sender can push the message from its buffer to a ticket.
+    /// Non-zero if the sender can push the message from its buffer to an rkey.
     pub(crate) can_push: u64,
 }
 

@@ -9,17 +9,19 @@ use std::ptr;
 use std::rc::Rc;
 
 use crate::endpoint::Endpoint;
-use crate::memory::{Buffer, Region, can_register, contents};
-use crate::objects::{Domain, Events, Fabric, Handle, Table};
+use crate::memory::{Buffer, can_register, contents};
+use crate::objects::{AddressVector, Domain, EventQueue, Fabric, Handle, Region};
+use crate::profile::Profile;
 use crate::queue::Queue;
+use crate::random::Random;
+use crate::rule::rule;
 use crate::sys::*;
 use crate::wire::{Header, Kind, Name};
-use crate::{Dice, Profile, rule};
 
 type FabricHandle = Handle<fid_fabric, Fabric>;
-type EventsHandle = Handle<fid_eq, Events>;
+type EventQueueHandle = Handle<fid_eq, EventQueue>;
 type DomainHandle = Handle<fid_domain, Domain>;
-type TableHandle = Handle<fid_av, Table>;
+type AddressVectorHandle = Handle<fid_av, AddressVector>;
 type QueueHandle = Handle<fid_cq, Queue>;
 type RegionHandle = Handle<fid_mr, Region>;
 type EndpointHandle = Handle<fid_ep, RefCell<Endpoint>>;
@@ -70,10 +72,10 @@ unsafe extern "C" fn open_events(
         -FI_EAGAIN as isize
     }
     let public = fid_eq {
-        fid: fid(EVENTS, table!(fi_ops { close: EventsHandle::close })),
+        fid: fid(EVENTS, table!(fi_ops { close: EventQueueHandle::close })),
         ops: table!(fi_ops_eq { read: read }),
     };
-    Handle::open(out, public, Rc::new(Events(Rc::clone(FabricHandle::state(fabric)))))
+    Handle::open(out, public, Rc::new(EventQueue(Rc::clone(FabricHandle::state(fabric)))))
 }
 
 unsafe extern "C" fn open_domain(
@@ -97,8 +99,8 @@ unsafe extern "C" fn open_domain(
         order: (*(*info).tx_attr).msg_order,
         needs_descriptors: (*(*info).domain_attr).mr_mode & FI_MR_LOCAL != 0,
         regions: RefCell::default(),
-        dice: Dice::new().into(),
-        occupant: ().into(),
+        random: Random::new().into(),
+        lock: ().into(),
     };
     Handle::open(out, public, Rc::new(domain))
 }
@@ -111,11 +113,11 @@ unsafe extern "C" fn open_table(
 ) -> c_int {
     rule!(3, (*attributes).type_ == FI_AV_TABLE, "an address vector is not an FI_AV_TABLE");
     let public = fid_av {
-        fid: fid(TABLE, table!(fi_ops { close: TableHandle::close })),
+        fid: fid(TABLE, table!(fi_ops { close: AddressVectorHandle::close })),
         ops: table!(fi_ops_av { insert: insert }),
     };
     let domain = Rc::clone(DomainHandle::state(domain));
-    Handle::open(out, public, Rc::new(Table { domain, names: RefCell::default() }))
+    Handle::open(out, public, Rc::new(AddressVector { domain, names: RefCell::default() }))
 }
 
 unsafe extern "C" fn insert(
@@ -126,7 +128,7 @@ unsafe extern "C" fn insert(
     _: u64,
     _: Context,
 ) -> c_int {
-    let table = TableHandle::state(table);
+    let table = AddressVectorHandle::state(table);
     let _inside = table.domain.enter();
     let mut known = table.names.borrow_mut();
     for index in 0..count {
@@ -157,7 +159,7 @@ unsafe extern "C" fn register(
     if len == 0 || !can_register(domain, start.addr()) {
         return -libc::EFAULT;
     }
-    let mut keys = std::iter::repeat_with(|| domain.dice.borrow_mut().roll() >> 32 | 1);
+    let mut keys = std::iter::repeat_with(|| domain.random.borrow_mut().word() >> 32 | 1);
     let key =
         keys.find(|key| !domain.regions.borrow().contains_key(key)).expect("there are plenty");
     let range = start.expose_provenance()..start.addr() + len;
@@ -240,11 +242,14 @@ unsafe extern "C" fn bind(endpoint: *mut fid, to: *mut fid, _flags: u64) -> c_in
     let shared = EndpointHandle::state(endpoint);
     let mut endpoint = shared.borrow_mut();
     match (*to).fclass {
-        TABLE => endpoint.table = Some(Rc::clone(TableHandle::state(to))),
-        EVENTS => endpoint.events = Some(Rc::clone(EventsHandle::state(to))),
+        TABLE => endpoint.table = Some(Rc::clone(AddressVectorHandle::state(to))),
+        EVENTS => endpoint.events = Some(Rc::clone(EventQueueHandle::state(to))),
         QUEUE => {
             let queue = endpoint.queue.insert(Rc::clone(QueueHandle::state(to)));
-            queue.endpoint.replace(Rc::downgrade(shared));
+            let bound = Rc::downgrade(shared);
+            queue.set_progress(move || {
+                bound.upgrade().iter().for_each(|it| it.borrow_mut().progress())
+            });
         }
         _ => return -FI_EINVAL,
     }

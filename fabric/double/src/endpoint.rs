@@ -4,31 +4,32 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::{c_int, c_void};
 use std::rc::Rc;
 
-use crate::memory::{Buffer, Loan, can_register};
-use crate::objects::{Domain, Events, Table};
+use crate::memory::{Buffer, Posted, can_register};
+use crate::objects::{AddressVector, Domain, EventQueue};
+use crate::profile::{INJECT_BYTES, MESSAGE_BYTES, Profile, QUEUE_DEPTH};
 use crate::queue::{Entry, Queue};
+use crate::rule::rule;
 use crate::sys::*;
-use crate::wire::{Header, Inbox, Kind, Line, Name};
-use crate::{INJECT_BYTES, MESSAGE_BYTES, Profile, QUEUE_DEPTH, rule};
+use crate::wire::{Connection, Header, Inbox, Kind, Name};
 
 const UNMATCHED_PER_PEER: usize = 16;
 
 pub struct Endpoint {
     pub domain: Rc<Domain>,
-    pub table: Option<Rc<Table>>,
+    pub table: Option<Rc<AddressVector>>,
     pub queue: Option<Rc<Queue>>,
-    pub events: Option<Rc<Events>>,
+    pub events: Option<Rc<EventQueue>>,
     pub inbox: Inbox,
     enabled: bool,
     peers: BTreeMap<Name, Peer>,
-    receives: VecDeque<Loan>,
+    receives: VecDeque<Posted>,
     /// Sends and writes that have not completed, by id.
-    sends: HashMap<u64, Loan>,
+    sends: HashMap<u64, Posted>,
     last_id: u64,
 }
 
 struct Peer {
-    line: Line,
+    connection: Connection,
     connected: bool,
     /// The provider's own datagrams.
     answers: VecDeque<Header>,
@@ -71,7 +72,7 @@ impl Endpoint {
         }
         self.queue().reserve(buffer.context);
         // SAFETY: the caller's promise.
-        self.receives.push_back(unsafe { Loan::new(&self.domain, buffer, FI_RECV) });
+        self.receives.push_back(unsafe { Posted::new(&self.domain, buffer, FI_RECV) });
         Ok(())
     }
 
@@ -108,15 +109,15 @@ impl Endpoint {
         self.admit(to)?.unsent.push_back((header, Vec::new()));
         self.queue().reserve(buffer.context);
         // SAFETY: the caller's promise.
-        self.sends.insert(header.id, unsafe { Loan::new(&self.domain, buffer, access) });
+        self.sends.insert(header.id, unsafe { Posted::new(&self.domain, buffer, access) });
         Ok(())
     }
 
     pub fn cancel(&mut self, context: *mut c_void) {
-        if let Some(at) = self.receives.iter().position(|loan| loan.context == context) {
-            let loan = self.receives.remove(at);
+        if let Some(at) = self.receives.iter().position(|posted| posted.context == context) {
+            let posted = self.receives.remove(at);
             self.queue().push(Entry {
-                loan,
+                posted,
                 flags: FI_RECV,
                 error: FI_ECANCELED,
                 ..Entry::default()
@@ -144,7 +145,7 @@ impl Endpoint {
         self.peers.entry(name).or_insert_with(|| {
             let connect = (profile == Profile::Verbs).then(|| Header::new(Kind::Connect, 0));
             Peer {
-                line: Line::to(name),
+                connection: Connection::to(name),
                 connected: connect.is_none(),
                 answers: connect.into_iter().collect(),
                 unsent: VecDeque::new(),
@@ -160,7 +161,7 @@ impl Endpoint {
         rule!(3, name.is_some(), "address {to} is not in the table");
         let busy = self.sends.len() == QUEUE_DEPTH || self.domain.one_in(8);
         let peer = self.peer(name.unwrap());
-        let ready = peer.connected && !peer.line.is_dead() && peer.unsent.len() < QUEUE_DEPTH;
+        let ready = peer.connected && !peer.connection.is_dead() && peer.unsent.len() < QUEUE_DEPTH;
         if ready && !busy { Ok(peer) } else { Err(FI_EAGAIN) }
     }
 
@@ -196,11 +197,11 @@ impl Endpoint {
         while let Some((header, payload)) = self.peer(name).held.pop_front() {
             let answer = if header.kind() != Kind::Message {
                 self.store(&header, &payload)
-            } else if let Some(loan) = self.receives.pop_front() {
-                let fits = payload.len() <= loan.len();
+            } else if let Some(posted) = self.receives.pop_front() {
+                let fits = payload.len() <= posted.len();
                 let (message, error) = if fits { (payload, 0) } else { (Vec::new(), FI_ETRUNC) };
                 self.queue().push(Entry {
-                    loan: Some(loan),
+                    posted: Some(posted),
                     flags: FI_MSG | FI_RECV,
                     message,
                     data: 0,
@@ -241,7 +242,7 @@ impl Endpoint {
         let peer = self.peers.get_mut(&name).expect("the peer is known");
         while let Some(answer) = peer.answers.front_mut() {
             answer.from = from;
-            if !peer.line.send(answer, &[]) {
+            if !peer.connection.send(answer, &[]) {
                 return;
             }
             peer.answers.pop_front();
@@ -256,11 +257,11 @@ impl Endpoint {
             }
             let (mut header, injected) = (peer.unsent[at].0, &peer.unsent[at].1);
             let (id, payload) =
-                (header.id, self.sends.get(&header.id).map_or(&injected[..], Loan::read));
+                (header.id, self.sends.get(&header.id).map_or(&injected[..], Posted::read));
             // efa completes a message when it has left; verbs only when it has found its receive.
             let unanswered = domain.profile() == Profile::Efa && header.kind() == Kind::Message;
             (header.from, header.id) = (from, if unanswered { 0 } else { id });
-            if !peer.line.send(&header, payload) {
+            if !peer.connection.send(&header, payload) {
                 break;
             }
             peer.unsent.remove(at);
@@ -270,9 +271,9 @@ impl Endpoint {
     }
 
     fn complete(&mut self, id: u64, error: c_int) {
-        if let Some(loan) = self.sends.remove(&id) {
+        if let Some(posted) = self.sends.remove(&id) {
             self.queue().push(Entry {
-                loan: Some(loan),
+                posted: Some(posted),
                 flags: FI_SEND,
                 error,
                 ..Entry::default()

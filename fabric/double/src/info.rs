@@ -3,8 +3,9 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
+use crate::profile::{INJECT_BYTES, MESSAGE_BYTES, Profile, QUEUE_DEPTH};
+use crate::rule::rule;
 use crate::sys::*;
-use crate::{INJECT_BYTES, MESSAGE_BYTES, Profile, QUEUE_DEPTH, rule};
 
 const VERSION: u32 = 1 << 16 | 18;
 const CAPABILITIES: u64 =

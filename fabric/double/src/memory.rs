@@ -1,44 +1,15 @@
-//! Registered memory, and the buffers and contexts that operations borrow.
+//! The buffers and contexts that operations borrow.
 
 use std::ffi::c_void;
-use std::ops::Range;
 use std::ptr;
 use std::rc::Rc;
 
-use crate::objects::Domain;
+use crate::objects::{Domain, Region};
+use crate::profile::Profile;
+use crate::rule::rule;
 use crate::sys::fi_context2;
-use crate::{Profile, rule};
 
 const POISON: u8 = 0xdb;
-
-pub struct Region {
-    pub domain: Rc<Domain>,
-    pub key: u64,
-    pub range: Range<usize>,
-    pub access: u64,
-}
-
-impl Region {
-    pub fn covers(&self, start: usize, len: usize) -> bool {
-        self.range.start <= start && start.saturating_add(len) <= self.range.end
-    }
-
-    pub fn check_mapped(&self) {
-        // SAFETY: neither call changes anything; the second fails on a page that is not mapped.
-        let mapped = unsafe {
-            let first = self.range.start & !(libc::sysconf(libc::_SC_PAGESIZE) as usize - 1);
-            libc::msync(first as *mut c_void, self.range.end - first, libc::MS_ASYNC) == 0
-        };
-        rule!(10, mapped, "memory was unmapped while its region was open");
-    }
-}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        self.check_mapped();
-        self.domain.regions.borrow_mut().remove(&self.key);
-    }
-}
 
 /// Whether the device could lock the page at `address`. efa's always asks to write to it.
 pub fn can_register(domain: &Domain, address: usize) -> bool {
@@ -68,7 +39,7 @@ pub struct Buffer {
 }
 
 /// A buffer and a context that are the provider's until the operation's completion is read.
-pub struct Loan {
+pub struct Posted {
     bytes: *mut [u8],
     pub context: *mut c_void,
     /// What the buffer must still hold.
@@ -76,9 +47,9 @@ pub struct Loan {
     _region: Option<Rc<Region>>,
 }
 
-impl Loan {
+impl Posted {
     /// # Safety
-    /// The buffer and the context must be valid for as long as the loan is used.
+    /// The buffer and the context must be valid for as long as the result is used.
     pub unsafe fn new(domain: &Domain, buffer: Buffer, access: u64) -> Self {
         let Buffer { bytes, descriptor, context } = buffer;
         rule!(12, !context.is_null(), "an operation has no context");
@@ -103,7 +74,7 @@ impl Loan {
         }
     }
 
-    /// The buffer as it is now, which must be as it was lent.
+    /// The buffer as it is now, which must be as it was posted.
     pub fn read(&self) -> &[u8] {
         // SAFETY: the promise made to `new`.
         let (bytes, context) = unsafe {
@@ -114,8 +85,8 @@ impl Loan {
         bytes
     }
 
-    /// Ends the loan, leaving `message` in the buffer.
-    pub fn give_back(self, message: &[u8]) -> *mut c_void {
+    /// Ends the operation, leaving `message` in the buffer.
+    pub fn complete(self, message: &[u8]) -> *mut c_void {
         assert!(message.len() <= self.read().len());
         // SAFETY: the promise made to `new`; and only receives are given a message.
         unsafe { ptr::copy_nonoverlapping(message.as_ptr(), self.bytes.cast(), message.len()) };

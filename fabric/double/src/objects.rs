@@ -2,19 +2,21 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::sync::{Mutex, MutexGuard};
 
-use crate::memory::Region;
+use crate::profile::Profile;
+use crate::random::Random;
+use crate::rule::rule;
 use crate::sys::*;
 use crate::wire::Name;
-use crate::{Dice, Profile, rule};
 
 pub struct Fabric(pub Profile);
 
 /// Always empty: the double has no faults of its own to report.
-pub struct Events(#[expect(dead_code, reason = "holds a count")] pub Rc<Fabric>);
+pub struct EventQueue(#[expect(dead_code, reason = "holds a count")] pub Rc<Fabric>);
 
 pub struct Domain {
     pub fabric: Rc<Fabric>,
@@ -22,8 +24,8 @@ pub struct Domain {
     pub order: u64,
     pub needs_descriptors: bool,
     pub regions: RefCell<HashMap<u64, Weak<Region>>>,
-    pub dice: RefCell<Dice>,
-    pub occupant: Mutex<()>,
+    pub random: RefCell<Random>,
+    pub lock: Mutex<()>,
 }
 
 impl Domain {
@@ -33,17 +35,17 @@ impl Domain {
 
     /// Held throughout each call on one of the domain's objects.
     pub fn enter(&self) -> MutexGuard<'_, ()> {
-        let entered = self.occupant.try_lock();
+        let entered = self.lock.try_lock();
         rule!(15, entered.is_ok(), "two threads are inside one domain");
         entered.unwrap()
     }
 
     pub fn one_in(&self, times: usize) -> bool {
-        self.dice.borrow_mut().one_in(times)
+        self.random.borrow_mut().one_in(times)
     }
 
     pub fn below(&self, bound: usize) -> usize {
-        self.dice.borrow_mut().below(bound)
+        self.random.borrow_mut().below(bound)
     }
 
     pub fn require(&self, capabilities: u64, what: &str) {
@@ -60,8 +62,38 @@ impl Domain {
     }
 }
 
+/// Registered memory.
+pub struct Region {
+    pub domain: Rc<Domain>,
+    pub key: u64,
+    pub range: Range<usize>,
+    pub access: u64,
+}
+
+impl Region {
+    pub fn covers(&self, start: usize, len: usize) -> bool {
+        self.range.start <= start && start.saturating_add(len) <= self.range.end
+    }
+
+    pub fn check_mapped(&self) {
+        // SAFETY: neither call changes anything; the second fails on a page that is not mapped.
+        let mapped = unsafe {
+            let first = self.range.start & !(libc::sysconf(libc::_SC_PAGESIZE) as usize - 1);
+            libc::msync(first as *mut c_void, self.range.end - first, libc::MS_ASYNC) == 0
+        };
+        rule!(10, mapped, "memory was unmapped while its region was open");
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        self.check_mapped();
+        self.domain.regions.borrow_mut().remove(&self.key);
+    }
+}
+
 /// An address vector.
-pub struct Table {
+pub struct AddressVector {
     pub domain: Rc<Domain>,
     pub names: RefCell<Vec<Name>>,
 }

@@ -3,18 +3,18 @@
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::ptr;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 
-use crate::endpoint::Endpoint;
-use crate::memory::Loan;
+use crate::memory::Posted;
 use crate::objects::Domain;
-use crate::rule;
+use crate::rule::rule;
 use crate::sys::*;
 
 pub struct Queue {
     pub domain: Rc<Domain>,
     size: usize,
-    pub endpoint: RefCell<Weak<RefCell<Endpoint>>>,
+    /// Moves the data of the endpoint that is bound to this queue.
+    progress: RefCell<Option<Box<dyn Fn()>>>,
     entries: RefCell<Vec<Entry>>,
     /// The contexts of all operations whose completions have not been read.
     contexts: RefCell<Vec<*mut c_void>>,
@@ -23,7 +23,7 @@ pub struct Queue {
 #[derive(Default)]
 pub struct Entry {
     /// None for a peer's write.
-    pub loan: Option<Loan>,
+    pub posted: Option<Posted>,
     pub flags: u64,
     /// Stored in a receive's buffer only when this entry is read.
     pub message: Vec<u8>,
@@ -33,8 +33,12 @@ pub struct Entry {
 
 impl Queue {
     pub fn new(domain: Rc<Domain>, size: usize) -> Self {
-        let (endpoint, entries, contexts) = Default::default();
-        Self { domain, size, endpoint, entries, contexts }
+        let (progress, entries, contexts) = Default::default();
+        Self { domain, size, progress, entries, contexts }
+    }
+
+    pub fn set_progress(&self, progress: impl Fn() + 'static) {
+        self.progress.replace(Some(Box::new(progress)));
     }
 
     /// Counts an operation that is being posted.
@@ -61,9 +65,8 @@ impl Queue {
 
     /// Some of the entries, or the code for there being none.
     pub fn read(&self, most: usize) -> Result<Vec<fi_cq_data_entry>, c_int> {
-        let endpoint = self.endpoint.borrow().upgrade();
-        if let Some(endpoint) = endpoint {
-            endpoint.borrow_mut().progress();
+        if let Some(progress) = &*self.progress.borrow() {
+            progress();
         }
         let mut entries = self.entries.borrow_mut();
         if entries.iter().any(|entry| entry.error != 0) {
@@ -92,7 +95,8 @@ impl Queue {
     }
 
     fn retire(&self, entry: Entry) -> *mut c_void {
-        let context = entry.loan.map_or(ptr::null_mut(), |loan| loan.give_back(&entry.message));
+        let context =
+            entry.posted.map_or(ptr::null_mut(), |posted| posted.complete(&entry.message));
         self.contexts.borrow_mut().retain(|&other| other != context);
         context
     }

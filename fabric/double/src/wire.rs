@@ -6,7 +6,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::MESSAGE_BYTES;
+use crate::profile::MESSAGE_BYTES;
 
 /// An endpoint's name. On efa it is padded with zeros.
 pub type Name = [u8; 16];
@@ -77,9 +77,9 @@ impl Drop for Inbox {
 }
 
 /// The way to one peer. Each has its own socket, so that a full one holds up no other.
-pub struct Line(Option<UnixDatagram>);
+pub struct Connection(Option<UnixDatagram>);
 
-impl Line {
+impl Connection {
     pub fn to(name: Name) -> Self {
         let socket = UnixDatagram::unbound().expect("there is a descriptor to spare");
         socket.set_nonblocking(true).expect("the socket is open");

@@ -4,7 +4,7 @@ mod queue;
 
 use std::collections::VecDeque;
 
-pub(crate) use queue::{Key, Spot};
+pub(crate) use queue::{Key, Position};
 use queue::{Posted, Unexpected};
 
 use crate::{Context, Transfer};

@@ -53,12 +53,12 @@ impl Key {
 
 /// Finds an entry again, to remove it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Spot {
+pub(crate) struct Position {
     key: Key,
     arrival: u64,
 }
 
-impl Spot {
+impl Position {
     /// The pattern of the receive that is posted here.
     pub(crate) fn pattern(self, context: Context, peer: Option<usize>) -> Pattern {
         Pattern { context, source: self.key.source(), tag: self.key.tag(), peer }
@@ -67,8 +67,8 @@ impl Spot {
 
 struct Queue<T> {
     /// All older than any in `indexed`.
-    scanned: VecDeque<(Spot, T)>,
-    indexed: BTreeMap<Spot, T>,
+    scanned: VecDeque<(Position, T)>,
+    indexed: BTreeMap<Position, T>,
     arrivals: u64,
 }
 
@@ -86,30 +86,30 @@ impl<T: Copy> Queue<T> {
         key: Key,
         listings: impl Fn(Key) -> [Key; N],
         item: T,
-    ) -> Spot {
+    ) -> Position {
         self.arrivals += 1;
-        let spot = Spot { key, arrival: self.arrivals };
+        let position = Position { key, arrival: self.arrivals };
         if self.scanned.len() < SCANNED && self.indexed.is_empty() {
-            self.scanned.push_back((spot, item));
+            self.scanned.push_back((position, item));
         } else {
-            self.indexed.extend(listings(key).map(|key| (Spot { key, ..spot }, item)));
+            self.indexed.extend(listings(key).map(|key| (Position { key, ..position }, item)));
         }
-        spot
+        position
     }
 
-    fn remove(&mut self, spot: Spot, listings: &[Key]) {
-        if let Some(place) = self.scanned.iter().position(|(other, _)| *other == spot) {
+    fn remove(&mut self, position: Position, listings: &[Key]) {
+        if let Some(place) = self.scanned.iter().position(|(other, _)| *other == position) {
             self.scanned.remove(place);
         } else {
             for &key in listings {
-                self.indexed.remove(&Spot { key, ..spot });
+                self.indexed.remove(&Position { key, ..position });
             }
         }
     }
 
-    fn oldest_indexed(&self, key: Key) -> Option<(Spot, T)> {
-        let (&spot, &item) = self.indexed.range(Spot { key, arrival: 0 }..).next()?;
-        (spot.key == key).then_some((spot, item))
+    fn oldest_indexed(&self, key: Key) -> Option<(Position, T)> {
+        let (&position, &item) = self.indexed.range(Position { key, arrival: 0 }..).next()?;
+        (position.key == key).then_some((position, item))
     }
 
     #[inline(always)]
@@ -127,7 +127,7 @@ impl<T: Copy> Posted<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&mut self, pattern: Key, receive: T) -> Spot {
+    pub(crate) fn push(&mut self, pattern: Key, receive: T) -> Position {
         self.0.push(pattern, |key| [key], receive)
     }
 
@@ -135,7 +135,7 @@ impl<T: Copy> Posted<T> {
     #[inline(always)]
     pub(crate) fn take(&mut self, message: Key) -> Option<T> {
         match self.0.scanned.front() {
-            Some(&(spot, receive)) if spot.key.accepts(message) => {
+            Some(&(position, receive)) if position.key.accepts(message) => {
                 self.0.scanned.pop_front();
                 Some(receive)
             }
@@ -146,16 +146,18 @@ impl<T: Copy> Posted<T> {
     #[inline(never)]
     fn search(&mut self, message: Key) -> Option<T> {
         let queue = &mut self.0;
-        if let Some(place) = queue.scanned.iter().position(|(spot, _)| spot.key.accepts(message)) {
+        if let Some(place) =
+            queue.scanned.iter().position(|(position, _)| position.key.accepts(message))
+        {
             return queue.scanned.remove(place).map(|(_, receive)| receive);
         }
         let candidates = message.patterns().into_iter().filter_map(|key| queue.oldest_indexed(key));
-        let (spot, _) = candidates.min_by_key(|(spot, _)| spot.arrival)?;
-        queue.indexed.remove(&spot)
+        let (position, _) = candidates.min_by_key(|(position, _)| position.arrival)?;
+        queue.indexed.remove(&position)
     }
 
-    pub(crate) fn remove(&mut self, spot: Spot) {
-        self.0.remove(spot, &[spot.key]);
+    pub(crate) fn remove(&mut self, position: Position) {
+        self.0.remove(position, &[position.key]);
     }
 
     #[inline(always)]
@@ -172,7 +174,7 @@ impl<T: Copy> Unexpected<T> {
         Self(Queue::default())
     }
 
-    pub(crate) fn push(&mut self, key: Key, message: T) -> Spot {
+    pub(crate) fn push(&mut self, key: Key, message: T) -> Position {
         self.0.push(key, Key::patterns, message)
     }
 
@@ -182,12 +184,12 @@ impl<T: Copy> Unexpected<T> {
         if self.0.is_empty() {
             return None;
         }
-        let scanned = self.0.scanned.iter().find(|(spot, _)| pattern.accepts(spot.key));
+        let scanned = self.0.scanned.iter().find(|(position, _)| pattern.accepts(position.key));
         scanned.copied().or_else(|| self.0.oldest_indexed(pattern)).map(|(_, message)| message)
     }
 
-    pub(crate) fn remove(&mut self, spot: Spot) {
-        self.0.remove(spot, &spot.key.patterns());
+    pub(crate) fn remove(&mut self, position: Position) {
+        self.0.remove(position, &position.key.patterns());
     }
 
     pub(crate) fn any(&self) -> Option<T> {
@@ -227,12 +229,12 @@ mod tests {
                     arrived.push((unexpected.push(message, step), step));
                     continue;
                 }
-                let place = receives.iter().position(|(spot, _)| spot.key.accepts(message));
+                let place = receives.iter().position(|(position, _)| position.key.accepts(message));
                 prop_assert_eq!(posted.take(message), place.map(|at| receives.remove(at).1));
                 if dice % 8 == 0 && !receives.is_empty() {
                     posted.remove(receives.remove(dice % receives.len()).0);
                 }
-                let place = arrived.iter().position(|(spot, _)| pattern.accepts(spot.key));
+                let place = arrived.iter().position(|(position, _)| pattern.accepts(position.key));
                 prop_assert_eq!(unexpected.find(pattern), place.map(|at| arrived[at].1));
                 if let Some(at) = place {
                     unexpected.remove(arrived.remove(at).0);

@@ -27,7 +27,7 @@ use ripstop_topology::Host;
 
 use crate::{Config, Error, Roster};
 use bulk::Bulk;
-pub(crate) use bulk::Ticket;
+pub(crate) use bulk::Rkey;
 use congestion::Congestion;
 use packets::{Arrival, Packets};
 pub use providers::{Providers, providers};
@@ -142,7 +142,7 @@ impl Network {
         Ok(moved)
     }
 
-    /// Gets ready for `len` bytes from `peer`, which needs the ticket to [`push`](Self::push) them.
+    /// Gets ready for `len` bytes from `peer`, which needs the rkey to [`push`](Self::push) them.
     ///
     /// # Safety
     /// `address` must be writable for `len` bytes, and otherwise unused, until `token` is reported
@@ -153,11 +153,11 @@ impl Network {
         address: *mut u8,
         len: usize,
         token: u64,
-    ) -> Result<Ticket, Error> {
+    ) -> Result<Rkey, Error> {
         // SAFETY: the caller's promise is the one needed.
-        let ticket = unsafe { self.bulk.expose(peer, address, len, token) };
+        let rkey = unsafe { self.bulk.expose(peer, address, len, token) };
         self.send_controls();
-        ticket
+        rkey
     }
 
     /// Sends the `len` bytes that `peer` exposed a buffer for.
@@ -168,13 +168,13 @@ impl Network {
     pub(crate) unsafe fn push(
         &mut self,
         peer: usize,
-        ticket: Ticket,
+        rkey: Rkey,
         address: *const u8,
         len: usize,
         token: u64,
     ) -> Result<(), Error> {
         // SAFETY: the caller's promise is the one needed.
-        let pushed = unsafe { self.bulk.push(peer, ticket, address, len, token) };
+        let pushed = unsafe { self.bulk.push(peer, rkey, address, len, token) };
         self.send_controls();
         pushed
     }

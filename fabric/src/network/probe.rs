@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::endpoint::{Address, Endpoint, Refusal};
 use super::packets::Label;
 
-/// The ranks that `rank` greets and is greeted by: one on the next host, and those on the host
+/// The ranks that `rank` shakes hands with: one on the next host, and those on the host
 /// before that pick it. `hosts` gives each rank's host, numbered densely.
 pub(super) fn partners(hosts: &[usize], rank: usize) -> Vec<usize> {
     let count = hosts.iter().max().map_or(1, |last| last + 1);
@@ -29,12 +29,12 @@ pub(super) fn partners(hosts: &[usize], rank: usize) -> Vec<usize> {
 
 /// Exchanges the job's key with each partner, and returns the endpoint with nothing posted on it.
 /// If time runs out, returns a partner that was not reached.
-pub(super) fn greet(
+pub(super) fn handshake(
     endpoint: Endpoint<Label>,
     addresses: &[Address],
     partners: &[usize],
     (rank, key): (usize, [u8; 16]),
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Endpoint<Label>, usize> {
     let greeting = |rank: usize| [&key[..], &(rank as u64).to_le_bytes()].concat();
     let mine = greeting(rank);
@@ -61,7 +61,7 @@ pub(super) fn greet(
             };
             matches!(posted, Err(Refusal::Busy))
         });
-        if endpoint.poll(&mut completions).is_err() || start.elapsed() > patience {
+        if endpoint.poll(&mut completions).is_err() || start.elapsed() > timeout {
             return Err(missing);
         }
         if completions.is_empty() {

@@ -22,7 +22,7 @@ use super::{Network, probe, providers};
 use crate::{Config, Error, Roster};
 
 /// How long each way through is given: briefly at first, in case a later one is the right one.
-const PATIENCE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
+const TIMEOUTS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 
 /// What a rank has to choose from.
 #[derive(Serialize, Deserialize)]
@@ -36,7 +36,7 @@ struct Card {
 
 /// What a rank has opened.
 #[derive(Serialize, Deserialize)]
-struct Listing {
+struct EndpointInfo {
     /// An index into its card's interfaces.
     interface: usize,
     packets: Vec<u8>,
@@ -46,14 +46,14 @@ struct Listing {
 }
 
 /// This rank's endpoints on one interface.
-struct Port {
+struct Endpoints {
     packets: Endpoint<packets::Label>,
     bulk: Endpoint<bulk::Label>,
     offer: Rc<Offer>,
 }
 
 /// What every attempt starts from.
-struct Meeting<'a> {
+struct Setup<'a> {
     roster: &'a dyn Roster,
     key: [u8; 16],
     replaces_bbr: bool,
@@ -70,20 +70,20 @@ pub(super) fn agree(
     key: [u8; 16],
     one_kernel_namespace: bool,
 ) -> Result<Network, Error> {
-    let meeting = Meeting::call(roster, config, key)?;
-    let reach = match (meeting.offers[0].limits.pins_memory, one_kernel_namespace) {
+    let setup = Setup::begin(roster, config, key)?;
+    let reach = match (setup.offers[0].limits.pins_memory, one_kernel_namespace) {
         (true, _) => Reach::Devices,
         (false, true) => Reach::Loopback,
         (false, false) => Reach::Sockets,
     };
-    let choices = meeting.choices(host, reach);
+    let choices = setup.choices(host, reach);
     let mut failures = Vec::new();
-    for patience in PATIENCE {
+    for timeout in TIMEOUTS {
         failures.clear();
         let mut tried = Vec::new();
         for &interface in &choices {
-            let opened = Port::open(&meeting.offers[interface], interface, roster.size());
-            let (port, listings) = match exchange(roster, opened) {
+            let opened = Endpoints::open(&setup.offers[interface], interface, roster.size());
+            let (endpoints, infos) = match exchange(roster, opened) {
                 // A last resort that will not open must not hide what was tried before it.
                 Err(Error::Network(failure)) if !failures.is_empty() => {
                     failures.push(failure);
@@ -92,22 +92,22 @@ pub(super) fn agree(
                 exchanged => exchanged?,
             };
             // Different rules often come to the same interfaces.
-            let interfaces: Vec<_> = listings.iter().map(|listing| listing.interface).collect();
+            let interfaces: Vec<_> = infos.iter().map(|info| info.interface).collect();
             if tried.contains(&interfaces) {
                 continue;
             }
             tried.push(interfaces);
-            match meeting.attempt(port, listings, patience)? {
+            match setup.attempt(endpoints, infos, timeout)? {
                 Ok(network) => return Ok(network),
                 Err(failure) => failures.push(failure),
             }
         }
     }
-    Err(meeting.no_way_through(reach, &failures))
+    Err(setup.no_way_through(reach, &failures))
 }
 
-impl<'a> Meeting<'a> {
-    fn call(roster: &'a dyn Roster, config: &Config, key: [u8; 16]) -> Result<Self, Error> {
+impl<'a> Setup<'a> {
+    fn begin(roster: &'a dyn Roster, config: &Config, key: [u8; 16]) -> Result<Self, Error> {
         let found = Library::load(config.libfabric.as_deref(), roster.size()).and_then(|library| {
             let offers = providers::choose(library)?;
             let card = Card {
@@ -164,22 +164,22 @@ impl<'a> Meeting<'a> {
     /// Finishes opening the network, unless some rank cannot reach another this way.
     fn attempt(
         &self,
-        Port { mut packets, bulk, offer }: Port,
-        listings: Vec<Listing>,
-        patience: Duration,
+        Endpoints { mut packets, bulk, offer }: Endpoints,
+        infos: Vec<EndpointInfo>,
+        timeout: Duration,
     ) -> Result<Result<Network, String>, Error> {
         let (rank, key) = (self.roster.rank(), self.key);
-        let least = |of: fn(&Listing) -> usize| listings.iter().map(of).min().unwrap_or(0);
+        let least = |of: fn(&EndpointInfo) -> usize| infos.iter().map(of).min().unwrap_or(0);
         let spans_hosts = self.hosts.iter().any(|&host| host != 0);
         let partners = if spans_hosts { probe::partners(&self.hosts, rank) } else { Vec::new() };
 
         let addresses: Result<Vec<Address>, _> =
-            listings.iter().map(|listing| packets.insert(&listing.packets)).collect();
+            infos.iter().map(|info| packets.insert(&info.packets)).collect();
         let opened = addresses.and_then(|addresses| {
-            Ok(match probe::greet(packets, &addresses, &partners, (rank, key), patience) {
+            Ok(match probe::handshake(packets, &addresses, &partners, (rank, key), timeout) {
                 Err(unreached) => (None, Some(unreached)),
                 Ok(endpoint) => {
-                    let frame = least(|listing| listing.frame_bytes);
+                    let frame = least(|info| info.frame_bytes);
                     let inject = offer.limits.inject_bytes;
                     (Some(Packets::new(endpoint, addresses, rank, key, frame, inject)?), None)
                 }
@@ -188,14 +188,14 @@ impl<'a> Meeting<'a> {
         let (packets, unreached) = exchange(self.roster, opened)?;
 
         let broken = unreached.iter().enumerate().find_map(|(from, &to)| Some((from, to?)));
-        let at = |rank: usize| &self.cards[rank].interfaces[listings[rank].interface];
+        let at = |rank: usize| &self.cards[rank].interfaces[infos[rank].interface];
         if let Some((from, to)) = broken {
             return Ok(Err(format!("rank {from} on {} to rank {to} on {}", at(from), at(to))));
         }
-        let message_bytes = least(|listing| listing.message_bytes);
-        let endpoints = listings.iter().flat_map(|it| [&it.packets[..], &it.bulk[..]]);
+        let message_bytes = least(|info| info.message_bytes);
+        let endpoints = infos.iter().flat_map(|it| [&it.packets[..], &it.bulk[..]]);
         let congestion = self.replaces_bbr.then(|| Congestion::replacing_bbr(endpoints)).flatten();
-        let names = listings.into_iter().map(|listing| listing.bulk).collect();
+        let names = infos.into_iter().map(|info| info.bulk).collect();
         // Hosts mostly have the same things to say, so the first that has any speaks for all.
         let mut warnings = self.cards.iter().map(|card| &card.warnings);
         Ok(Ok(Network {
@@ -235,17 +235,21 @@ impl<'a> Meeting<'a> {
     }
 }
 
-impl Port {
-    fn open(offer: &Rc<Offer>, interface: usize, ranks: usize) -> Result<(Self, Listing), Error> {
+impl Endpoints {
+    fn open(
+        offer: &Rc<Offer>,
+        interface: usize,
+        ranks: usize,
+    ) -> Result<(Self, EndpointInfo), Error> {
         let (packets, bulk) = (Endpoint::open(offer, ranks)?, Endpoint::open(offer, ranks)?);
-        let listing = Listing {
+        let info = EndpointInfo {
             interface,
             packets: packets.name()?,
             bulk: bulk.name()?,
             frame_bytes: packets::frame_bytes(&offer.limits, ranks),
             message_bytes: offer.limits.message_bytes,
         };
-        Ok((Self { packets, bulk, offer: Rc::clone(offer) }, listing))
+        Ok((Self { packets, bulk, offer: Rc::clone(offer) }, info))
     }
 }
 
@@ -256,7 +260,7 @@ fn exchange<Kept, Shared: Serialize + DeserializeOwned>(
     outcome: Result<(Kept, Shared), Error>,
 ) -> Result<(Kept, Vec<Shared>), Error> {
     let mine = outcome.as_ref().map(|(_, shared)| shared).map_err(Error::to_string);
-    let mine = postcard::to_stdvec(&mine).expect("cards and listings are plain data");
+    let mine = postcard::to_stdvec(&mine).expect("it is plain data");
     let read = |(peer, bytes): (usize, &Vec<u8>)| {
         postcard::from_bytes::<Result<Shared, String>>(bytes)
             .map_err(|_| Error::Malformed { peer, what: "an unreadable address" })?

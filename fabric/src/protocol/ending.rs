@@ -46,8 +46,8 @@ impl Protocol {
         match entry.stage {
             Stage::Free | Stage::Sent | Stage::Received(_) | Stage::Ended(_) => return,
             Stage::ToOffer { .. } | Stage::Trailing { .. } => {}
-            Stage::Posted { context, spot } => {
-                self.contexts.get(context).expect("it has a receive").posted.remove(spot);
+            Stage::Posted { context, position } => {
+                self.contexts.get(context).expect("it has a receive").posted.remove(position);
             }
             Stage::Eager { sent: 0, .. } => {
                 self.peers.get(peer).credit += Budget::cost(entry.span.len());

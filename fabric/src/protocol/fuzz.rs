@@ -7,8 +7,9 @@ use ripstop_topology::Host;
 
 use super::Protocol;
 use crate::census::Census;
-use crate::links::{Links, Sink};
+use crate::links::Links;
 use crate::shm::SharedMemory;
+use crate::sink::Sink;
 use crate::wire::{Frame, Terms};
 use crate::{Config, Context, Envelope, Error, Mode, Pattern, Roster, Span, Transfer};
 

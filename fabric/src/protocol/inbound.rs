@@ -4,10 +4,10 @@ use super::budget::Budget;
 use super::peer::{Inflow, Target};
 use super::store::{Body, Message};
 use super::transfers::Stage;
-use super::{Chore, Protocol};
+use super::{Deferred, Protocol};
 use crate::copy::{Stores, copy};
-use crate::links::{Flow, Sink};
 use crate::matching::Key;
+use crate::sink::{Flow, Sink};
 use crate::wire::{Flaw, Frame, Header, Terms};
 use crate::{Envelope, Error, Outcome, Transfer};
 
@@ -48,7 +48,7 @@ impl Sink for Protocol {
     }
 
     fn unreachable(&mut self, peer: usize, error: Error) {
-        self.chores.push_back(Chore::Fail(peer, error.towards(peer)));
+        self.deferred.push_back(Deferred::Fail(peer, error.towards(peer)));
     }
 }
 
@@ -58,7 +58,7 @@ impl Protocol {
     pub(super) fn reject(&mut self, peer: usize, what: Flaw) {
         let error = Error::Malformed { peer, what };
         self.peers.get(peer).failure.get_or_insert(error.clone());
-        self.chores.extend([Chore::Fail(peer, error.clone()), Chore::Report(error)]);
+        self.deferred.extend([Deferred::Fail(peer, error.clone()), Deferred::Report(error)]);
     }
 
     #[inline(always)]
@@ -99,8 +99,8 @@ impl Protocol {
 
     fn store_message(&mut self, peer: usize, envelope: &Envelope, len: usize, body: Body) -> usize {
         let space = self.contexts.get(envelope.context).expect("it was just searched");
-        let spot = space.unexpected.push(key(envelope), self.store.next_id());
-        let queued = Some((envelope.context, spot));
+        let position = space.unexpected.push(key(envelope), self.store.next_id());
+        let queued = Some((envelope.context, position));
         self.store.insert(Message { peer, delivery: envelope.delivery(len), queued, body })
     }
 
@@ -131,7 +131,7 @@ impl Protocol {
             Header::Withdrawn { send } => self.end_offer(peer, send, Outcome::Cancelled),
             Header::Abort { transfer } => {
                 if self.transfers.get_for(peer, transfer).is_some() {
-                    self.chores.push_back(Chore::Abort(transfer));
+                    self.deferred.push_back(Deferred::Abort(transfer));
                 }
             }
             Header::Credit { bytes } => {
@@ -189,7 +189,7 @@ impl Protocol {
             let entry = self.transfers.get(receive).expect("a posted receive exists");
             entry.peer = peer;
             entry.stage = Stage::Matched { delivery: envelope.delivery(len), send, can_push };
-            self.chores.push_back(Chore::Accept(receive));
+            self.deferred.push_back(Deferred::Accept(receive));
         } else {
             self.store_message(peer, envelope, len, Body::Offer { send, can_push });
         }
@@ -201,7 +201,7 @@ impl Protocol {
         peer: usize,
         [send, receive]: [Transfer; 2],
         len: usize,
-        ticket: &[u8],
+        rkey: &[u8],
     ) -> Result<(), Flaw> {
         let entry = self.transfers.get_for(peer, send);
         let Some(entry) = entry.filter(|entry| matches!(entry.stage, Stage::Offered { .. })) else {
@@ -211,14 +211,14 @@ impl Protocol {
         if len > entry.span.len() {
             return Err("it asks for more than was offered");
         }
-        if ticket.is_empty() {
+        if rkey.is_empty() {
             entry.stage = Stage::Streaming { receive, len, sent: 0 };
             self.peers.backlog(peer).streams.push_back(send);
         } else {
-            let ticket = bytemuck::try_pod_read_unaligned(ticket);
-            let ticket = ticket.map_err(|_| "a ticket has the wrong length")?;
+            let rkey = bytemuck::try_pod_read_unaligned(rkey);
+            let rkey = rkey.map_err(|_| "an rkey has the wrong length")?;
             entry.stage = Stage::ToPush { receive, len };
-            self.chores.push_back(Chore::Push(send, ticket));
+            self.deferred.push_back(Deferred::Push(send, rkey));
         }
         Ok(())
     }

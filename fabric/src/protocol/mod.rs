@@ -5,7 +5,7 @@
 //! A receiver consumes every packet as it comes, so nothing ever waits behind an unmatched message.
 //!
 //! Packets are handled while a transport is borrowed, so handlers only queue their replies and
-//! [`Chore`]s, and [`Protocol::progress`] sees to both before it returns.
+//! [`Deferred`] work, and [`Protocol::progress`] sees to both before it returns.
 
 mod budget;
 mod ending;
@@ -28,7 +28,7 @@ use transfers::Transfers;
 
 use crate::links::Links;
 use crate::matching::Contexts;
-use crate::network::Ticket;
+use crate::network::Rkey;
 use crate::{Context, Error, Transfer};
 
 /// All messaging state above the transports.
@@ -39,9 +39,9 @@ pub(crate) struct Protocol {
     peers: Peers,
     store: Store,
     budget: Budget,
-    chores: VecDeque<Chore>,
+    deferred: VecDeque<Deferred>,
     /// Empty but for a moment in `catch_up`.
-    pushes: Vec<(Transfer, Ticket)>,
+    pushes: Vec<(Transfer, Rkey)>,
     /// The lengths of all receives that wait for `Data` packets.
     filling_bytes: usize,
     /// More than this would leave the cache before anyone read it, so it bypasses the cache.
@@ -51,11 +51,11 @@ pub(crate) struct Protocol {
 }
 
 /// Work that needs a transport, or that cannot be done in the middle of a packet.
-enum Chore {
+enum Deferred {
     /// Ask for the bytes of the offer that this receive has matched.
     Accept(Transfer),
     /// Start the bulk transfer of this send.
-    Push(Transfer, Ticket),
+    Push(Transfer, Rkey),
     /// End this transfer, whose other end is gone.
     Abort(Transfer),
     /// Give up on this peer.
@@ -74,7 +74,7 @@ impl Protocol {
             peers: Peers::new(job_size, budget.for_a_pair()),
             store: Store::default(),
             budget,
-            chores: VecDeque::new(),
+            deferred: VecDeque::new(),
             pushes: Vec::new(),
             filling_bytes: 0,
             cacheable_bytes: caches.last_level / caches.last_level_sharers.max(1) / 2,
@@ -91,34 +91,34 @@ impl Protocol {
     /// Whether nothing is waiting to be sent.
     #[inline(always)]
     pub(crate) fn is_flushed(&self) -> bool {
-        self.chores.is_empty() && self.peers.backlogged.is_empty()
+        self.deferred.is_empty() && self.peers.backlogged.is_empty()
     }
 
     /// Makes progress on behalf of a call that cannot fail. The next `progress` reports any error.
     #[cold]
     fn progress_quietly(&mut self, links: &mut Links) {
         if let Err(error) = self.progress(links) {
-            self.chores.push_back(Chore::Report(error));
+            self.deferred.push_back(Deferred::Report(error));
         }
     }
 
     #[inline(never)]
     fn catch_up(&mut self, links: &mut Links) -> Result<bool, Error> {
-        let moved = !self.chores.is_empty();
+        let moved = !self.deferred.is_empty();
         let mut first_error = None;
-        while let Some(chore) = self.chores.pop_front() {
-            match chore {
-                Chore::Accept(receive) => self.accept(links, receive),
-                Chore::Push(send, ticket) => self.pushes.push((send, ticket)),
-                Chore::Abort(transfer) => self.abort(links, transfer),
-                Chore::Fail(peer, error) => self.fail_peer(links, peer, error),
-                Chore::Report(error) => first_error = first_error.or(Some(error)),
+        while let Some(work) = self.deferred.pop_front() {
+            match work {
+                Deferred::Accept(receive) => self.accept(links, receive),
+                Deferred::Push(send, rkey) => self.pushes.push((send, rkey)),
+                Deferred::Abort(transfer) => self.abort(links, transfer),
+                Deferred::Fail(peer, error) => self.fail_peer(links, peer, error),
+                Deferred::Report(error) => first_error = first_error.or(Some(error)),
             }
         }
         let flushed = self.flush(links);
         // Last, since a provider may copy for long in one, while peers wait for the replies above.
         let mut pushes = std::mem::take(&mut self.pushes);
-        pushes.drain(..).for_each(|(send, ticket)| self.push(links, send, ticket));
+        pushes.drain(..).for_each(|(send, rkey)| self.push(links, send, rkey));
         self.pushes = pushes;
         first_error.map_or(Ok(moved || flushed), Err)
     }

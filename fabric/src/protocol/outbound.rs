@@ -6,7 +6,7 @@ use super::peer::{Outgoing, Peer};
 use super::transfers::{ANY_PEER, Entry, Stage, Transfers};
 use crate::copy::{Extent, Stores};
 use crate::links::Links;
-use crate::network::Ticket;
+use crate::network::Rkey;
 use crate::wire::{Header, NOTICE_LIMIT, Terms};
 use crate::{Envelope, Mode, Outcome, Span, Traffic, Transfer};
 
@@ -106,15 +106,15 @@ impl Protocol {
     }
 
     /// Hands an accepted send to the network.
-    pub(super) fn push(&mut self, links: &mut Links, send: Transfer, ticket: Ticket) {
+    pub(super) fn push(&mut self, links: &mut Links, send: Transfer, rkey: Rkey) {
         let Some(entry) = self.transfers.get(send) else { return };
         let Stage::ToPush { receive, len } = entry.stage else { return };
         let peer = entry.peer;
         let (Some(network), Some(address)) = (links.network_to(peer), entry.span.address()) else {
-            return self.reject(peer, "it brings a ticket that was not asked for");
+            return self.reject(peer, "it brings an rkey that was not asked for");
         };
         // SAFETY: `len` is within the span, which stays readable until the network has let go.
-        match unsafe { network.push(peer, ticket, address, len, send.0) } {
+        match unsafe { network.push(peer, rkey, address, len, send.0) } {
             Ok(()) => {
                 entry.stage = Stage::Pushing { receive };
                 self.peers.get(peer).bulk_transfers += 1;
@@ -144,35 +144,35 @@ impl Protocol {
 
     fn drain(&mut self, links: &mut Links, peer: usize) -> bool {
         let Peer { outbox, streams, traffic, .. } = self.peers.get(peer);
-        let mut port = Port { links, peer, traffic, moved: false };
+        let mut sender = Sender { links, peer, traffic, moved: false };
         while let Some(outgoing) = outbox.front_mut() {
             let is_out = match outgoing {
-                Outgoing::Message(send) => port.advance(&mut self.transfers, *send),
-                Outgoing::Control(header) => port.put(*header, &[]),
-                Outgoing::Ticket(header, ticket) => port.put(*header, bytemuck::bytes_of(ticket)),
-                Outgoing::Notice { bytes, sent } => port.put_notice(bytes, sent),
+                Outgoing::Message(send) => sender.advance(&mut self.transfers, *send),
+                Outgoing::Control(header) => sender.put(*header, &[]),
+                Outgoing::Rkey(header, rkey) => sender.put(*header, bytemuck::bytes_of(rkey)),
+                Outgoing::Notice { bytes, sent } => sender.put_notice(bytes, sent),
             };
             if !is_out {
-                return port.moved;
+                return sender.moved;
             }
             outbox.pop_front();
         }
-        while streams.front().is_some_and(|&send| port.advance(&mut self.transfers, send)) {
+        while streams.front().is_some_and(|&send| sender.advance(&mut self.transfers, send)) {
             streams.pop_front();
         }
-        port.moved
+        sender.moved
     }
 }
 
 /// The way to one peer. Each method says whether all that it was given went out.
-struct Port<'a> {
+struct Sender<'a> {
     links: &'a mut Links,
     peer: usize,
     traffic: &'a mut Traffic,
     moved: bool,
 }
 
-impl Port<'_> {
+impl Sender<'_> {
     /// Sends the packets that are due for `send`.
     fn advance(&mut self, transfers: &mut Transfers, send: Transfer) -> bool {
         let Some(Entry { span, stage, .. }) = transfers.get(send) else { return true };

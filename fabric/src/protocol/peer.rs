@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::network::Ticket;
+use crate::network::Rkey;
 use crate::wire::Header;
 use crate::{Error, Traffic, Transfer};
 
@@ -41,7 +41,7 @@ pub(super) enum Outgoing {
     /// The eager pieces or the offer of a send. It is skipped if the send has ended meanwhile.
     Message(Transfer),
     Control(Header),
-    Ticket(Header, Ticket),
+    Rkey(Header, Rkey),
     Notice {
         bytes: Vec<u8>,
         sent: usize,
@@ -108,7 +108,7 @@ impl Peers {
         let Some(peer) = self.existing(peer) else { return Traffic::default() };
         let queued = peer.outbox.iter().filter(|outgoing| match outgoing {
             Outgoing::Message(_) => true,
-            Outgoing::Control(header) | Outgoing::Ticket(header, _) => header.is_traffic(),
+            Outgoing::Control(header) | Outgoing::Rkey(header, _) => header.is_traffic(),
             Outgoing::Notice { .. } => false,
         });
         let pending = (queued.count() + peer.streams.len()) as u64 + peer.bulk_transfers;

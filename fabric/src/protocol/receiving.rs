@@ -36,7 +36,7 @@ impl Protocol {
         let peer = pattern.peer.unwrap_or(ANY_PEER);
         self.transfers.insert_with(peer, span, |receive| Stage::Posted {
             context,
-            spot: space.posted.push(key, receive),
+            position: space.posted.push(key, receive),
         })
     }
 
@@ -92,8 +92,8 @@ impl Protocol {
     }
 
     fn dequeue(&mut self, id: usize) {
-        if let Some((context, spot)) = self.store.messages[id].queued.take() {
-            self.contexts.get(context).expect("it has a message").unexpected.remove(spot);
+        if let Some((context, position)) = self.store.messages[id].queued.take() {
+            self.contexts.get(context).expect("it has a message").unexpected.remove(position);
         }
     }
 
@@ -150,10 +150,10 @@ impl Protocol {
         };
         // SAFETY: `len` is within the span, which stays writable until the network has let go.
         match unsafe { network.expose(peer, address, len, receive.0) } {
-            Ok(ticket) => {
+            Ok(rkey) => {
                 entry.stage = Stage::Exposed { delivery, send };
                 self.peers.get(peer).bulk_transfers += 1;
-                self.peers.post(peer, Outgoing::Ticket(header, ticket));
+                self.peers.post(peer, Outgoing::Rkey(header, rkey));
             }
             Err(error) => self.stop(links, receive, Outcome::Failed(error.towards(peer))),
         }

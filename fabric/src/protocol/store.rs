@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
-use crate::matching::Spot;
+use crate::matching::Position;
 use crate::{Context, Delivery, Error, Transfer};
 
 /// Spare buffers of one size are kept up to this many bytes, and at least one.
@@ -23,7 +23,7 @@ pub(super) struct Message {
     pub(super) peer: usize,
     pub(super) delivery: Delivery,
     /// Where it waits for a receive; `None` once it is claimed.
-    pub(super) queued: Option<(Context, Spot)>,
+    pub(super) queued: Option<(Context, Position)>,
     pub(super) body: Body,
 }
 

@@ -2,7 +2,7 @@
 
 use slab::Slab;
 
-use crate::matching::Spot;
+use crate::matching::Position;
 use crate::{Awaited, Context, Delivery, Envelope, Error, Outcome, Span, Transfer};
 
 /// Transfers by id. An id is an index and a generation, so a stale one finds nothing.
@@ -68,7 +68,7 @@ pub(super) enum Stage {
     /// A receive that waits for a message.
     Posted {
         context: Context,
-        spot: Spot,
+        position: Position,
     },
     /// A receive that waits for the rest of an eager message.
     Trailing {
@@ -145,9 +145,9 @@ impl Transfers {
         let entry = self.entries.get(index(transfer)).filter(|entry| entry.is(transfer))?;
         match entry.stage {
             Stage::Offered { envelope } => Some(Awaited::Receive { peer: entry.peer, envelope }),
-            Stage::Posted { context, spot } => {
+            Stage::Posted { context, position } => {
                 let peer = (entry.peer != ANY_PEER).then_some(entry.peer);
-                Some(Awaited::Message(spot.pattern(context, peer)))
+                Some(Awaited::Message(position.pattern(context, peer)))
             }
             _ => None,
         }

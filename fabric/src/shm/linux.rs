@@ -15,8 +15,8 @@ use rustix::net::{self, sockopt};
 use rustix::process::{self, Resource};
 use rustix::thread::futex;
 
-/// How long a caller may take to show the job's key.
-const GREETING_TIME: Duration = Duration::from_secs(20);
+/// How long a client may take to show the job's key.
+const KEY_TIMEOUT: Duration = Duration::from_secs(20);
 const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
 
 /// Bytes that nobody can guess.
@@ -63,48 +63,48 @@ pub(super) fn map_private(bytes: usize) -> io::Result<MmapRaw> {
 }
 
 /// An abstract Unix socket, at which a host's lowest rank hands out its memory.
-pub(crate) struct Door(UnixListener);
+pub(crate) struct MemoryServer(UnixListener);
 
-impl Door {
-    pub(crate) fn open(name: u64) -> io::Result<Door> {
-        UnixListener::bind_addr(&address(name)?).map(Door)
+impl MemoryServer {
+    pub(crate) fn open(name: u64) -> io::Result<MemoryServer> {
+        UnixListener::bind_addr(&address(name)?).map(MemoryServer)
     }
 
-    /// Gives `file` to `guests` callers that run as this user and know `key`.
+    /// Gives `file` to `clients` processes that run as this user and know `key`.
     pub(super) fn hand_out(
         self,
         file: &OwnedFd,
         key: [u8; 16],
-        mut guests: usize,
+        mut clients: usize,
         deadline: Instant,
     ) -> io::Result<()> {
-        while guests > 0 {
+        while clients > 0 {
             let left = deadline.checked_duration_since(Instant::now());
             let left = left.ok_or(io::ErrorKind::TimedOut)?;
             sockopt::set_socket_timeout(&self.0, sockopt::Timeout::Recv, Some(left))?;
-            let (mut caller, _) = self.0.accept()?;
-            // A stranger's errors are not the job's.
-            if shows_key(&mut caller, key).unwrap_or(false) {
-                send_file(&caller, file)?;
-                guests -= 1;
+            let (mut client, _) = self.0.accept()?;
+            // Another process's errors are not the job's.
+            if shows_key(&mut client, key).unwrap_or(false) {
+                send_file(&client, file)?;
+                clients -= 1;
             }
         }
         Ok(())
     }
 }
 
-/// Asks the door called `name` for the host's memory.
+/// Asks the server called `name` for the host's memory.
 pub(super) fn fetch(name: u64, key: [u8; 16]) -> io::Result<OwnedFd> {
-    let mut door = UnixStream::connect_addr(&address(name)?)?;
-    if !is_same_user(&door)? {
+    let mut stream = UnixStream::connect_addr(&address(name)?)?;
+    if !is_same_user(&stream)? {
         return Err(io::Error::other("that rank runs as another user"));
     }
-    door.write_all(&key)?;
+    stream.write_all(&key)?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = net::RecvAncillaryBuffer::new(&mut space);
     let flags = net::RecvFlags::CMSG_CLOEXEC;
     let message = retry_on_intr(|| {
-        net::recvmsg(&door, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
+        net::recvmsg(&stream, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
     })?;
     let file = control.drain().find_map(|message| match message {
         net::RecvAncillaryMessage::ScmRights(mut files) => files.next(),
@@ -122,23 +122,23 @@ fn is_same_user(stream: &UnixStream) -> io::Result<bool> {
     Ok(sockopt::socket_peercred(stream)?.uid == process::geteuid())
 }
 
-fn shows_key(caller: &mut UnixStream, key: [u8; 16]) -> io::Result<bool> {
-    if !is_same_user(caller)? {
+fn shows_key(client: &mut UnixStream, key: [u8; 16]) -> io::Result<bool> {
+    if !is_same_user(client)? {
         return Ok(false);
     }
     let mut shown = [0; 16];
-    caller.set_read_timeout(Some(GREETING_TIME))?;
-    caller.read_exact(&mut shown)?;
+    client.set_read_timeout(Some(KEY_TIMEOUT))?;
+    client.read_exact(&mut shown)?;
     Ok(shown == key)
 }
 
-fn send_file(caller: &UnixStream, file: &OwnedFd) -> io::Result<()> {
+fn send_file(client: &UnixStream, file: &OwnedFd) -> io::Result<()> {
     let files = [file.as_fd()];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = net::SendAncillaryBuffer::new(&mut space);
     control.push(net::SendAncillaryMessage::ScmRights(&files));
     let flags = net::SendFlags::NOSIGNAL;
-    retry_on_intr(|| net::sendmsg(caller, &[IoSlice::new(&[0])], &mut control, flags))?;
+    retry_on_intr(|| net::sendmsg(client, &[IoSlice::new(&[0])], &mut control, flags))?;
     Ok(())
 }
 
@@ -160,12 +160,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_caller_with_the_key_gets_the_memory() {
+    fn only_a_client_with_the_key_gets_the_memory() {
         let (key, name) = (random().unwrap(), u128::from_ne_bytes(random().unwrap()) as u64);
-        let (door, file) = (Door::open(name).unwrap(), create(4096).unwrap());
+        let (server, file) = (MemoryServer::open(name).unwrap(), create(4096).unwrap());
         let deadline = Instant::now() + Duration::from_secs(600);
         std::thread::scope(|scope| {
-            scope.spawn(|| door.hand_out(&file, key, 1, deadline).unwrap());
+            scope.spawn(|| server.hand_out(&file, key, 1, deadline).unwrap());
             drop(UnixStream::connect_addr(&address(name).unwrap()).unwrap());
             assert!(fetch(name, key.map(|byte| !byte)).is_err());
             let fetched = fetch(name, key).unwrap();

@@ -1,4 +1,4 @@
-//! Channels and bells in every interleaving that the C11 memory model allows.
+//! Channels and doorbells in every interleaving that the C11 memory model allows.
 
 use std::cell::UnsafeCell;
 use std::sync::Arc;
@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use loom::thread;
 
-use super::bell::{Board, Channels, Listener, announce};
 use super::channel::{CELL, Memory, Reader, Writer};
+use super::doorbell::{Channels, Doorbell, Poller, ring};
 use super::{AtomicU64, Extent, Frame};
 
 const CELLS: usize = 2;
@@ -119,13 +119,13 @@ fn the_ring_wraps_without_overtaking_its_reader() {
 
 #[derive(Default)]
 struct Words {
-    bell: [AtomicU64; 1],
+    bits: [AtomicU64; 1],
     watches: [AtomicU64; 2],
 }
 
-impl Board for Arc<Words> {
-    fn bell(&self) -> &[AtomicU64] {
-        &self.bell
+impl Doorbell for Arc<Words> {
+    fn bits(&self) -> &[AtomicU64] {
+        &self.bits
     }
 
     fn watch(&self, writer: usize) -> &AtomicU64 {
@@ -141,14 +141,14 @@ struct Inbox {
 
 impl Inbox {
     /// Adds a channel, whose writer sends `packets` on a thread of its own.
-    fn add_writer(&mut self, board: &Arc<Words>, packets: usize) -> thread::JoinHandle<()> {
-        let (memory, board, place) = (Model::new(), board.clone(), self.readers.len());
+    fn add_writer(&mut self, doorbell: &Arc<Words>, packets: usize) -> thread::JoinHandle<()> {
+        let (memory, doorbell, local_rank) = (Model::new(), doorbell.clone(), self.readers.len());
         self.readers.push(Reader::new(memory.clone()));
         thread::spawn(move || {
             let mut writer = Writer::new(memory);
             for number in 0..packets {
                 assert!(try_write(&mut writer, number, 8));
-                announce(&board, place);
+                ring(&doorbell, local_rank);
             }
         })
     }
@@ -167,12 +167,12 @@ impl Channels for Inbox {
 #[test]
 fn no_ring_is_lost_between_two_writers() {
     loom::model(|| {
-        let (board, mut inbox) = (Arc::<Words>::default(), Inbox::default());
-        let writers = [inbox.add_writer(&board, 1), inbox.add_writer(&board, 1)];
-        let mut listener = Listener::new(board);
-        listener.poll(&mut inbox);
+        let (doorbell, mut inbox) = (Arc::<Words>::default(), Inbox::default());
+        let writers = [inbox.add_writer(&doorbell, 1), inbox.add_writer(&doorbell, 1)];
+        let mut poller = Poller::new(doorbell);
+        poller.poll(&mut inbox);
         writers.into_iter().for_each(|writer| writer.join().unwrap());
-        listener.poll(&mut inbox);
+        poller.poll(&mut inbox);
         assert_eq!(inbox.received, 2);
     });
 }
@@ -180,15 +180,15 @@ fn no_ring_is_lost_between_two_writers() {
 #[test]
 fn a_packet_sent_as_a_watch_ends_is_found() {
     loom::model(|| {
-        let (board, mut inbox) = (Arc::<Words>::default(), Inbox::default());
-        let writer = inbox.add_writer(&board, 2);
-        let mut listener = Listener::new(board);
-        while !listener.poll(&mut inbox) {
+        let (doorbell, mut inbox) = (Arc::<Words>::default(), Inbox::default());
+        let writer = inbox.add_writer(&doorbell, 2);
+        let mut poller = Poller::new(doorbell);
+        while !poller.poll(&mut inbox) {
             thread::yield_now();
         }
-        listener.unwatch(0, &inbox);
+        poller.unwatch(0, &inbox);
         writer.join().unwrap();
-        listener.poll(&mut inbox);
+        poller.poll(&mut inbox);
         assert_eq!(inbox.received, 2);
     });
 }

@@ -1,13 +1,13 @@
 //! Packets between the ranks of one host, a rank and itself included.
 //!
-//! Ranks are numbered here by their *place* among those on the host.
+//! Ranks are numbered here by their *local rank*, among those on the host.
 
-mod bell;
+mod attach;
 mod channel;
+mod doorbell;
 mod linux;
 #[cfg(all(test, loom))]
 mod loom_tests;
-mod meeting;
 mod segment;
 
 use std::ptr::NonNull;
@@ -15,17 +15,17 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 
 use crate::pace::{LONG_PIECE, Pace};
-use bell::{Channels, Listener};
+pub(crate) use attach::{LocalRanks, failure};
 use channel::{Oversized, Reader, Writer};
-pub(crate) use linux::{Door, random};
+use doorbell::{Channels, Poller};
+pub(crate) use linux::{MemoryServer, random};
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
-pub(crate) use meeting::{Meeting, failure};
-use segment::{BoardView, ChannelView, Geometry, RANK_LIMIT, Segment};
+use segment::{ChannelView, DoorbellView, Geometry, RANK_LIMIT, Segment};
 
 use crate::Error;
 use crate::copy::{Extent, Stores};
-use crate::links::{Flow, Sink};
+use crate::sink::{Flow, Sink};
 use crate::wire::Frame;
 
 /// The most packets read from one channel in one poll, so that no writer starves the others.
@@ -33,10 +33,10 @@ const BATCH: usize = 64;
 
 /// This rank's ends of the channels on its host.
 pub(crate) struct SharedMemory {
-    place: usize,
+    local_rank: usize,
     outgoing: Vec<Outgoing>,
     incoming: Vec<Incoming>,
-    listener: Listener<BoardView>,
+    poller: Poller<DoorbellView>,
     packet_bytes: usize,
     segment: Segment,
 }
@@ -46,7 +46,7 @@ unsafe impl Send for SharedMemory {}
 
 struct Outgoing {
     writer: Writer<ChannelView>,
-    board: BoardView,
+    doorbell: DoorbellView,
     pace: Pace,
 }
 
@@ -58,31 +58,31 @@ struct Incoming {
 }
 
 impl SharedMemory {
-    pub(crate) fn open(meeting: Meeting<'_>, reserved_bytes: usize) -> Result<Self, Error> {
-        let (ranks, place) = (meeting.members.len(), meeting.place);
+    pub(crate) fn open(host: LocalRanks, reserved_bytes: usize) -> Result<Self, Error> {
+        let (ranks, local_rank) = (host.members.len(), host.local_rank);
         if ranks > RANK_LIMIT {
             return Err(Error::SharedMemory(format!(
                 "{ranks} ranks are on this host, and the limit is {RANK_LIMIT}; use more hosts"
             )));
         }
-        let peers: Vec<_> = meeting.members.iter().map(|&(rank, _)| rank).collect();
+        let peers = host.members.clone();
         let geometry = Geometry::new(ranks, reserved_bytes);
-        let segment = meeting.hold(geometry)?;
+        let segment = host.attach(geometry)?;
         let outgoing = (0..ranks).map(|other| Outgoing {
-            writer: Writer::new(segment.channel(place, other)),
-            board: segment.board(other),
+            writer: Writer::new(segment.channel(local_rank, other)),
+            doorbell: segment.doorbell(other),
             pace: Pace::new(),
         });
         let incoming = peers.iter().enumerate().map(|(other, &peer)| Incoming {
-            reader: Reader::new(segment.channel(other, place)),
+            reader: Reader::new(segment.channel(other, local_rank)),
             peer,
             sound: true,
         });
         Ok(Self {
-            place,
+            local_rank,
             outgoing: outgoing.collect(),
             incoming: incoming.collect(),
-            listener: Listener::new(segment.board(place)),
+            poller: Poller::new(segment.doorbell(local_rank)),
             packet_bytes: geometry.packet_bytes(),
             segment,
         })
@@ -94,20 +94,20 @@ impl SharedMemory {
         self.packet_bytes
     }
 
-    pub(crate) fn reserved(&self, place: usize) -> NonNull<u8> {
-        self.segment.reserved(place)
+    pub(crate) fn reserved(&self, local_rank: usize) -> NonNull<u8> {
+        self.segment.reserved(local_rank)
     }
 
     /// Sends a packet whose payload `fill` writes, if there is room for it.
     #[inline(always)]
     pub(crate) fn try_send(
         &mut self,
-        place: usize,
+        local_rank: usize,
         frame: Frame,
         extent: Extent,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
-        let Outgoing { writer, board, pace } = &mut self.outgoing[place];
+        let Outgoing { writer, doorbell, pace } = &mut self.outgoing[local_rank];
         let sent = writer.try_write(
             frame,
             extent,
@@ -121,7 +121,7 @@ impl SharedMemory {
             },
         );
         if sent {
-            bell::announce(board, self.place);
+            doorbell::ring(doorbell, self.local_rank);
         }
         sent
     }
@@ -129,7 +129,7 @@ impl SharedMemory {
     /// Gives waiting packets to `sink`, and says whether there were any.
     #[inline(always)]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        self.listener.poll(&mut Delivering { incoming: &mut self.incoming, sink })
+        self.poller.poll(&mut Delivering { incoming: &mut self.incoming, sink })
     }
 }
 

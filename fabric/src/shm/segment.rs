@@ -1,8 +1,8 @@
 //! Where everything lies in a host's shared memory.
 //!
 //! ```text
-//! segment:  gate page | part of rank 0 | part of rank 1 | ...
-//! part:     bell page | reserved bytes | channel to rank 0 | channel to rank 1 | ...
+//! segment:  barrier page | part of rank 0 | part of rank 1 | ...
+//! part:     doorbell page | reserved bytes | channel to rank 0 | channel to rank 1 | ...
 //! channel:  reader's position | watch | cells | ring
 //! ```
 //!
@@ -15,8 +15,8 @@ use std::slice;
 use memmap2::MmapRaw;
 
 use super::AtomicU64;
-use super::bell::Board;
 use super::channel::{self, CELL, Memory};
+use super::doorbell::Doorbell;
 
 /// The most ranks on one host.
 pub(crate) const RANK_LIMIT: usize = 1536;
@@ -81,8 +81,8 @@ impl Segment {
         Self { mapping, geometry }
     }
 
-    /// The page where the ranks meet at start.
-    pub(crate) fn gate(&self) -> NonNull<u8> {
+    /// The page of the barrier at start.
+    pub(crate) fn barrier(&self) -> NonNull<u8> {
         self.at(0)
     }
 
@@ -95,9 +95,9 @@ impl Segment {
         ChannelView { start: self.at(self.channel_offset(writer, reader)), cells, ring_bytes }
     }
 
-    pub(crate) fn board(&self, reader: usize) -> BoardView {
-        BoardView {
-            bell: self.at(self.part(reader)).cast(),
+    pub(crate) fn doorbell(&self, reader: usize) -> DoorbellView {
+        DoorbellView {
+            bits: self.at(self.part(reader)).cast(),
             first_watch: self.at(self.channel_offset(0, reader) + WATCH_AT),
             ranks: self.geometry.ranks,
             part: self.geometry.part,
@@ -167,19 +167,19 @@ impl Memory for ChannelView {
     }
 }
 
-/// One reader's bell, and the watch words of the channels to it.
-pub(crate) struct BoardView {
-    bell: NonNull<AtomicU64>,
+/// One reader's doorbell, and the watch words of the channels to it.
+pub(crate) struct DoorbellView {
+    bits: NonNull<AtomicU64>,
     first_watch: NonNull<u8>,
     ranks: usize,
     part: usize,
 }
 
-impl Board for BoardView {
+impl Doorbell for DoorbellView {
     #[inline(always)]
-    fn bell(&self) -> &[AtomicU64] {
-        // SAFETY: the bell page has room for a bit for each rank, and is only used atomically.
-        unsafe { slice::from_raw_parts(self.bell.as_ptr(), self.ranks.div_ceil(64)) }
+    fn bits(&self) -> &[AtomicU64] {
+        // SAFETY: the doorbell page has room for a bit for each rank, and is only used atomically.
+        unsafe { slice::from_raw_parts(self.bits.as_ptr(), self.ranks.div_ceil(64)) }
     }
 
     #[inline(always)]

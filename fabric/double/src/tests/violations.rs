@@ -33,7 +33,7 @@ mistakes! {
         call!(efa_pair().0.endpoint, msg.recv(null_mut(), 0, null_mut(), PEER, context()));
     a_large_inject breaks 2:
         call!(efa_pair().0.endpoint, msg.inject(bytes(65, 0).cast(), 65, PEER));
-    a_large_message breaks 2: efa_pair().0.send(bytes(crate::MESSAGE_BYTES + 1, 0));
+    a_large_message breaks 2: efa_pair().0.send(bytes(crate::profile::MESSAGE_BYTES + 1, 0));
     a_large_signal breaks 2: efa_pair().0.try_write(bytes(1, 0), 0, 0, 1 << 32);
     an_address_map breaks 3: {
         let mut map = fi_av_attr { type_: FI_AV_MAP, ..Default::default() };

@@ -8,10 +8,10 @@ use crate::network::endpoint::{Direction, Target};
 /// A receiver's leave to send one chunk of a transfer.
 #[derive(Clone, Copy, Debug, Pod, Zeroable, Serialize, Deserialize)]
 #[repr(C)]
-pub(crate) struct Ticket {
+pub(crate) struct Rkey {
     /// The receiver's name for the transfer.
     pub(super) id: u64,
-    /// Counts the tickets that the receiver has issued. Zero if it had no room to expose a chunk.
+    /// Counts the rkeys that the receiver has issued. Zero if it had no room to expose a chunk.
     pub(super) serial: u64,
     pub(super) offset: u64,
     pub(super) target: Target,
@@ -33,11 +33,11 @@ pub(super) enum Control<'a> {
         epoch: u32,
         name: &'a [u8],
     },
-    /// I have the data, but no ticket that I can use.
+    /// I have the data, but no rkey that I can use.
     Ask {
         id: u64,
     },
-    Grant(Ticket),
+    Grant(Rkey),
     /// All bytes are in.
     Received {
         id: u64,

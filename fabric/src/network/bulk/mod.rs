@@ -1,12 +1,12 @@
 //! Large transfers, straight between user buffers.
 //!
-//! The receiver registers its buffer and hands the sender a [`Ticket`] for it. The sender writes
+//! The receiver registers its buffer and hands the sender an [`Rkey`] for it. The sender writes
 //! into it, with a signal that completes the receiver's side. A transfer above the provider's
 //! largest message goes one chunk at a time.
 //!
 //! Only closing the endpoint takes back a buffer that is posted or exposed, and that loses every
 //! other operation on it too. So a rank that reopens its endpoint tells its peers, receivers issue
-//! new tickets for their current chunks, and a sender keeps its buffer until it hears that all bytes
+//! new rkeys for their current chunks, and a sender keeps its buffer until it hears that all bytes
 //! are in. Writes that a peer's reopening has left *stale* can only move the same bytes again; if
 //! one may still linger when its transfer ends, this rank reopens in turn. As that happens only
 //! when a transfer ends, ranks cannot keep each other from making progress.
@@ -25,7 +25,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::endpoint::{Address, Completion, Direction, Endpoint};
 use super::offer::Offer;
 use crate::Error;
-pub(crate) use control::Ticket;
+pub(crate) use control::Rkey;
 use control::{Control, Epochs};
 
 /// Bounds the memory that a transfer locks at once. The pause between chunks is then under 1%.
@@ -83,7 +83,7 @@ struct Transfer {
     token: u64,
     buffer: *mut [u8],
     /// The latest chunk. A receiver's `offset` counts the bytes that are in.
-    ticket: Ticket,
+    rkey: Rkey,
     stage: Stage,
     /// Operations that are posted and can still complete, and those that may never.
     live: usize,
@@ -154,19 +154,19 @@ impl Bulk {
         address: *mut u8,
         len: usize,
         token: u64,
-    ) -> Result<Ticket, Error> {
+    ) -> Result<Rkey, Error> {
         self.approach(peer)?;
         if len == 0 {
             self.ended.push_back(Ended { peer, token, result: Ok(()) });
-            return Ok(Ticket::zeroed());
+            return Ok(Rkey::zeroed());
         }
         self.last_id += 1;
         let key = Key { peer, side: Direction::Receive, id: self.last_id };
         self.begin(key, address, len, token);
-        let unposted = self.transfers[&key].ticket;
+        let unposted = self.transfers[&key].rkey;
         self.post_or_queue(key);
-        // If posting failed for good, the next poll says so, and the sender's ticket is refused.
-        Ok(self.transfers.get(&key).map_or(unposted, |transfer| transfer.ticket))
+        // If posting failed for good, the next poll says so, and the sender's rkey is refused.
+        Ok(self.transfers.get(&key).map_or(unposted, |transfer| transfer.rkey))
     }
 
     /// # Safety
@@ -174,7 +174,7 @@ impl Bulk {
     pub unsafe fn push(
         &mut self,
         peer: usize,
-        ticket: Ticket,
+        rkey: Rkey,
         address: *const u8,
         len: usize,
         token: u64,
@@ -184,13 +184,13 @@ impl Bulk {
             self.ended.push_back(Ended { peer, token, result: Ok(()) });
             return Ok(());
         }
-        let key = Key { peer, side: Direction::Send, id: ticket.id };
+        let key = Key { peer, side: Direction::Send, id: rkey.id };
         if self.transfers.contains_key(&key) {
-            return Err(Error::Malformed { peer, what: "a ticket came twice" });
+            return Err(Error::Malformed { peer, what: "an rkey came twice" });
         }
         self.begin(key, address.cast_mut(), len, token);
-        // Whatever replaced this ticket may have come already, for a transfer that was unknown.
-        if !self.use_ticket(key, ticket) {
+        // Whatever replaced this rkey may have come already, for a transfer that was unknown.
+        if !self.use_rkey(key, rkey) {
             self.tell(peer, &Control::Ask { id: key.id });
         }
         Ok(())
@@ -283,7 +283,7 @@ impl Bulk {
         let transfer = Transfer {
             token,
             buffer: std::ptr::slice_from_raw_parts_mut(address, len),
-            ticket: Ticket { id: key.id, ..Ticket::zeroed() },
+            rkey: Rkey { id: key.id, ..Rkey::zeroed() },
             stage: match key.side {
                 Direction::Send => Stage::Waiting,
                 Direction::Receive => Stage::Ready,

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::control::{Control, Ticket};
+use super::control::{Control, Rkey};
 use super::{Bulk, Ended, Key, Label, Stage};
 use crate::Error;
 use crate::network::endpoint::{Direction, Endpoint, Refusal};
@@ -22,12 +22,12 @@ impl Bulk {
                 None => self.tell(peer, &Control::Dropped { id, side: Direction::Send }),
                 Some(transfer) => {
                     if transfer.stage == Stage::Posted {
-                        self.tell(peer, &Control::Grant(transfer.ticket));
+                        self.tell(peer, &Control::Grant(transfer.rkey));
                     }
                 }
             },
-            Control::Grant(ticket) => {
-                self.use_ticket(key(Direction::Send, ticket.id), ticket);
+            Control::Grant(rkey) => {
+                self.use_rkey(key(Direction::Send, rkey.id), rkey);
             }
             Control::Received { id } => {
                 let key = key(Direction::Send, id);
@@ -56,21 +56,21 @@ impl Bulk {
         Ok(())
     }
 
-    /// Sends the chunk that `ticket` asks for, unless the ticket is out of date.
-    pub(super) fn use_ticket(&mut self, key: Key, ticket: Ticket) -> bool {
+    /// Sends the chunk that `rkey` asks for, unless the rkey is out of date.
+    pub(super) fn use_rkey(&mut self, key: Key, rkey: Rkey) -> bool {
         let epochs = self.epochs(key);
         let Some(transfer) = self.transfers.get_mut(&key) else { return false };
-        if ticket.epochs != epochs || ticket.serial <= transfer.ticket.serial {
+        if rkey.epochs != epochs || rkey.serial <= transfer.rkey.serial {
             return false;
         }
-        let len = ticket.target.len;
-        if ticket.offset.saturating_add(len.into()) > transfer.buffer.len() as u64
+        let len = rkey.target.len;
+        if rkey.offset.saturating_add(len.into()) > transfer.buffer.len() as u64
             || len as usize > self.chunk_bytes
         {
-            let what = "a ticket for more than was offered";
+            let what = "an rkey for more than was offered";
             self.give_up(key, Error::Malformed { peer: key.peer, what });
         } else {
-            (transfer.ticket, transfer.stage) = (ticket, Stage::Ready);
+            (transfer.rkey, transfer.stage) = (rkey, Stage::Ready);
             self.post_or_queue(key);
         }
         true
@@ -87,10 +87,10 @@ impl Bulk {
         false
     }
 
-    /// Posts a transfer's next chunk, and gives the sender its ticket.
+    /// Posts a transfer's next chunk, and gives the sender its rkey.
     fn advance(&mut self, key: Key) {
         if self.post_or_queue(key) && key.side == Direction::Receive {
-            self.tell(key.peer, &Control::Grant(self.transfers[&key].ticket));
+            self.tell(key.peer, &Control::Grant(self.transfers[&key].rkey));
         }
     }
 
@@ -124,8 +124,8 @@ impl Bulk {
         else {
             return Err(Refusal::Busy);
         };
-        let ticket = &mut transfer.ticket;
-        let offset = ticket.offset as usize;
+        let rkey = &mut transfer.rkey;
+        let offset = rkey.offset as usize;
         let start = transfer.buffer.cast::<u8>().wrapping_add(offset);
         let chunk = |len| ptr::slice_from_raw_parts_mut(start, len);
         if transfer.stage == Stage::Ready {
@@ -133,20 +133,20 @@ impl Bulk {
             // operations have completed or the endpoint is closed.
             unsafe {
                 if key.side == Direction::Send {
-                    endpoint.write(to, chunk(ticket.target.len as usize), ticket.target, label)?;
+                    endpoint.write(to, chunk(rkey.target.len as usize), rkey.target, label)?;
                 } else {
                     let len = (transfer.buffer.len() - offset).min(self.chunk_bytes);
                     self.last_serial += 1;
                     let region_key = self.key_salt.wrapping_add(self.last_serial);
-                    ticket.target = endpoint.expose(chunk(len), region_key, label)?;
-                    (ticket.serial, ticket.epochs) = (self.last_serial, label.epochs);
+                    rkey.target = endpoint.expose(chunk(len), region_key, label)?;
+                    (rkey.serial, rkey.epochs) = (self.last_serial, label.epochs);
                 }
             }
             transfer.live += 1;
         }
         if key.side == Direction::Send {
             transfer.stage = Stage::Unsignalled;
-            endpoint.signal(to, ticket.target)?;
+            endpoint.signal(to, rkey.target)?;
         }
         transfer.stage = Stage::Posted;
         Ok(())
@@ -170,8 +170,8 @@ impl Bulk {
             }
             (Direction::Send, _) => self.end_if_received(key),
             (Direction::Receive, _) => {
-                transfer.ticket.offset += u64::from(transfer.ticket.target.len);
-                if transfer.ticket.offset < transfer.buffer.len() as u64 {
+                transfer.rkey.offset += u64::from(transfer.rkey.target.len);
+                if transfer.rkey.offset < transfer.buffer.len() as u64 {
                     transfer.stage = Stage::Ready;
                     return self.advance(key);
                 }
@@ -210,7 +210,7 @@ impl Bulk {
         let Some(transfer) = self.transfers.remove(&key) else { return };
         if transfer.live + transfer.stale > 0 {
             self.reopen();
-            // The peer may hold a ticket for the old endpoint. The next poll reports any failure.
+            // The peer may hold an rkey for the old endpoint. The next poll reports any failure.
             let _ = self.approach(key.peer);
         }
         self.ended.push_back(Ended { peer: key.peer, token: transfer.token, result });
@@ -258,7 +258,7 @@ impl Bulk {
         self.restart(keys);
     }
 
-    /// Has receivers issue new tickets, and senders wait for them.
+    /// Has receivers issue new rkeys, and senders wait for them.
     fn restart(&mut self, keys: Vec<Key>) {
         let mut received = Vec::new();
         for key in keys {
@@ -275,11 +275,10 @@ impl Bulk {
                 (Direction::Receive, Stage::Posted, _) => {
                     let Ok(endpoint) = &mut self.endpoint else { continue };
                     self.last_serial += 1;
-                    let target = endpoint.renew(transfer.ticket.target, Label { key, epochs });
-                    let ticket =
-                        Ticket { serial: self.last_serial, target, epochs, ..transfer.ticket };
-                    transfer.ticket = ticket;
-                    self.tell(key.peer, &Control::Grant(ticket));
+                    let target = endpoint.renew(transfer.rkey.target, Label { key, epochs });
+                    let rkey = Rkey { serial: self.last_serial, target, epochs, ..transfer.rkey };
+                    transfer.rkey = rkey;
+                    self.tell(key.peer, &Control::Grant(rkey));
                 }
                 (Direction::Receive, ..) => {
                     transfer.stage = Stage::Ready;

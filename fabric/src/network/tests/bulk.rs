@@ -14,7 +14,7 @@ struct Transfer {
     len: usize,
     source: MmapMut,
     target: MmapMut,
-    ticket: Ticket,
+    rkey: Rkey,
 }
 
 impl Transfer {
@@ -22,15 +22,14 @@ impl Transfer {
         let [mut source, mut target] = [(); 2].map(|()| MmapMut::map_anon(len + 1).unwrap());
         source[..len].copy_from_slice(&pattern(len, token as usize));
         // SAFETY: tests keep a transfer until both its sides have ended.
-        let ticket = unsafe { job.network(to).expose(from, target.as_mut_ptr(), len, token) };
-        Self { from, to, token, len, source, target, ticket: ticket.unwrap() }
+        let rkey = unsafe { job.network(to).expose(from, target.as_mut_ptr(), len, token) };
+        Self { from, to, token, len, source, target, rkey: rkey.unwrap() }
     }
 
     fn push(&self, job: &mut Job) {
-        let Self { to, ticket, len, token, .. } = *self;
+        let Self { to, rkey, len, token, .. } = *self;
         // SAFETY: as in `expose`.
-        unsafe { job.network(self.from).push(to, ticket, self.source.as_ptr(), len, token) }
-            .unwrap();
+        unsafe { job.network(self.from).push(to, rkey, self.source.as_ptr(), len, token) }.unwrap();
     }
 
     fn start(job: &mut Job, pair: (usize, usize), len: usize, token: u64) -> Self {
@@ -103,7 +102,7 @@ fn a_new_buffer_at_an_old_address_gets_its_own_data() {
         transfer.source[..LARGE].copy_from_slice(&pattern(LARGE, token as usize));
         let target = transfer.target.as_mut_ptr();
         // SAFETY: as in `Transfer::expose`.
-        transfer.ticket = unsafe { job.network(1).expose(0, target, LARGE, token) }.unwrap();
+        transfer.rkey = unsafe { job.network(1).expose(0, target, LARGE, token) }.unwrap();
         transfer.push(&mut job);
     }
     transfer.finish(&mut job);
@@ -131,7 +130,7 @@ fn buffers_stay_right_across_fork() {
     transfer.target.fill(0);
     let target = transfer.target.as_mut_ptr();
     // SAFETY: as in `Transfer::expose`.
-    transfer.ticket = unsafe { job.network(1).expose(0, target, LARGE, 1) }.unwrap();
+    transfer.rkey = unsafe { job.network(1).expose(0, target, LARGE, 1) }.unwrap();
     transfer.push(&mut job);
     transfer.finish(&mut job);
     // SAFETY: the child is this test's own.
@@ -195,12 +194,12 @@ fn failing_a_dead_peer_frees_its_buffers_and_spares_the_other_transfers() {
     job.ranks.pop();
     job.poll();
     job.network(0).fail_peer(2);
-    let ticket = to_dead.ticket;
+    let rkey = to_dead.rkey;
     drop((to_dead, from_dead));
     spared.finish(&mut job);
     assert!(job.ranks[0].ended.is_empty());
     // SAFETY: an empty buffer is never touched.
-    let pushed = unsafe { job.network(0).push(2, ticket, std::ptr::null(), 0, 4) };
+    let pushed = unsafe { job.network(0).push(2, rkey, std::ptr::null(), 0, 4) };
     assert_eq!(pushed, Err(Error::PeerFailed { peer: 2 }));
     job.until(|job| job.network(0).is_flushed().then_some(()));
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::*;
 
 const KEY: [u8; 16] = *b"the job's secret";
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 static HOST: LazyLock<Host> = LazyLock::new(|| Host::discover().unwrap());
 
@@ -113,7 +113,7 @@ impl Job {
             if let Some(found) = found(self) {
                 return found;
             }
-            assert!(start.elapsed() < PATIENCE, "the job is stuck");
+            assert!(start.elapsed() < TIMEOUT, "the job is stuck");
             self.poll();
         }
     }

@@ -1,7 +1,7 @@
 //! How a rank finds the channels that hold packets without looking at all of them.
 //!
 //! It *watches* a few busy channels, polling their next cell. The writers of all others *ring* its
-//! bell, a bitmap with a bit for each of them. A writer publishes its packet and then looks whether
+//! doorbell, a bitmap with a bit for each of them. A writer publishes its packet and then looks whether
 //! it is watched, with no fence between. So it can miss the end of a watch and not ring; the reader
 //! makes up for that by looking at one formerly watched channel in each poll.
 
@@ -15,21 +15,21 @@ const WATCHED: usize = 8;
 /// does not change the set with every packet.
 const RINGS_FOR_A_WATCH: u32 = 16;
 
-/// The shared words of one reader. Writers are numbered by their place on the host.
-pub(crate) trait Board {
+/// The shared words of one reader. Writers are numbered by local rank.
+pub(crate) trait Doorbell {
     /// A bit for each writer.
-    fn bell(&self) -> &[AtomicU64];
+    fn bits(&self) -> &[AtomicU64];
     /// Non-zero while the channel from `writer` is watched.
     fn watch(&self, writer: usize) -> &AtomicU64;
 }
 
 /// Makes sure that the reader finds the packet which `writer` has just published.
 #[inline(always)]
-pub(crate) fn announce(board: &impl Board, writer: usize) {
+pub(crate) fn ring(doorbell: &impl Doorbell, writer: usize) {
     // Relaxed: a stale answer costs a needless ring, or leaves the packet to the reader's sweep.
-    if board.watch(writer).load(Relaxed) == 0 {
-        // Release: pairs with the swap in `Listener::poll`, which then sees the packet.
-        board.bell()[writer / 64].fetch_or(1 << (writer % 64), Release);
+    if doorbell.watch(writer).load(Relaxed) == 0 {
+        // Release: pairs with the swap in `Poller::poll`, which then sees the packet.
+        doorbell.bits()[writer / 64].fetch_or(1 << (writer % 64), Release);
     }
 }
 
@@ -41,14 +41,14 @@ pub(crate) trait Channels {
     fn serve(&mut self, writer: usize);
 }
 
-/// The reading side of a bell.
-pub(crate) struct Listener<B> {
-    board: B,
+/// The reading side of a doorbell.
+pub(crate) struct Poller<B> {
+    doorbell: B,
     watched: Vec<Watch>,
     /// Writers that were watched once, and the next of them to look at.
     former: Vec<usize>,
     sweep: usize,
-    /// Unwatched writers that may have packets waiting, as in the bell.
+    /// Unwatched writers that may have packets waiting, as in the doorbell.
     due: Vec<u64>,
     /// Counts the services given, as a clock.
     services: u64,
@@ -60,11 +60,11 @@ struct Watch {
     last_served: u64,
 }
 
-impl<B: Board> Listener<B> {
-    pub(crate) fn new(board: B) -> Self {
-        let due = vec![0; board.bell().len()];
+impl<B: Doorbell> Poller<B> {
+    pub(crate) fn new(doorbell: B) -> Self {
+        let due = vec![0; doorbell.bits().len()];
         let watched = Vec::with_capacity(WATCHED);
-        Self { board, watched, former: Vec::new(), sweep: 0, due, services: 0, rings: 0 }
+        Self { doorbell, watched, former: Vec::new(), sweep: 0, due, services: 0, rings: 0 }
     }
 
     /// Serves each channel that is known to hold packets, and says whether there was any.
@@ -83,10 +83,10 @@ impl<B: Board> Listener<B> {
             self.note_if_ready(self.former[self.sweep], channels);
         }
         for word in 0..self.due.len() {
-            let bell = &self.board.bell()[word];
-            if bell.load(Relaxed) != 0 {
-                // Acquire: pairs with the ring in `announce`.
-                self.due[word] |= bell.swap(0, Acquire);
+            let bits = &self.doorbell.bits()[word];
+            if bits.load(Relaxed) != 0 {
+                // Acquire: pairs with the ring in `ring`.
+                self.due[word] |= bits.swap(0, Acquire);
             }
             if self.due[word] != 0 {
                 self.answer(word, channels);
@@ -98,7 +98,7 @@ impl<B: Board> Listener<B> {
     /// Stops watching `writer`, if it is watched.
     pub(crate) fn unwatch(&mut self, writer: usize, channels: &impl Channels) {
         self.watched.retain(|watch| watch.writer != writer);
-        self.board.watch(writer).store(0, Relaxed);
+        self.doorbell.watch(writer).store(0, Relaxed);
         if !self.former.contains(&writer) {
             self.former.push(writer);
         }
@@ -134,7 +134,7 @@ impl<B: Board> Listener<B> {
             }
         }
         self.watched.push(Watch { writer, last_served: self.services });
-        self.board.watch(writer).store(1, Relaxed);
+        self.doorbell.watch(writer).store(1, Relaxed);
         true
     }
 

@@ -1,75 +1,76 @@
 //! How the ranks of a host come to share one segment.
 //!
-//! The lowest rank makes it and hands it to the others. Each touches its own bell, and waits
-//! at the gate until all have done so.
+//! The lowest rank makes it and hands it to the others. Each touches its own doorbell, and waits
+//! in a barrier until all have done so.
 
 use std::io;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use super::bell::Board;
-use super::linux::{self, Door};
+use super::doorbell::Doorbell;
+use super::linux::{self, MemoryServer};
 use super::segment::{Geometry, Segment};
 use crate::Error;
-use crate::census::Card;
 
 /// How long the ranks of a host wait for each other, when all have already been heard from.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// What a rank knows when it comes to meet the others on its host.
-pub(crate) struct Meeting<'a> {
-    /// The job rank and card of each rank on the host, in rank order.
-    pub(crate) members: Vec<(usize, &'a Card)>,
-    /// This rank's place among them.
-    pub(crate) place: usize,
+/// The ranks of one host, and what they need to share memory.
+pub(crate) struct LocalRanks {
+    /// Their job ranks, in order.
+    pub(crate) members: Vec<usize>,
+    /// This rank's index among them.
+    pub(crate) local_rank: usize,
     pub(crate) key: [u8; 16],
-    /// The door that this rank's card names.
-    pub(crate) door: Option<Door>,
+    /// The name of the lowest rank's server.
+    pub(crate) server_name: u64,
+    /// This rank's own, which is used only if it is the lowest.
+    pub(crate) server: Option<MemoryServer>,
 }
 
-impl Meeting<'_> {
-    pub(super) fn hold(mut self, geometry: Geometry) -> Result<Segment, Error> {
+impl LocalRanks {
+    pub(super) fn attach(mut self, geometry: Geometry) -> Result<Segment, Error> {
         let bytes = geometry.segment_bytes();
-        let Some(door) = self.door.take().filter(|_| self.members.len() > 1) else {
+        let Some(server) = self.server.take().filter(|_| self.members.len() > 1) else {
             let mapping = linux::map_private(bytes).map_err(|cause| failure("map", cause))?;
             return Ok(Segment::new(mapping, geometry));
         };
-        let deadline = Instant::now() + PATIENCE;
-        let file = if self.place == 0 {
+        let deadline = Instant::now() + TIMEOUT;
+        let file = if self.local_rank == 0 {
             let file = linux::create(bytes).map_err(|cause| failure("create", cause))?;
-            door.hand_out(&file, self.key, self.members.len() - 1, deadline)
+            server
+                .hand_out(&file, self.key, self.members.len() - 1, deadline)
                 .map_err(|cause| failure("hand out", cause))?;
             file
         } else {
-            drop(door);
-            linux::fetch(self.members[0].1.door, self.key)
-                .map_err(|cause| failure("fetch", cause))?
+            drop(server);
+            linux::fetch(self.server_name, self.key).map_err(|cause| failure("fetch", cause))?
         };
         let mapping = linux::map(&file, bytes).map_err(|cause| failure("map", cause))?;
         let segment = Segment::new(mapping, geometry);
-        // The first touch puts the page on this rank's NUMA node; nobody rings before the gate opens.
-        segment.board(self.place).bell()[0].store(0, Relaxed);
-        self.pass_gate(&segment, deadline).map_err(|cause| failure("share", cause))?;
+        // The first touch puts the page on this rank's NUMA node; nobody rings before the barrier.
+        segment.doorbell(self.local_rank).bits()[0].store(0, Relaxed);
+        self.barrier(&segment, deadline).map_err(|cause| failure("share", cause))?;
         Ok(segment)
     }
 
     /// Waits for all ranks.
-    fn pass_gate(&self, segment: &Segment, deadline: Instant) -> io::Result<()> {
-        // SAFETY: the gate is an aligned word of the segment, used only here.
-        let gate: &AtomicU32 = unsafe { segment.gate().cast().as_ref() };
+    fn barrier(&self, segment: &Segment, deadline: Instant) -> io::Result<()> {
+        // SAFETY: this is an aligned word of the segment, used only here.
+        let arrivals: &AtomicU32 = unsafe { segment.barrier().cast().as_ref() };
         let everyone = self.members.len() as u32;
         // AcqRel: with the load below, orders every rank's first touch before any rank's traffic.
-        let mut seen = gate.fetch_add(1, AcqRel) + 1;
+        let mut seen = arrivals.fetch_add(1, AcqRel) + 1;
         if seen == everyone {
-            linux::wake_all(gate)?;
+            linux::wake_all(arrivals)?;
         }
         while seen < everyone {
             if Instant::now() > deadline {
                 return Err(io::ErrorKind::TimedOut.into());
             }
-            linux::sleep_on(gate, seen);
-            seen = gate.load(Acquire);
+            linux::sleep_on(arrivals, seen);
+            seen = arrivals.load(Acquire);
         }
         Ok(())
     }
