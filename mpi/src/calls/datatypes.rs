@@ -15,6 +15,7 @@ pub(crate) fn free(variable: &Cell<Handle<Type>>) -> Result {
     let datatype = variable.get().get()?;
     ensure!(!datatype.layout.is_basic(), MPI_ERR_TYPE, "a predefined datatype cannot be freed");
     datatype.attributes.clear(datatype.handle())?;
+    *lock(&datatype.functions) = None;
     Handle::free(variable)
 }
 

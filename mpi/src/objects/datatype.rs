@@ -1,10 +1,11 @@
 //! `MPI_Datatype`.
 
+use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use ripstop::raw::{Datatype, Element, Operator};
+use ripstop::raw::{Datatype, Element, Operator, UserFunction};
 
 use super::attributes::{Attributes, Holder};
 use crate::abi::*;
@@ -20,6 +21,16 @@ pub(crate) struct Type {
     pub(crate) committed: AtomicBool,
     pub(crate) name: Mutex<String>,
     pub(crate) attributes: Attributes,
+    /// The program's functions that have reduced it. Each refers to this type, so freeing the
+    /// handle leaves `None` here.
+    pub(crate) functions: Mutex<Option<BTreeMap<FunctionKey, Arc<dyn UserFunction>>>>,
+}
+
+/// Which of the program's reduction functions one is.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct FunctionKey {
+    pub(crate) address: usize,
+    pub(crate) count_bytes: usize,
 }
 
 /// Which predefined operations MPI allows on a type, of those that its element has a kernel for.
@@ -51,6 +62,7 @@ impl Type {
             committed: AtomicBool::new(false),
             name: Mutex::default(),
             attributes: Attributes::default(),
+            functions: Mutex::new(Some(BTreeMap::new())),
         }
     }
 

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use ripstop::raw::{self, Operation, Operator};
 
-use super::datatype::Type;
+use super::datatype::{FunctionKey, Type};
 use crate::abi::*;
 use crate::argument::Width;
 use crate::error::{Error, Result, error};
 use crate::handle::{Handle, predefined_handles};
+use crate::sync::lock;
 use crate::table::{Object, Ref, own_table};
 
 predefined_handles!("Op");
@@ -31,12 +32,19 @@ pub(crate) type UserFunction<N> =
 
 /// A [`UserFunction`] of whichever width.
 pub(crate) trait Callback: Send + Sync {
+    /// Tells it from all other functions.
+    fn key(&self) -> FunctionKey;
+
     /// # Safety
     /// As for [`raw::UserFunction::apply`].
     unsafe fn call(&self, left: *const u8, right: *mut u8, count: usize, datatype: &Ref<Type>);
 }
 
 impl<N: Width> Callback for UserFunction<N> {
+    fn key(&self) -> FunctionKey {
+        FunctionKey { address: *self as usize, count_bytes: size_of::<N>() }
+    }
+
     unsafe fn call(&self, left: *const u8, right: *mut u8, count: usize, datatype: &Ref<Type>) {
         // A function made by MPI_Op_create may be used in a large-count call.
         let batch = if N::narrow(count as i64).is_some() { count.max(1) } else { 1 << 30 };
@@ -53,6 +61,18 @@ impl<N: Width> Callback for UserFunction<N> {
 /// A user's function, with the datatype of the call that it serves.
 struct Bound(Arc<dyn Callback>, Ref<Type>);
 
+impl Bound {
+    /// The datatype keeps it, so that only the first such call allocates.
+    #[inline(never)]
+    fn shared(function: &Arc<dyn Callback>, datatype: &Ref<Type>) -> Arc<dyn raw::UserFunction> {
+        let bind = || Arc::new(Self(function.clone(), datatype.clone())) as _;
+        match &mut *lock(&datatype.functions) {
+            Some(known) => known.entry(function.key()).or_insert_with(bind).clone(),
+            None => bind(),
+        }
+    }
+}
+
 impl raw::UserFunction for Bound {
     unsafe fn apply(&self, left: *const u8, right: *mut u8, count: usize) {
         // SAFETY: the same contract.
@@ -68,10 +88,10 @@ impl Handle<Op> {
             Some(&Op::Predefined(operator, _)) if datatype.operators.contains(operator) => {
                 Ok(Operation::Predefined(operator))
             }
-            Some(Op::User { function, commutative }) => {
-                let function = Arc::new(Bound(function.clone(), datatype.clone()));
-                Ok(Operation::User { function, commutative: *commutative })
-            }
+            Some(Op::User { function, commutative }) => Ok(Operation::User {
+                function: Bound::shared(function, datatype),
+                commutative: *commutative,
+            }),
             _ => Err(self.undefined(datatype)),
         }
     }
