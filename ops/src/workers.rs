@@ -1,5 +1,7 @@
 //! The threads that share a very large reduction.
 
+use std::mem::MaybeUninit;
+use std::ptr;
 use std::sync::OnceLock;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -59,13 +61,26 @@ impl Workers {
             return None;
         }
         let cpus = self.cpus.clone();
-        ThreadPoolBuilder::new()
+        let builder = ThreadPoolBuilder::new()
             .num_threads(cpus.len())
             .thread_name(|index| format!("ripstop-ops-{index}"))
-            .start_handler(move |index| bind_to(cpus[index]))
-            .build()
-            .ok()
+            .start_handler(move |index| bind_to(cpus[index]));
+        with_signals_blocked(|| builder.build().ok())
     }
+}
+
+/// Threads that `spawn` starts inherit the mask, and so leave the program's signals to its own.
+fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled in before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let spawned = spawn();
+    // SAFETY: likewise.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    spawned
 }
 
 /// A thread that cannot be bound keeps the binding of the rank that started it.
@@ -120,6 +135,19 @@ mod tests {
             kernels.reduce_local(Kernel { function: record, ..sum }, data, data, data, bytes)
         };
         VISITS.lock().unwrap().drain(..).collect()
+    }
+
+    #[test]
+    fn workers_block_signals_and_their_caller_does_not() {
+        let blocks_all = || {
+            let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+            let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
+            let mask = u64::from_str_radix(mask, 16).unwrap();
+            [libc::SIGTERM, libc::SIGUSR1].iter().all(|signal| mask >> (signal - 1) & 1 == 1)
+        };
+        let pool = Workers::new(vec![binding()[0]; 2]).start().unwrap();
+        assert_eq!(pool.broadcast(|_| blocks_all()), [true; 2]);
+        assert!(!blocks_all());
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //! and where it cannot, [`bins`] gather the terms that share an exponent.
 
 mod bins;
+mod environment;
 mod fixed;
 mod slices;
 
@@ -142,7 +143,8 @@ impl ExactSum {
 
     fn add<'a>(&mut self, batches: impl Iterator<Item = Terms<'a>>) {
         for terms in batches {
-            (self.add)(self, terms);
+            // Slicing needs rounding to nearest, and a product may overflow though the sum does not.
+            environment::with_default(|| (self.add)(self, terms));
             self.finite.carry();
         }
     }
