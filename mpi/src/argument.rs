@@ -114,6 +114,18 @@ pub(crate) unsafe fn one<'a, T>(pointer: *const T, name: &'static str) -> Result
     Ok(unsafe { &*pointer })
 }
 
+/// Stores `value`, unless there is nowhere to.
+///
+/// # Safety
+/// As for [`one`].
+#[cold]
+pub(crate) unsafe fn store<T>(pointer: *const Cell<T>, value: T) {
+    // SAFETY: as the caller says.
+    if let Ok(variable) = unsafe { one(pointer, "") } {
+        variable.set(value);
+    }
+}
+
 /// # Safety
 /// `first` is null, or the first of `len` items that are valid for the call.
 #[inline]

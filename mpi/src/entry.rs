@@ -33,6 +33,12 @@ pub(crate) fn anytime(name: &'static str, owner: Owner, call: &dyn Fn() -> Resul
     contain(name, owner, call)
 }
 
+/// Makes a call that gives handles, and has `clear` make them null if it fails.
+#[inline(always)]
+pub(crate) fn or_clear(call: impl FnOnce() -> Result, clear: impl FnOnce()) -> Result {
+    call().inspect_err(|_| clear())
+}
+
 /// Fails a call that has no implementation.
 #[cold]
 pub(crate) fn refuse(name: &'static str, owner: Owner) -> c_int {
@@ -63,15 +69,18 @@ fn refuse_while_stopped(name: &str) -> ! {
     process::abort(1, &format!("{name} was called {when}"))
 }
 
+/// The call is over and holds no lock, so the handler may throw or jump out of it.
 #[cold]
 #[inline(never)]
 fn report(name: &str, owner: Owner, error: Error) -> c_int {
     let message = format!("{name}: {}", error.message());
-    classes::remember(error.code(), &message);
+    if !error.is_requested() {
+        classes::remember(error.code(), &message);
+    }
     if let Some(handler) = error.handler().or_else(|| owner.handler()) {
         handler(error.code(), &message);
     }
-    error.code()
+    if error.is_requested() { MPI_SUCCESS } else { error.code() }
 }
 
 /// Whose error handler hears of a call's errors.
@@ -79,7 +88,8 @@ fn report(name: &str, owner: Owner, error: Error) -> c_int {
 pub(crate) enum Owner {
     Comm(Handle<Comm>),
     Session(Handle<Session>),
-    /// `MPI_COMM_SELF`'s, as for a communicator or session that is invalid.
+    /// `MPI_COMM_SELF`'s or, until the program sets that, `MPI_COMM_WORLD`'s as before MPI 4. It
+    /// also stands in for a communicator or session that is invalid.
     Process,
     /// None: the error is only returned.
     Nobody,
@@ -102,8 +112,11 @@ impl Owner {
             Self::Process => None,
             Self::Nobody => return None,
         };
-        own.or_else(|| Some(MPI_COMM_SELF.find()?.error_handler()))
-            .or_else(|| Some(MPI_ERRORS_ARE_FATAL.find()?.bind(MPI_COMM_NULL)))
+        let of_process = || {
+            let alone = MPI_COMM_SELF.find().filter(|comm| comm.errhandler.was_set());
+            Some(alone.or_else(|| MPI_COMM_WORLD.find())?.error_handler())
+        };
+        own.or_else(of_process).or_else(|| Some(MPI_ERRORS_ARE_FATAL.find()?.bind(MPI_COMM_NULL)))
     }
 }
 

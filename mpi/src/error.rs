@@ -21,13 +21,19 @@ struct Details {
     code: c_int,
     message: String,
     handler: Option<Handler>,
+    is_requested: bool,
 }
 
 impl Error {
     /// `code` is an error class, or what a user's callback returned.
     #[cold]
     pub(crate) fn new(code: c_int, message: fmt::Arguments<'_>) -> Self {
-        Self(Box::new(Details { code, message: message.to_string(), handler: None }))
+        Self(Box::new(Details {
+            code,
+            message: message.to_string(),
+            handler: None,
+            is_requested: false,
+        }))
     }
 
     pub(crate) fn code(&self) -> c_int {
@@ -43,6 +49,16 @@ impl Error {
     pub(crate) fn via(mut self, handler: Option<Handler>) -> Self {
         self.0.handler = handler;
         self
+    }
+
+    /// Makes it one that the program has asked to have raised, by a call that itself succeeds.
+    pub(crate) fn requested(mut self) -> Self {
+        self.0.is_requested = true;
+        self
+    }
+
+    pub(crate) fn is_requested(&self) -> bool {
+        self.0.is_requested
     }
 
     pub(crate) fn handler(&self) -> Option<Handler> {

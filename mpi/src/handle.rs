@@ -5,7 +5,6 @@
 //! handle is an error and never a wild pointer. Looking one up takes no lock.
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::marker::PhantomData;
 
 use crate::abi::Word;

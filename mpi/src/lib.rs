@@ -8,7 +8,7 @@
 //! 4. the function under `calls` that the row names, which looks up `objects` by their `handle`.
 //!
 //! Each module uses only those after it: `exports`, `entry` and `calls`, `objects`, `handle`,
-//! `table`, `process`, `argument`, `error`, `classes`, `sync`, `abi`.
+//! `table`, `callback`, `process`, `argument`, `error`, `classes`, `ordered_map`, `sync`, `abi`.
 //!
 //! To add a function, write it under `calls` and name it in its row.
 //!
@@ -19,6 +19,7 @@
 
 mod abi;
 mod argument;
+mod callback;
 mod calls;
 mod classes;
 mod entry;
@@ -26,6 +27,7 @@ mod error;
 mod exports;
 mod handle;
 mod objects;
+mod ordered_map;
 mod process;
 mod sync;
 mod table;

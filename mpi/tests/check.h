@@ -14,12 +14,12 @@ static int rank, size;
         } \
     } while (0)
 #define OK(call) CHECK((call) == MPI_SUCCESS)
-#define FAILS(class, call) CHECK(class_of(call) == (class))
+#define FAILS(expected, call) CHECK(class_of(call) == (expected))
 
 static inline int class_of(int code) {
-    int class = -1;
-    MPI_Error_class(code, &class);
-    return class;
+    int found = -1;
+    MPI_Error_class(code, &found);
+    return found;
 }
 
 static inline int mentions(int code, const char *word) {

@@ -44,7 +44,7 @@ fn callbacks(abi: Abi) -> String {
             let mut list = signature(&callback, form);
             list += if callback.variadic { ", ..." } else { "" };
             let (name, result) = (callback.name_in(form), result(&callback));
-            text += &format!("type {name} = unsafe extern \"C\" fn({list}) -> {result};\n");
+            text += &format!("type {name} = unsafe extern \"C-unwind\" fn({list}) -> {result};\n");
         }
     }
     text
@@ -57,8 +57,11 @@ pub fn exports(abi: Abi) -> String {
     for function in crate::functions(abi) {
         for &form in function.forms() {
             let name = function.name_in(form);
+            // An error handler may throw. Functions that call none also contain no panics.
+            let reports = function.result.is_none() || function.implementation.is_none();
+            let convention = if reports { "C-unwind" } else { "C" };
             text += &format!(
-                "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn P{name}({}) -> {} {{\n    {}\n}}\n",
+                "#[unsafe(no_mangle)]\nunsafe extern {convention:?} fn P{name}({}) -> {} {{\n    {}\n}}\n",
                 signature(&function, form),
                 result(&function),
                 body(&function, form),
@@ -80,13 +83,17 @@ fn result(function: &Function) -> String {
 
 fn body(function: &Function, form: Form) -> String {
     let context = format!("{:?}, {}", function.name_in(form), owner(function));
+    let clear = clear_handles(function, form);
     let Some(implementation) = function.implementation else {
         return match function.result {
-            None => format!("entry::refuse({context})"),
+            None => format!("{clear}entry::refuse({context})"),
             Some(_) => format!("entry::refuse({context}); std::mem::zeroed()"),
         };
     };
-    let call = call(function, form, implementation);
+    let mut call = call(function, form, implementation);
+    if !clear.is_empty() {
+        call = format!("entry::or_clear(|| {call}, move || {{ {clear}}})");
+    }
     if function.result.is_some() {
         call
     } else if function.has_flag("anytime") {
@@ -96,6 +103,17 @@ fn body(function: &Function, form: Form) -> String {
     } else {
         format!("entry::shared({context}, &|| {call})")
     }
+}
+
+/// Statements that make the handles null which a failed call was to give.
+fn clear_handles(function: &Function, form: Form) -> String {
+    let clear = |it: &Parameter| match it.kind {
+        Kind::Handle(kind) if it.direction == Direction::Out && it.length.is_none() => {
+            Some(format!("argument::store(r#{}, MPI_{}_NULL); ", it.name, kind.to_uppercase()))
+        }
+        _ => None,
+    };
+    function.parameters_in(form).filter_map(clear).collect()
 }
 
 /// The object whose error handler hears of the function's errors.

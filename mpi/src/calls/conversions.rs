@@ -60,8 +60,7 @@ pub(crate) fn fortran_info(variable: &Cell<Handle<Info>>) -> Result {
         double_complex";
     let sizes = sizes.map(|(name, size)| (format!("mpi_{name}_size"), size.to_string()));
     let optional = optional.split(' ').map(|name| (format!("mpi_{name}_supported"), "true".into()));
-    let pairs: Vec<_> = sizes.into_iter().chain(optional).collect();
-    variable.set(Handle::create(Info(pairs.into()))?);
+    variable.set(Handle::create(sizes.into_iter().chain(optional).collect())?);
     Ok(())
 }
 

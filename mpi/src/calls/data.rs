@@ -1,6 +1,6 @@
 //! Buffer arguments, checked.
 
-use ripstop::raw::{Blocks, Buffer};
+use ripstop::raw::{Blocks, Buffer, Operation, Operator};
 
 use super::prelude::*;
 
@@ -26,7 +26,8 @@ impl Data {
         count: i64,
         datatype: Handle<Type>,
     ) -> Result<Self> {
-        let (count, datatype) = (argument::count(count)?, datatype.committed()?);
+        let count = argument::count(count)?;
+        let datatype = datatype.committed().or_else(|error| untyped(count, datatype, error))?;
         let fits = (count as isize).checked_mul(datatype.layout.size() as isize).is_some();
         ensure!(fits, MPI_ERR_COUNT, "the count is larger than any buffer");
         Ok(Self { address: address.cast_mut(), count, datatype })
@@ -59,6 +60,12 @@ impl Data {
         Ok(())
     }
 
+    /// What `op` is on these items, whose datatype was passed as `passed`.
+    #[inline(always)]
+    pub(crate) fn operation(&self, op: Handle<Op>, passed: Handle<Type>) -> Result<Operation> {
+        op.on(&self.datatype).or_else(|error| on_nothing(op, passed, error))
+    }
+
     #[inline(always)]
     pub(crate) fn buffer(&self) -> Buffer<'_> {
         Buffer { address: self.address, count: self.count, datatype: &self.datatype.layout }
@@ -69,6 +76,19 @@ impl Data {
     pub(crate) fn blocks(&self) -> Blocks<'_> {
         Blocks::Uniform(self.buffer())
     }
+}
+
+/// Programs leave the datatype of an empty buffer null.
+#[cold]
+fn untyped(count: usize, datatype: Handle<Type>, error: Error) -> Result<Ref<Type>> {
+    if count == 0 && datatype.is_null() { MPI_BYTE.get() } else { Err(error) }
+}
+
+/// With no datatype there are no items, and any operation on none comes to the same.
+#[cold]
+fn on_nothing(op: Handle<Op>, datatype: Handle<Type>, error: Error) -> Result<Operation> {
+    let is_moot = datatype.is_null() && matches!(op.find().as_deref(), Some(Op::Predefined(..)));
+    if is_moot { Ok(Operation::Predefined(Operator::BitOr)) } else { Err(error) }
 }
 
 #[cold]
@@ -98,7 +118,7 @@ impl Pieces {
         displacements: Array<impl Width>,
         datatype: Handle<Type>,
     ) -> Result<Self> {
-        let extent = datatype.committed()?.layout.extent();
+        let extent = datatype.get_optional()?.map_or(0, |it| it.layout.extent());
         // SAFETY: the program passes one of each for each block.
         let (counts, displacements) = unsafe { (counts.take(len)?, displacements.take(len)?) };
         let offset = |at: usize| (displacements[at].widen() as isize).wrapping_mul(extent);
@@ -117,7 +137,7 @@ impl Pieces {
         let (counts, displacements, datatypes) =
             unsafe { (counts.take(len)?, displacements.take(len)?, datatypes.take(len)?) };
         Self::new(len, base, &|at| match counts[at].widen() {
-            // Programs leave the datatypes of empty blocks null.
+            // Programs leave the datatypes of empty blocks unset.
             0 => (0, 0, MPI_BYTE),
             count => (displacements[at].widen() as isize, count, datatypes[at]),
         })

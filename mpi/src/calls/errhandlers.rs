@@ -32,6 +32,6 @@ pub(crate) fn get<T: Handled>(owner: Handle<T>, variable: &Variable) -> Result {
 
 pub(crate) fn call<T: Handled>(owner: Handle<T>, code: c_int) -> Result {
     let text = error_codes::describe(code).unwrap_or_default();
-    owner.get()?.error_handler()(code, &format!("the program raised error {code}: {text}"));
-    Ok(())
+    let error = error!(code, "the program raised error {code}: {text}");
+    Err(error.requested().via(Some(owner.get()?.error_handler())))
 }

@@ -10,6 +10,8 @@ use crate::classes;
 struct Added {
     class: c_int,
     text: Option<String>,
+    /// How many codes this class has.
+    codes: usize,
 }
 
 static ADDED: Mutex<BTreeMap<c_int, Added>> = Mutex::new(BTreeMap::new());
@@ -61,7 +63,10 @@ pub(crate) fn add_code(class: c_int, code: &Cell<c_int>) -> Result {
 fn add(class: Option<c_int>) -> c_int {
     let mut added = lock(&ADDED);
     let code = added.keys().next_back().unwrap_or(&MPI_ERR_LASTCODE) + 1;
-    added.insert(code, Added { class: class.unwrap_or(code), text: None });
+    added.insert(code, Added { class: class.unwrap_or(code), text: None, codes: 0 });
+    if let Some(class) = class.and_then(|class| added.get_mut(&class)) {
+        class.codes += 1;
+    }
     code
 }
 
@@ -88,9 +93,9 @@ pub(crate) fn remove_code(code: c_int) -> Result {
 
 fn remove(code: c_int) -> Result {
     let mut added = lock(&ADDED);
-    let has_text = added.get(&code).ok_or_else(|| not_added(code))?.text.is_some();
-    let has_codes = added.iter().any(|(&other, it)| it.class == code && other != code);
-    ensure!(!has_text && !has_codes, MPI_ERR_ARG, "error {code} still has a string or codes");
+    let Added { class, ref text, codes } = *added.get(&code).ok_or_else(|| not_added(code))?;
+    ensure!(text.is_none() && codes == 0, MPI_ERR_ARG, "error {code} still has a string or codes");
     added.remove(&code);
+    added.entry(class).and_modify(|class| class.codes -= 1);
     Ok(())
 }

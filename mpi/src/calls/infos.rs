@@ -38,7 +38,7 @@ pub(crate) fn set(info: Handle<Info>, key: &str, value: &str) -> Result {
 pub(crate) fn delete(info: Handle<Info>, key: &str) -> Result {
     let info = info.get()?;
     check_key(key)?;
-    let was_there = lock(&info.0).extract_if(.., |(it, _)| it == key).count() > 0;
+    let was_there = lock(&info.0).remove(key).is_some();
     ensure!(was_there, MPI_ERR_INFO_NOKEY, "the info object has no key {key:?}");
     Ok(())
 }
@@ -93,8 +93,8 @@ pub(crate) fn key_count(info: Handle<Info>, count: &Cell<c_int>) -> Result {
 
 pub(crate) unsafe fn nth_key(info: Handle<Info>, n: c_int, key: Array<Cell<u8>>) -> Result {
     let info = info.get()?;
-    let pairs = lock(&info.0);
-    let Some((found, _)) = pairs.get(n as usize) else {
+    let mut pairs = lock(&info.0);
+    let Some(found) = pairs.nth(n as usize) else {
         return Err(error!(MPI_ERR_ARG, "there is no key number {n} among {}", pairs.len()));
     };
     // SAFETY: the program passes room for any key.

@@ -66,7 +66,7 @@ unsafe fn reduce_local_of_any_kind(
     op: Handle<Op>,
 ) -> Result {
     let inout = Data::unchecked(inout, count, datatype)?;
-    let operation = op.on(&inout.datatype)?;
+    let operation = inout.operation(op, datatype)?;
     inout.check(input)?;
     inout.check(inout.address)?;
     // SAFETY: the program vouches for both buffers.
@@ -80,7 +80,7 @@ pub(crate) unsafe fn op_reduce(
     datatype: Handle<Type>,
     op: Handle<Op>,
 ) -> Result {
-    let result = if source.is_null() || target.is_null() {
+    let result = if count != 0 && (source.is_null() || target.is_null()) {
         Err(error!(MPI_ERR_BUFFER, "a buffer is a null pointer"))
     } else {
         // SAFETY: the program vouches for both buffers.

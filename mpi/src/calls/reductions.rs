@@ -29,7 +29,7 @@ impl Operands {
         op: Handle<Op>,
     ) -> Result<Self> {
         let receive = Data::unchecked(receive, count, datatype)?;
-        let operation = op.on(&receive.datatype)?;
+        let operation = receive.operation(op, datatype)?;
         Ok(Self { send: (!is_in_place(comm, send)?).then_some(send), receive, operation })
     }
 

@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::{mem, ptr};
 
 use crate::abi::*;
+use crate::callback;
 use crate::error::{Result, ensure, error};
 use crate::handle::Handle;
+use crate::ordered_map::OrderedMap;
 use crate::sync::lock;
 use crate::table::{Object, Ref, own_table};
 
@@ -18,24 +20,23 @@ pub(crate) trait Holder: Object {
 
 /// An object's attributes, oldest first. The lock is never held in a callback.
 #[derive(Default)]
-pub(crate) struct Attributes(Mutex<Vec<(Ref<Keyval>, Value)>>);
+pub(crate) struct Attributes(Mutex<OrderedMap<u32, (Ref<Keyval>, Value)>>);
 
 impl Attributes {
     pub(crate) fn get(&self, key: &Ref<Keyval>) -> Option<Value> {
-        let attributes = lock(&self.0);
-        attributes.iter().find(|(it, _)| it.handle() == key.handle()).map(|it| it.1.clone())
+        lock(&self.0).get(&key.bits()).map(|(_, value)| value.clone())
     }
 
     /// Stores `value` without calling anything.
     pub(crate) fn store(&self, key: &Ref<Keyval>, value: Value) {
         self.forget(key);
-        lock(&self.0).push((key.clone(), value));
+        lock(&self.0).insert(key.bits(), (key.clone(), value));
     }
 
     /// Deletes an attribute of `owner`, if it has that one.
     pub(crate) fn delete<T>(&self, owner: Handle<T>, key: &Ref<Keyval>) -> Result {
         if let Some(value) = self.get(key) {
-            key.delete(owner.bits(), &value)?;
+            callback::run("an attribute's delete function", || key.delete(owner.bits(), &value))?;
             self.forget(key);
         }
         Ok(())
@@ -44,16 +45,18 @@ impl Attributes {
     /// Deletes them all, newest first, before `owner` is freed.
     pub(crate) fn clear<T>(&self, owner: Handle<T>) -> Result {
         loop {
-            let Some(key) = lock(&self.0).last().map(|(key, _)| key.clone()) else { return Ok(()) };
+            let newest = lock(&self.0).values().next_back().map(|(key, _)| key.clone());
+            let Some(key) = newest else { return Ok(()) };
             self.delete(owner, &key)?;
         }
     }
 
     /// Gives a duplicate of `owner` those attributes that their keys copy.
     pub(crate) fn copy_to<T>(&self, owner: Handle<T>, duplicate: &Attributes) -> Result {
-        let attributes = lock(&self.0).clone();
+        let attributes: Vec<_> = lock(&self.0).values().cloned().collect();
         for (key, value) in attributes {
-            if let Some(value) = key.copy(owner.bits(), &value)? {
+            let copy = || key.copy(owner.bits(), &value);
+            if let Some(value) = callback::run("an attribute's copy function", copy)? {
                 duplicate.store(&key, value);
             }
         }
@@ -61,7 +64,7 @@ impl Attributes {
     }
 
     fn forget(&self, key: &Ref<Keyval>) {
-        lock(&self.0).retain(|(it, _)| it.handle() != key.handle());
+        lock(&self.0).remove(&key.bits());
     }
 }
 
@@ -126,7 +129,7 @@ pub(crate) struct Callbacks {
     pub(crate) state: usize,
 }
 
-pub(crate) type CopyFunction<T> = unsafe extern "C" fn(
+pub(crate) type CopyFunction<T> = unsafe extern "C-unwind" fn(
     Handle<T>,
     c_int,
     *mut c_void,
@@ -135,12 +138,12 @@ pub(crate) type CopyFunction<T> = unsafe extern "C" fn(
     *const Cell<c_int>,
 ) -> c_int;
 pub(crate) type DeleteFunction<T> =
-    unsafe extern "C" fn(Handle<T>, c_int, *mut c_void, *mut c_void) -> c_int;
+    unsafe extern "C-unwind" fn(Handle<T>, c_int, *mut c_void, *mut c_void) -> c_int;
 
 /// Fortran passes everything by address. An integer is the low half of a word on the little-endian
 /// machines that ripstop runs on, so words serve as either kind.
 type ByAddress<'a> = &'a Cell<isize>;
-type FortranCopy = unsafe extern "C" fn(
+type FortranCopy = unsafe extern "C-unwind" fn(
     ByAddress,
     ByAddress,
     ByAddress,
@@ -149,7 +152,8 @@ type FortranCopy = unsafe extern "C" fn(
     ByAddress,
     ByAddress,
 );
-type FortranDelete = unsafe extern "C" fn(ByAddress, ByAddress, ByAddress, ByAddress, ByAddress);
+type FortranDelete =
+    unsafe extern "C-unwind" fn(ByAddress, ByAddress, ByAddress, ByAddress, ByAddress);
 
 #[cfg(not(mpich))]
 fn is_plain_copy(function: usize) -> bool {

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::mem;
 use std::rc::Rc;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::abi::*;
 use crate::classes;
@@ -24,7 +25,7 @@ pub(crate) struct Errhandler {
 
 /// `MPI_Comm_errhandler_function` and its kin. Fortran's convention is the same as C's.
 pub(crate) type ErrhandlerFunction<T> =
-    unsafe extern "C" fn(*const Cell<Handle<T>>, *const Cell<c_int>, ...);
+    unsafe extern "C-unwind" fn(*const Cell<Handle<T>>, *const Cell<c_int>, ...);
 
 /// What is done about an error.
 #[derive(Clone, Copy)]
@@ -111,19 +112,28 @@ impl Handle<Errhandler> {
 }
 
 /// The handler that a communicator or session has at present.
-pub(crate) struct ErrhandlerSlot(Mutex<Ref<Errhandler>>);
+pub(crate) struct ErrhandlerSlot {
+    handler: Mutex<Ref<Errhandler>>,
+    was_set: AtomicBool,
+}
 
 impl ErrhandlerSlot {
     pub(crate) fn new(handler: Ref<Errhandler>) -> Self {
-        Self(Mutex::new(handler))
+        Self { handler: Mutex::new(handler), was_set: AtomicBool::new(false) }
     }
 
     pub(crate) fn get(&self) -> Ref<Errhandler> {
-        lock(&self.0).clone()
+        lock(&self.handler).clone()
     }
 
     pub(crate) fn set(&self, handler: Ref<Errhandler>) {
-        *lock(&self.0) = handler;
+        *lock(&self.handler) = handler;
+        self.was_set.store(true, Relaxed);
+    }
+
+    /// Whether the program has replaced the handler that the object began with.
+    pub(crate) fn was_set(&self) -> bool {
+        self.was_set.load(Relaxed)
     }
 }
 

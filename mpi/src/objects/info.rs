@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use crate::abi::*;
 use crate::error::Result;
 use crate::handle::{Handle, predefined_handles};
+use crate::ordered_map::OrderedMap;
 use crate::sync::lock;
 use crate::table::{Object, own_table};
 
@@ -14,11 +15,11 @@ predefined_handles!("Info");
 
 /// Keys and their values, in the order in which they were first set.
 #[derive(Default)]
-pub(crate) struct Info(pub(crate) Mutex<Vec<(String, String)>>);
+pub(crate) struct Info(pub(crate) Mutex<OrderedMap<String, String>>);
 
 impl Info {
     pub(crate) fn of(pairs: &[(&str, &str)]) -> Self {
-        Self(Mutex::new(pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()))
+        pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
     }
 
     /// How this process was started, under the keys that the standard reserves for that. It is
@@ -32,21 +33,23 @@ impl Info {
             ("wdir", env::current_dir().ok().map(|path| path.display().to_string())),
         ];
         let known = facts.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
-        Self(Mutex::new(
-            known.filter(|(_, value)| value.len() < MPI_MAX_INFO_VAL as usize).collect(),
-        ))
+        known.filter(|(_, value)| value.len() < MPI_MAX_INFO_VAL as usize).collect()
     }
 
     pub(crate) fn set(&self, key: &str, value: &str) {
-        let mut pairs = lock(&self.0);
-        match pairs.iter_mut().find(|(it, _)| it == key) {
-            Some((_, old)) => *old = value.into(),
-            None => pairs.push((key.into(), value.into())),
-        }
+        lock(&self.0).insert(key.into(), value.into());
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<String> {
-        lock(&self.0).iter().find(|(it, _)| it == key).map(|(_, value)| value.clone())
+        lock(&self.0).get(key).cloned()
+    }
+}
+
+impl FromIterator<(String, String)> for Info {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
+        let info = Self::default();
+        pairs.into_iter().for_each(|(key, value)| info.set(&key, &value));
+        info
     }
 }
 

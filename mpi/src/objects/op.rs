@@ -9,6 +9,7 @@ use ripstop::raw::{self, Operation, Operator};
 use super::datatype::{FunctionKey, Type};
 use crate::abi::*;
 use crate::argument::Width;
+use crate::callback;
 use crate::error::{Error, Result, error};
 use crate::handle::{Handle, predefined_handles};
 use crate::sync::lock;
@@ -27,8 +28,12 @@ pub(crate) enum Op {
 }
 
 /// `MPI_User_function`, with a count of either width. Fortran's convention is the same.
-pub(crate) type UserFunction<N> =
-    unsafe extern "C" fn(*mut c_void, *mut c_void, *const Cell<N>, *const Cell<Handle<Type>>);
+pub(crate) type UserFunction<N> = unsafe extern "C-unwind" fn(
+    *mut c_void,
+    *mut c_void,
+    *const Cell<N>,
+    *const Cell<Handle<Type>>,
+);
 
 /// A [`UserFunction`] of whichever width.
 pub(crate) trait Callback: Send + Sync {
@@ -53,7 +58,9 @@ impl<N: Width> Callback for UserFunction<N> {
             let (left, right) = (left.wrapping_offset(offset), right.wrapping_offset(offset));
             let len = Cell::new(N::or_undefined(batch.min(count - first) as i64));
             // SAFETY: both hold `len` items here, and the program vouched for its function.
-            unsafe { self(left as _, right.cast(), &len, &Cell::new(datatype.handle())) };
+            callback::run("a reduction's function", || unsafe {
+                self(left as _, right.cast(), &len, &Cell::new(datatype.handle()))
+            });
         }
     }
 }

@@ -8,6 +8,7 @@ use ripstop::raw::{self, Claimed, Completer};
 
 use super::comm::Comm;
 use crate::abi::*;
+use crate::callback;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Handle, predefined_handles};
 use crate::process;
@@ -98,9 +99,9 @@ impl Object for Request {
     own_table!(Request);
 }
 
-pub(crate) type QueryFunction = unsafe extern "C" fn(*mut c_void, *const Status) -> c_int;
-pub(crate) type FreeFunction = unsafe extern "C" fn(*mut c_void) -> c_int;
-pub(crate) type CancelFunction = unsafe extern "C" fn(*mut c_void, c_int) -> c_int;
+pub(crate) type QueryFunction = unsafe extern "C-unwind" fn(*mut c_void, *const Status) -> c_int;
+pub(crate) type FreeFunction = unsafe extern "C-unwind" fn(*mut c_void) -> c_int;
+pub(crate) type CancelFunction = unsafe extern "C-unwind" fn(*mut c_void, c_int) -> c_int;
 
 /// The program's side of a request made by `MPI_Grequest_start`.
 pub(crate) struct Generalized {
@@ -117,25 +118,26 @@ impl Generalized {
     pub(crate) fn query(&self, status: Option<&Status>) -> Result {
         let ignored = Status::default();
         // SAFETY: the program vouched for its function.
-        let call =
-            |query: QueryFunction| unsafe { query(self.state as _, status.unwrap_or(&ignored)) };
-        Self::check("query", self.query.map(call))
+        Self::call("a request's query function", self.query, |query| unsafe {
+            query(self.state as _, status.unwrap_or(&ignored))
+        })
     }
 
     pub(crate) fn free(&self) -> Result {
         // SAFETY: the program vouched for its function.
-        Self::check("free", self.free.map(|free| unsafe { free(self.state as _) }))
+        Self::call("a request's free function", self.free, |free| unsafe { free(self.state as _) })
     }
 
     pub(crate) fn cancel(&self, complete: bool) -> Result {
         // SAFETY: the program vouched for its function.
-        let code = self.cancel.map(|cancel| unsafe { cancel(self.state as _, complete.into()) });
-        Self::check("cancel", code)
+        Self::call("a request's cancel function", self.cancel, |cancel| unsafe {
+            cancel(self.state as _, complete.into())
+        })
     }
 
-    fn check(function: &str, code: Option<c_int>) -> Result {
-        let code = code.unwrap_or(MPI_SUCCESS);
-        ensure!(code == MPI_SUCCESS, code, "a request's {function} function returned error {code}");
+    fn call<F>(name: &str, function: Option<F>, call: impl FnOnce(F) -> c_int) -> Result {
+        let code = callback::run(name, || function.map_or(MPI_SUCCESS, call));
+        ensure!(code == MPI_SUCCESS, code, "{name} returned error {code}");
         Ok(())
     }
 }

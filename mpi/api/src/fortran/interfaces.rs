@@ -134,7 +134,13 @@ fn declaration(routine: Routine, parameter: &Parameter) -> Vec<String> {
         Binding::Integers => vec![format!("{fortran_type} :: {name}{shape}")],
         Binding::F08 => {
             let lasting = if parameter.has_modifier("async") { ", asynchronous" } else { "" };
-            vec![format!("{fortran_type}{}{lasting} :: {name}{shape}", intent(routine, parameter))]
+            // Without it a compiler may assume that no address which MPI gives back is this one.
+            let is_kept = kind == Kind::Buffer && parameter.has_modifier("async");
+            let target = if is_kept { ", target" } else { "" };
+            vec![format!(
+                "{fortran_type}{}{lasting}{target} :: {name}{shape}",
+                intent(routine, parameter)
+            )]
         }
     }
 }
