@@ -217,6 +217,19 @@ impl Fabric {
         self.protocol.transfers.take_delivery(transfer, len)
     }
 
+    /// Has `token` join the [completions](Self::next_completion) when `transfer` is done, or now if
+    /// it is. Its outcome is still to be taken. A later token replaces an earlier one.
+    #[inline]
+    pub fn watch(&mut self, transfer: Transfer, token: u64) {
+        self.protocol.transfers.watch(transfer, token);
+    }
+
+    /// The token of the [watched](Self::watch) transfer that has been done for longest.
+    #[inline]
+    pub fn next_completion(&mut self) -> Option<u64> {
+        self.protocol.transfers.completions.pop_front()
+    }
+
     /// Lets `transfer` finish on its own, unobserved.
     pub fn detach(&mut self, transfer: Transfer) {
         self.protocol.transfers.discard(transfer);

@@ -111,7 +111,7 @@ impl Protocol {
         unsafe { entry.span.store(0, so_far, Stores::Cached) };
         if so_far.len() == delivery.len {
             if entry.end_as(Stage::Received(delivery)) {
-                self.transfers.discard(receive);
+                self.transfers.follow_up(receive);
             }
         } else {
             (entry.peer, entry.stage) = (peer, Stage::Trailing { delivery });

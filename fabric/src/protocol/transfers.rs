@@ -1,5 +1,7 @@
 //! The table of sends and receives.
 
+use std::collections::VecDeque;
+
 use slab::Slab;
 
 use crate::matching::Position;
@@ -12,17 +14,27 @@ pub(crate) struct Transfers {
     free: Vec<u32>,
     /// Kept apart, so that a stage owns nothing and is cheap to overwrite.
     unusual: Slab<Outcome>,
+    /// The tokens of watched transfers that are done, oldest first.
+    pub(crate) completions: VecDeque<u64>,
 }
 
 pub(super) struct Entry {
     /// Goes up when the entry is freed.
     generation: u32,
-    /// Whether to free the entry when it is done.
-    detached: bool,
+    when_done: WhenDone,
     /// The other rank, or [`ANY_PEER`] until a wildcard receive has matched.
     pub(super) peer: usize,
     pub(super) span: Span,
     pub(super) stage: Stage,
+}
+
+/// What becomes of an entry when its transfer is done.
+#[derive(Clone, Copy)]
+enum WhenDone {
+    Keep,
+    Free,
+    /// Keep it, and add this token to the completions.
+    Report(u64),
 }
 
 pub(super) const ANY_PEER: usize = usize::MAX;
@@ -97,8 +109,8 @@ impl Transfers {
     #[cold]
     fn grow(&mut self) -> u32 {
         let index = u32::try_from(self.entries.len()).expect("memory runs out first");
-        let (span, stage) = (Span::EMPTY, Stage::Free);
-        self.entries.push(Entry { generation: 0, detached: false, peer: ANY_PEER, span, stage });
+        let (when_done, span, stage) = (WhenDone::Keep, Span::EMPTY, Stage::Free);
+        self.entries.push(Entry { generation: 0, when_done, peer: ANY_PEER, span, stage });
         index
     }
 
@@ -118,7 +130,7 @@ impl Transfers {
         let index = self.free.pop().unwrap_or_else(|| self.grow());
         let entry = &mut self.entries[index as usize];
         let transfer = id(index, entry.generation);
-        (entry.detached, entry.peer, entry.span) = (false, peer, span);
+        (entry.when_done, entry.peer, entry.span) = (WhenDone::Keep, peer, span);
         entry.stage = stage(transfer);
         transfer
     }
@@ -177,7 +189,25 @@ impl Transfers {
             return;
         };
         if entry.end_as(Stage::after(outcome, &mut self.unusual)) {
-            self.discard(transfer);
+            self.follow_up(transfer);
+        }
+    }
+
+    /// Frees or reports a transfer that is done, if that has been asked for.
+    #[inline(never)]
+    pub(super) fn follow_up(&mut self, transfer: Transfer) {
+        match self.entries[index(transfer)].when_done {
+            WhenDone::Keep => {}
+            WhenDone::Free => drop(self.take(transfer)),
+            WhenDone::Report(token) => self.completions.push_back(token),
+        }
+    }
+
+    pub(crate) fn watch(&mut self, transfer: Transfer, token: u64) {
+        match self.get(transfer) {
+            Some(entry) if entry.stage.is_done() => self.completions.push_back(token),
+            Some(entry) => entry.when_done = WhenDone::Report(token),
+            None => {}
         }
     }
 
@@ -221,7 +251,7 @@ impl Transfers {
         if self.take(transfer).is_none()
             && let Some(entry) = self.get(transfer)
         {
-            entry.detached = true;
+            entry.when_done = WhenDone::Free;
         }
     }
 }
@@ -243,11 +273,11 @@ impl Stage {
 }
 
 impl Entry {
-    /// Says whether the entry is to be [discarded](Transfers::discard).
+    /// Says whether the entry needs a [follow-up](Transfers::follow_up).
     #[inline(always)]
     pub(super) fn end_as(&mut self, stage: Stage) -> bool {
         (self.peer, self.span, self.stage) = (ANY_PEER, Span::EMPTY, stage);
-        self.detached
+        !matches!(self.when_done, WhenDone::Keep)
     }
 
     #[inline(always)]

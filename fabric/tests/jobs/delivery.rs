@@ -15,6 +15,7 @@ jobs! { everywhere:
     scattered_spans_meet_any_other on 2,
     a_synchronous_send_waits_for_its_receive on 2,
     a_claimed_message_matches_nothing_else on 2,
+    watched_transfers_are_reported_once on 2,
     notices_keep_their_order_and_are_not_traffic on 2,
 }
 
@@ -40,6 +41,20 @@ fn every_size_arrives_expected_or_not(rank: &mut Rank) {
         assert_eq!(rank.delivery(expected).len, len);
         assert_eq!(sends.map(|send| rank.wait(send)), [Outcome::Sent, Outcome::Sent]);
         assert!(early == noise(peer + len, len) && late == early, "{len} bytes from {peer}");
+    }
+}
+
+fn watched_transfers_are_reported_once(rank: &mut Rank) {
+    let peer = 1 - rank.me;
+    for len in KINDS {
+        let (data, mut got) = (noise(rank.me, len), vec![0; len]);
+        let transfers = [rank.start_receive(peer, 0, &mut got), rank.start_send(peer, 0, &data)];
+        (0..).zip(transfers).for_each(|(token, transfer)| rank.fabric.watch(transfer, token));
+        for _ in transfers {
+            let token = rank.until(|fabric| fabric.next_completion());
+            assert!(rank.fabric.take(transfers[token as usize]).is_some(), "{len} bytes");
+        }
+        assert_eq!(rank.fabric.next_completion(), None);
     }
 }
 
