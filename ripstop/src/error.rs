@@ -108,18 +108,6 @@ impl From<ripstop_topology::Error> for Error {
     }
 }
 
-impl From<crate::group::GroupError> for Error {
-    fn from(error: crate::group::GroupError) -> Self {
-        Self::new(ErrorKind::Group, error)
-    }
-}
-
-impl From<crate::neighbours::TopologyError> for Error {
-    fn from(error: crate::neighbours::TopologyError) -> Self {
-        Self::new(ErrorKind::Topology, error)
-    }
-}
-
 /// Returns an [`Error`] of the given kind, with a formatted message, unless the condition holds.
 macro_rules! ensure {
     ($condition:expr, $kind:ident, $($message:tt)+) => {

@@ -70,6 +70,12 @@ pub enum GroupError {
     Endless(RankRange),
 }
 
+impl From<GroupError> for crate::Error {
+    fn from(error: GroupError) -> Self {
+        Self::new(crate::ErrorKind::Group, error)
+    }
+}
+
 impl Group {
     /// The group of these job ranks, which must be distinct, in this order.
     pub(crate) fn from_job_ranks(job_ranks: Vec<usize>) -> Group {

@@ -32,29 +32,37 @@
 //!
 //! ripstop runs on Linux. It offers no one-sided access, file I/O or GPU buffers.
 
+mod arguments;
 mod board;
+mod buffer;
 mod collective;
 mod communicator;
+mod create;
 mod datatype;
+mod diagnosis;
 mod engine;
 mod error;
 pub mod group;
 mod inspect;
+mod message;
 mod neighbours;
+mod observer;
+mod operation;
+mod process;
+mod progress;
 #[doc(hidden)]
 pub mod raw;
 mod recovery;
+mod request;
 mod settings;
 mod survey;
+mod threads;
 mod typed;
-mod watch;
 
-pub use communicator::Locality;
-use datatype::Datatype;
+pub use create::Locality;
 pub use error::{Error, ErrorKind, Result};
 pub use group::Group;
 pub use half::{bf16, f16};
-use neighbours::Topology;
 pub use neighbours::{Axis, Grid, TopologyError, balanced_sides};
 pub use num_complex::Complex;
 pub use survey::Survey;

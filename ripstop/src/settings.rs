@@ -11,7 +11,6 @@ use ripstop_ops::Isa;
 use serde::{Deserialize, Serialize};
 
 use crate::error::ensure;
-use crate::inspect::Format;
 use crate::{Error, ErrorKind, Result};
 
 /// One environment variable.
@@ -163,6 +162,14 @@ pub(crate) struct Settings {
     pub(crate) values: Vec<String>,
     pub(crate) shared: Shared,
     pub(crate) warnings: Vec<String>,
+}
+
+/// How `RIPSTOP_REPORT` gives its figures.
+#[derive(Clone)]
+pub(crate) enum Format {
+    Table,
+    Json,
+    JsonFile(PathBuf),
 }
 
 impl Settings {

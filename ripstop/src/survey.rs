@@ -6,7 +6,7 @@ use ripstop_ops::Kernels;
 use ripstop_topology::Host;
 
 use crate::Result;
-use crate::engine::start::kernels;
+use crate::process::kernels;
 use crate::settings::{Settings, TABLE};
 
 /// This host's hardware and ripstop's settings. Taking a survey joins no job.

@@ -21,13 +21,12 @@ use ripstop_ops::{Kernel, Kernels, Stores};
 pub(crate) use barrier::Barrier;
 pub(crate) use direct::Direct;
 pub(crate) use fold::Temporaries;
-pub(crate) use run::{Run, begin};
+pub(crate) use run::begin;
 use shared::Shared;
 pub(crate) use spread::{Flow, Spread};
 
-use crate::collective::Call;
-use crate::communicator::Communicator;
-use crate::raw::Reducer;
+use crate::collective::{Call, Collectives};
+use crate::operation::Reducer;
 
 /// The sizes of communicator that use slots. The largest still posts a line for each rank.
 const RANKS: RangeInclusive<usize> = 2..=Channel::POST_BYTES / LINE;
@@ -142,8 +141,8 @@ unsafe impl Send for Vectors {}
 impl Exchange {
     /// The protocol for a call, if it has one. All ranks get the same answer, since it rests on
     /// nothing but the signature and job-wide settings.
-    pub(crate) fn of(call: &Call, communicator: &Communicator) -> Option<Self> {
-        let (engine, team) = (communicator.engine(), Team::of(communicator)?);
+    pub(crate) fn of(call: &Call, communicator: &Collectives) -> Option<Self> {
+        let (process, team) = (communicator.process(), Team::of(communicator)?);
         let (input, output) = (call.input.contiguous(), call.output.contiguous());
         let vectors = |bytes| {
             let Some(Reducer::Kernel(kernel)) = call.reducer else { return None };
@@ -152,7 +151,7 @@ impl Exchange {
         };
         let (flow, bytes) = match call.shape {
             Shape::Barrier => return Some(Self::Barrier(Barrier::new(team))),
-            Shape::Allreduce { vector } if engine.tuning().allreduce.is_none() => {
+            Shape::Allreduce { vector } if process.tuning.allreduce.is_none() => {
                 let vectors = vectors(vector.count * vector.element_bytes)?;
                 return Some(Self::reduction(team, vectors, Who::All));
             }
@@ -220,8 +219,8 @@ impl Team {
     }
 
     #[inline(always)]
-    pub(crate) fn of(communicator: &Communicator) -> Option<Self> {
-        communicator.members().team
+    pub(crate) fn of(communicator: &Collectives) -> Option<Self> {
+        communicator.team
     }
 
     #[inline(always)]

@@ -1,16 +1,15 @@
 //! Takes a protocol through its turns, as far as the other ranks allow.
 
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use ripstop_fabric::slots::Channel;
-use slab::Slab;
 
 use super::{Exchange, Posts, Protocol, Temporaries, Tools};
 use crate::Result;
-use crate::collective::{Mode, Stamp};
-use crate::communicator::Communicator;
-use crate::engine::{Advance, Engine, State, TaskId, Work};
-use crate::watch::Partners;
+use crate::collective::{Collectives, Slots};
+use crate::communicator::{Mode, Stamp};
+use crate::progress::{Advance, Partners, Progress, Report, Task, TaskId, Worker};
 
 /// How often a blocking call looks for its posts before it becomes a task: a few microseconds,
 /// which covers ranks that arrive together.
@@ -20,7 +19,8 @@ const QUICK_LOOKS: usize = 1024;
 const CROWDED_LOOKS: usize = 4;
 
 /// A protocol part-way through.
-pub(crate) struct Run {
+struct Run {
+    on: Arc<Collectives>,
     exchange: Exchange,
     channel: usize,
     cursor: Cursor,
@@ -61,8 +61,8 @@ impl Exchange {
     #[inline(never)]
     pub(crate) unsafe fn begin(
         self,
-        on: &Communicator,
-        state: &mut State,
+        on: &Arc<Collectives>,
+        state: &mut Progress,
         channel: usize,
         stamp: Stamp,
         mode: Mode,
@@ -80,8 +80,8 @@ impl Exchange {
 #[inline(always)]
 pub(crate) unsafe fn begin(
     protocol: impl Protocol,
-    on: &Communicator,
-    state: &mut State,
+    on: &Arc<Collectives>,
+    state: &mut Progress,
     channel: usize,
     stamp: Stamp,
     mode: Mode,
@@ -89,62 +89,77 @@ pub(crate) unsafe fn begin(
     // With a destructor to run on a panic, it could not live in registers.
     let mut protocol = ManuallyDrop::new(protocol);
     // SAFETY: the caller lends the buffers.
-    let cursor = unsafe { Cursor::begin(&mut *protocol, on.engine(), state, channel, stamp, mode) };
+    let cursor = unsafe {
+        let slots = &mut *on.resources.slots.borrow_mut(&state.held);
+        Cursor::begin(&mut *protocol, on.worker(), slots, channel, stamp, mode)
+    };
     let protocol = ManuallyDrop::into_inner(protocol);
-    Some(Run { cursor: cursor?, exchange: protocol.into_exchange(), channel }.into_task(on, state))
+    let (cursor, exchange) = (cursor?, protocol.into_exchange());
+    Some(Run { cursor, exchange, channel, on: on.clone() }.into_task(on, state))
 }
 
 impl Run {
     #[inline(never)]
-    fn into_task(mut self, communicator: &Communicator, state: &mut State) -> TaskId {
-        if self.cursor.posted == 0 {
+    fn into_task(mut self, on: &Collectives, progress: &mut Progress) -> TaskId {
+        let (slots, index, cursor) = (&on.resources.slots, self.channel, &mut self.cursor);
+        if cursor.posted == 0 {
             // What can be posted goes out now, even if the caller computes before it waits.
-            let channel = &mut state.channels[self.channel];
-            let ahead = lookahead(communicator.engine());
-            with_protocol!(&mut self.exchange, it => self.cursor.post_ahead(it, channel, ahead));
+            let (channel, _) = &mut slots.borrow_mut(&progress.held).channels[index];
+            let ahead = lookahead(on.worker());
+            with_protocol!(&mut self.exchange, it => cursor.post_ahead(it, channel, ahead));
         }
-        state.tasks.add(Some(communicator), Work::Slots(self))
+        let id = on.spawn(progress, cursor.stamp, self);
+        slots.borrow_mut(&progress.held).channels[index].1.push_back(id);
+        id
+    }
+}
+
+impl Task for Run {
+    fn advance(&mut self, progress: &mut Progress, _: TaskId) -> Result<Advance> {
+        let slots = &mut *self.on.resources.slots.borrow_mut(&progress.held);
+        let ((channel, queue), temporaries) =
+            (&mut slots.channels[self.channel], &mut slots.temporaries);
+        if channel.finished() < self.cursor.first {
+            return Ok(Advance::Park { moved: false });
+        }
+        let worker = self.on.worker();
+        let advance = with_protocol!(&mut self.exchange, it => self.cursor.advance(it, channel, worker, temporaries))?;
+        if advance == Advance::Finished {
+            queue.pop_front();
+            queue.front().into_iter().for_each(|&next| progress.tasks.wake(next));
+        }
+        Ok(advance)
     }
 
-    pub(crate) fn advance(
-        &mut self,
-        engine: &Engine,
-        channels: &mut Slab<Channel>,
-        temporaries: &mut Temporaries,
-    ) -> Result<Advance> {
-        let channel = &mut channels[self.channel];
-        with_protocol!(&mut self.exchange, it => self.cursor.advance(it, channel, engine, temporaries))
+    fn work(&mut self) -> Result<()> {
+        unreachable!("no protocol asks for it")
     }
 
-    #[inline]
-    pub(crate) fn stamp(&self) -> u64 {
-        self.cursor.stamp.word
-    }
-
-    pub(crate) fn position(&self) -> usize {
-        self.cursor.posted + self.cursor.read
-    }
+    fn release(&mut self, _: &mut Progress) {}
 
     /// It needs the posts that are missing from its turn, and any member may make room for its own.
-    pub(crate) fn partners(&self, channels: &Slab<Channel>, on: &Communicator) -> Partners {
+    fn report(&self, progress: &Progress) -> Report {
+        let (on, slots) = (&self.on, self.on.resources.slots.borrow(&progress.held));
         let Cursor { first, posted, read, .. } = self.cursor;
         let sources = with_protocol!(&self.exchange, it => it.sources(read));
         let is_missing = |&source: &usize| {
-            read < posted && channels[self.channel].stamp(source, first + read as u64).is_none()
+            read < posted
+                && slots.channels[self.channel].0.stamp(source, first + read as u64).is_none()
         };
         let other = |rank| (rank != on.rank()).then(|| on.group().job_rank(rank));
         let missing = (0..sources.count).map(|index| sources.rank(index)).filter(is_missing);
-        Partners {
+        let partners = Partners {
             each: missing.filter_map(other).collect(),
             any: (0..on.size()).filter_map(other).collect(),
-        }
+        };
+        Report { position: posted + read, peers: Vec::new(), blocked_by: Some(partners) }
     }
 }
 
 /// How many turns a rank posts beyond those it has read. Few keep the pieces in cache; but ranks
 /// that share a CPU do better to fill their pages before they give it up.
-fn lookahead(engine: &Engine) -> usize {
-    if engine.crowded() { usize::MAX } else { 2 }
+fn lookahead(engine: &Worker) -> usize {
+    if engine.process.crowded { usize::MAX } else { 2 }
 }
 
 impl Cursor {
@@ -153,13 +168,13 @@ impl Cursor {
     #[inline(always)]
     unsafe fn begin(
         protocol: &mut impl Protocol,
-        engine: &Engine,
-        state: &mut State,
+        engine: &Worker,
+        state: &mut Slots,
         channel: usize,
         stamp: Stamp,
         mode: Mode,
     ) -> Option<Self> {
-        let (channel, turns) = (&mut state.channels[channel], protocol.turns());
+        let (channel, turns) = (&mut state.channels[channel].0, protocol.turns());
         let mut cursor = Self { first: channel.reserve(turns as u64), posted: 0, read: 0, stamp };
         if turns > 1 || channel.finished() != cursor.first || !cursor.try_post(protocol, channel) {
             return Some(cursor);
@@ -170,10 +185,10 @@ impl Cursor {
             (0..sources.count)
                 .for_each(|index| channel.prefetch(sources.rank(index), cursor.first + 1));
         }
-        let mut looks = match (mode, engine.crowded()) {
+        let mut looks = match (mode, engine.process.crowded) {
             (Mode::Blocking, false) => QUICK_LOOKS,
             // The lock is held here, and no other thread must be kept waiting for it.
-            (Mode::Blocking, true) if !engine.is_locking() => CROWDED_LOOKS,
+            (Mode::Blocking, true) if !engine.is_shared() => CROWDED_LOOKS,
             _ => 1,
         };
         // A mismatch is left for the task to find again, so that there is one way to fail.
@@ -181,11 +196,11 @@ impl Cursor {
             looks -= 1;
             if looks == 0 {
                 return Some(cursor);
-            } else if engine.crowded() {
+            } else if engine.process.crowded {
                 std::thread::yield_now();
             }
         }
-        let tools = Tools { kernels: engine.kernels(), temporaries: &mut state.temporaries };
+        let tools = Tools { kernels: &engine.process.kernels, temporaries: &mut state.temporaries };
         cursor.read(protocol, channel, tools);
         None
     }
@@ -194,7 +209,7 @@ impl Cursor {
         &mut self,
         protocol: &mut impl Protocol,
         channel: &mut Channel,
-        engine: &Engine,
+        engine: &Worker,
         temporaries: &mut Temporaries,
     ) -> Result<Advance> {
         let before = self.posted + self.read;
@@ -210,9 +225,9 @@ impl Cursor {
                 return Err(Stamp::mismatch());
             } else if arrivals == Arrivals::Some {
                 let moved = self.posted + self.read > before;
-                return Ok(if moved { Advance::Moved } else { Advance::Blocked });
+                return Ok(Advance::Poll { moved });
             }
-            self.read(protocol, channel, Tools { kernels: engine.kernels(), temporaries });
+            self.read(protocol, channel, Tools { kernels: &engine.process.kernels, temporaries });
         }
         Ok(Advance::Finished)
     }

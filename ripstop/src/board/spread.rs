@@ -3,7 +3,7 @@
 use ripstop_ops::Stores;
 
 use super::{Exchange, Pieces, Post, Posts, Protocol, Room, Sources, Team, Tools, Who};
-use crate::raw::Stream;
+use crate::buffer::Stream;
 
 pub(crate) struct Spread {
     team: Team,

@@ -5,11 +5,11 @@ use std::hash::BuildHasher;
 use ripstop_coll::{Blocks as Lengths, Collective as Shape, Region, Root, Space, Vector};
 use rustc_hash::FxBuildHasher;
 
-use super::signature::{Combine, Kind, Mode, Signature, Size};
-use crate::communicator::Communicator;
+use crate::arguments::{Collective, Reduction};
+use crate::buffer::{Blocks, Buffer, Stream};
+use crate::communicator::{Combine, Communicator, Kind, Label, Mode, Signature, Size};
 use crate::error::ensure;
-use crate::raw::{Blocks, Buffer, Collective, Operation, Reducer, Reduction, Stream};
-use crate::watch::Label;
+use crate::operation::{Operation, Reducer};
 use crate::{Error, ErrorKind, Result};
 
 /// A collective call that owns all it needs but the memory of its buffers.
@@ -152,7 +152,8 @@ impl Lowering<'_> {
         shape: impl FnOnce(Vector) -> Shape,
     ) -> Result<Call> {
         let Reduction { send, receive, count, datatype, operation } = data;
-        let (reducer, vector) = Reducer::bind(self.on.engine(), operation, datatype, count)?;
+        let (reducer, vector) =
+            Reducer::bind(&self.on.process().kernels, operation, datatype, count)?;
         let elements = datatype.representation();
         let combine = match *operation {
             Operation::Predefined(operator) => Combine::Predefined(operator, elements),

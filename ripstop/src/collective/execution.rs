@@ -9,12 +9,12 @@ use std::sync::Arc;
 use ripstop_coll::{Plan, Region, SCRATCH_LIMIT, Space, Step};
 use ripstop_fabric::{Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
 
-use super::{Call, KeptPlan, Stamp, Ticket};
-use crate::communicator::Directory;
-use crate::engine::Advance;
+use super::{Call, Collectives, KeptPlan, Resources};
+use crate::buffer::Stream;
+use crate::communicator::{Directory, Stamp, Ticket};
 use crate::error::ensure;
-use crate::raw::{Reducer, Stream};
-use crate::watch::Partners;
+use crate::operation::Reducer;
+use crate::progress::{Advance, Held, Partners, Progress, Report, Task, TaskId};
 use crate::{Group, Result};
 
 /// A plan part-way through.
@@ -23,6 +23,9 @@ pub(crate) struct Execution {
     route: Route,
     data: Data,
     workspace: Workspace,
+    resources: &'static Resources,
+    /// Keeps the communicator alive, once this is a task.
+    pub(super) owner: Option<Arc<Collectives>>,
 }
 
 /// How a plan's peers are reached.
@@ -93,9 +96,10 @@ impl Execution {
         call: Call,
         kept: Arc<KeptPlan>,
         route: Route,
-        workspaces: &mut Workspaces,
+        resources: &'static Resources,
+        held: &Held,
     ) -> Self {
-        let mut workspace = workspaces.0.pop().unwrap_or_default();
+        let mut workspace = resources.workspaces.borrow_mut(held).0.pop().unwrap_or_default();
         assert!(kept.plan.lanes() <= 1 << LANE_BITS);
         workspace.prepare(&kept.plan);
         let element_bytes = match call.shape {
@@ -107,10 +111,11 @@ impl Execution {
             _ => 1,
         };
         let Call { input, output, reducer, .. } = call;
-        Self { kept, route, data: Data { input, output, reducer, element_bytes }, workspace }
+        let data = Data { input, output, reducer, element_bytes };
+        Self { kept, route, data, workspace, resources, owner: None }
     }
 
-    pub(crate) fn advance(&mut self, fabric: &mut Fabric) -> Result<Advance> {
+    pub(super) fn step(&mut self, fabric: &mut Fabric) -> Result<Advance> {
         let (mut moved, mut finished) = (false, true);
         let lanes = self.workspace.lanes.iter_mut().take(self.kept.plan.lanes());
         for (index, lane) in lanes.enumerate() {
@@ -125,7 +130,7 @@ impl Execution {
                     Phase::Combine
                         if self.data.needs_user(self.kept.steps(lane.round, &lane.derived)) =>
                     {
-                        return Ok(Advance::NeedsUser);
+                        return Ok(Advance::Work);
                     }
                     Phase::Combine => lane.combine(&self.kept, &self.data)?,
                     Phase::Idle => break,
@@ -134,43 +139,40 @@ impl Execution {
             }
             finished &= lane.phase == Phase::Idle;
         }
-        Ok(match (finished, moved) {
-            (true, _) => Advance::Finished,
-            (false, true) => Advance::Moved,
-            (false, false) => Advance::Blocked,
-        })
-    }
-
-    #[inline]
-    pub(crate) fn stamp(&self) -> u64 {
-        self.route.ticket.stamp.word
-    }
-
-    /// The other ends of its unfinished transfers.
-    pub(crate) fn peers(&self, fabric: &Fabric) -> Vec<usize> {
-        self.transfers().filter_map(|transfer| fabric.peer_of(transfer)).collect()
-    }
-
-    /// `None` unless all of its transfers are unmatched.
-    pub(crate) fn partners(&self, fabric: &Fabric) -> Option<Partners> {
-        let is_idle = |lane: &Lane| matches!(lane.phase, Phase::Await | Phase::Idle);
-        let is_blocked = self.workspace.lanes.iter().all(is_idle)
-            && self.transfers().all(|transfer| fabric.awaited(transfer).is_some());
-        is_blocked.then(|| Partners { each: self.peers(fabric), any: self.peers(fabric) })
+        Ok(if finished { Advance::Finished } else { Advance::Park { moved } })
     }
 
     fn transfers(&self) -> impl Iterator<Item = Transfer> {
         self.workspace.lanes.iter().flat_map(|lane| &lane.transfers).map(|&(transfer, _)| transfer)
     }
+}
 
-    /// Runs the local steps that [`advance`](Self::advance) stopped before.
-    pub(crate) fn run_user_steps(&mut self) -> Result<()> {
+impl Task for Execution {
+    fn advance(&mut self, progress: &mut Progress, me: TaskId) -> Result<Advance> {
+        let advance = self.step(&mut progress.fabric)?;
+        if let Advance::Park { .. } = advance {
+            self.transfers().for_each(|transfer| me.wake_on(&mut progress.fabric, transfer));
+        }
+        Ok(advance)
+    }
+
+    fn report(&self, Progress { fabric, .. }: &Progress) -> Report {
+        let peers = Vec::from_iter(self.transfers().filter_map(|it| fabric.peer_of(it)));
+        let is_idle = |lane: &Lane| matches!(lane.phase, Phase::Await | Phase::Idle);
+        let is_blocked = self.workspace.lanes.iter().all(is_idle)
+            && self.transfers().all(|transfer| fabric.awaited(transfer).is_some());
+        let blocked_by = is_blocked.then(|| Partners { each: peers.clone(), any: peers.clone() });
+        Report { position: 0, peers, blocked_by }
+    }
+
+    /// Runs the local steps that [`step`](Self::step) stopped before.
+    fn work(&mut self) -> Result<()> {
         let ready = self.workspace.lanes.iter_mut().filter(|lane| lane.phase == Phase::Combine);
         ready.into_iter().try_for_each(|lane| lane.combine(&self.kept, &self.data))
     }
 
-    /// Stops whatever is still in flight, so that the buffers are free.
-    pub(crate) fn release(&mut self, fabric: &mut Fabric, workspaces: &mut Workspaces) {
+    fn release(&mut self, Progress { fabric, held, .. }: &mut Progress) {
+        let mut workspaces = self.resources.workspaces.borrow_mut(held);
         let mut workspace = mem::take(&mut self.workspace);
         for lane in &mut workspace.lanes {
             lane.phase = Phase::Idle;

@@ -3,34 +3,37 @@
 //! Ranks may start persistent calls in different orders, so each has a tag of its own and, if all
 //! ranks can spare a page, a channel of its own.
 
-use super::{Call, Roll, Ticket};
+use std::sync::Arc;
+
+use super::setup::Allgather;
+use super::state::NO_PAGE;
+use super::{Call, Collectives};
 use crate::Result;
+use crate::arguments::Collective;
 use crate::board::Exchange;
-use crate::communicator::{Communicator, NO_PAGE};
-use crate::engine::{State, TaskId};
+use crate::communicator::{Mode, Ticket};
+use crate::progress::TaskId;
 
 /// Pages that persistent calls leave in the pool, for communicators yet to be made.
 const SPARED_PAGES: usize = 6;
 
 pub(crate) struct Persistent {
-    communicator: Communicator,
+    communicator: Arc<Collectives>,
     call: Call,
     ticket: Ticket,
     channel: Option<usize>,
 }
 
 impl Persistent {
-    pub(crate) fn new(communicator: &Communicator, call: Call) -> Result<Self> {
-        let engine = communicator.engine();
-        let ticket = {
-            let State { seats, watch, .. } = &mut *engine.lock();
-            seats[communicator.seat()].admit(&call.signature, call.label, &mut watch.history)?
-        };
+    pub(crate) fn new(communicator: &Arc<Collectives>, collective: Collective<'_>) -> Result<Self> {
+        let (call, worker) =
+            (Call::new(communicator, collective, Mode::Persistent)?, communicator.worker());
+        let ticket = communicator.admit(&worker.lock().held, &call.signature, call.label)?;
         let mut channel = None;
         if !call.signature.moves_nothing() && Exchange::of(&call, communicator).is_some() {
-            let mine = engine.lock().pool.take(SPARED_PAGES);
-            let pages = Roll::under(communicator, ticket, mine.unwrap_or(NO_PAGE))?.wait()?;
-            channel = engine.lock().open_channel(communicator, mine, pages.iter().copied());
+            let mine = communicator.resources.with_slots(|slots| slots.pool.take(SPARED_PAGES));
+            let pages = Allgather::under(communicator, ticket, mine.unwrap_or(NO_PAGE))?.wait()?;
+            channel = communicator.open_channel(&worker.lock(), mine, pages.iter().copied());
         }
         Ok(Self { communicator: communicator.clone(), call, ticket, channel })
     }
@@ -46,7 +49,7 @@ impl Persistent {
 impl Drop for Persistent {
     fn drop(&mut self) {
         if let Some(channel) = self.channel {
-            self.communicator.engine().lock().close_channel(channel);
+            self.communicator.resources.close_channel(channel);
         }
     }
 }

@@ -5,15 +5,17 @@
 //! decline whatever is unusual or wrong, and each rank may decide that for itself.
 
 use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use ripstop_coll::Root;
 
-use super::{Combine, Kind, Mode, Signature, Size};
+use super::Collectives;
+use crate::arguments::{Collective, Reduction};
 use crate::board::{self, Barrier, Direct, Flow, Protocol, Spread, Team, Vectors, Who};
-use crate::communicator::Communicator;
-use crate::engine::{State, TaskId};
-use crate::raw::{Blocks, Buffer, Collective, Operation, Reduction, Stream};
-use crate::watch::Label;
+use crate::buffer::{Blocks, Buffer, Stream};
+use crate::communicator::{Combine, Kind, Label, Mode, Signature, Size};
+use crate::operation::{Operation, kernel};
+use crate::progress::TaskId;
 
 /// `None` if the call was declined, and nothing has happened; else its task, unless it has finished.
 type Begun = Option<Option<TaskId>>;
@@ -21,7 +23,7 @@ type Begun = Option<Option<TaskId>>;
 /// # Safety
 /// The call's buffers are lent until the task is collected.
 #[inline(always)]
-pub(crate) unsafe fn begin(on: &Communicator, collective: Collective<'_>, mode: Mode) -> Begun {
+pub(crate) unsafe fn begin(on: &Arc<Collectives>, collective: Collective<'_>, mode: Mode) -> Begun {
     // SAFETY: the caller lends the buffers.
     unsafe {
         match collective {
@@ -42,14 +44,14 @@ pub(crate) unsafe fn begin(on: &Communicator, collective: Collective<'_>, mode: 
 }
 
 #[inline(never)]
-fn barrier(on: &Communicator, mode: Mode) -> Begun {
+fn barrier(on: &Arc<Collectives>, mode: Mode) -> Begun {
     let signature = Signature::new(Kind::Barrier, mode, Size::Bytes(0));
     // SAFETY: there is no buffer.
     unsafe { launch(on, Collective::Barrier, signature, Barrier::new(Team::of(on)?)) }
 }
 
 #[inline(never)]
-unsafe fn bcast(on: &Communicator, &buffer: &Buffer<'_>, root: usize, mode: Mode) -> Begun {
+unsafe fn bcast(on: &Arc<Collectives>, &buffer: &Buffer<'_>, root: usize, mode: Mode) -> Begun {
     let (team, bytes) = (Team::of(on)?, buffer.bytes());
     let data = || buffer.contiguous().map(Stream::Contiguous);
     let spread = Spread::new(team, Flow::Bcast(root), None, data()?, bytes);
@@ -63,7 +65,7 @@ unsafe fn bcast(on: &Communicator, &buffer: &Buffer<'_>, root: usize, mode: Mode
 /// An alltoall if each rank gets a block of its own, and else an allgather.
 #[inline(never)]
 unsafe fn exchange<const PERSONAL: bool>(
-    on: &Communicator,
+    on: &Arc<Collectives>,
     &send: &Buffer<'_>,
     &receive: &Buffer<'_>,
     mode: Mode,
@@ -89,8 +91,8 @@ unsafe fn exchange<const PERSONAL: bool>(
 }
 
 #[inline(never)]
-unsafe fn allreduce(on: &Communicator, &data: &Reduction<'_>, mode: Mode) -> Begun {
-    if on.engine().tuning().allreduce.is_some() {
+unsafe fn allreduce(on: &Arc<Collectives>, &data: &Reduction<'_>, mode: Mode) -> Begun {
+    if on.process().tuning.allreduce.is_some() {
         return None;
     }
     let (signature, direct) = reduction(on, Kind::Allreduce, data, Who::All, mode)?;
@@ -99,7 +101,7 @@ unsafe fn allreduce(on: &Communicator, &data: &Reduction<'_>, mode: Mode) -> Beg
 }
 
 #[inline(never)]
-unsafe fn reduce(on: &Communicator, &data: &Reduction<'_>, root: usize, mode: Mode) -> Begun {
+unsafe fn reduce(on: &Arc<Collectives>, &data: &Reduction<'_>, root: usize, mode: Mode) -> Begun {
     if data.send.is_none() && root != on.rank() {
         return None;
     }
@@ -111,14 +113,14 @@ unsafe fn reduce(on: &Communicator, &data: &Reduction<'_>, root: usize, mode: Mo
 
 #[inline(always)]
 fn reduction(
-    on: &Communicator,
+    on: &Arc<Collectives>,
     kind: Kind,
     Reduction { send, receive, count, datatype, operation }: Reduction<'_>,
     readers: Who,
     mode: Mode,
 ) -> Option<(Signature, Direct)> {
     let Operation::Predefined(operator) = *operation else { return None };
-    let (team, kernel) = (Team::of(on)?, on.engine().kernel(operator, datatype)?);
+    let (team, kernel) = (Team::of(on)?, kernel(&on.process().kernels, operator, datatype)?);
     let (bytes, elements) = (count * kernel.element_bytes(), datatype.representation());
     let vectors = Vectors { kernel, input: send.unwrap_or(receive), output: receive, bytes };
     let combine = Combine::Predefined(operator, elements);
@@ -127,13 +129,13 @@ fn reduction(
 }
 
 #[inline(always)]
-fn rank_of(on: &Communicator, root: usize) -> Option<u32> {
+fn rank_of(on: &Arc<Collectives>, root: usize) -> Option<u32> {
     (root < on.size()).then_some(root as u32)
 }
 
 #[inline(always)]
 unsafe fn launch(
-    on: &Communicator,
+    on: &Arc<Collectives>,
     collective: Collective<'_>,
     signature: Signature,
     protocol: impl Protocol,
@@ -143,12 +145,9 @@ unsafe fn launch(
     if signature.moves_nothing() {
         return None;
     }
-    let mut state = on.engine().lock();
-    let State { seats, watch, .. } = &mut *state;
-    let seat = &mut seats[on.seat()];
-    let channel = seat.channel?;
-    let ticket =
-        seat.admit(&signature, Label::new(collective, &signature), &mut watch.history).ok()?;
+    let mut state = on.worker().lock();
+    let channel = on.own.borrow(&state.held).channel?;
+    let ticket = on.admit(&state.held, &signature, Label::new(collective, &signature)).ok()?;
     let protocol = ManuallyDrop::into_inner(protocol);
     // SAFETY: the caller lends the buffers.
     Some(unsafe { board::begin(protocol, on, &mut state, channel, ticket.stamp, signature.mode) })

@@ -3,19 +3,25 @@
 use std::collections::BTreeMap;
 use std::hash::Hasher;
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHasher;
 use slab::Slab;
 
-use super::subject::Access;
-use super::{Subject, lock};
 use crate::error::ensure;
+use crate::observer::{Access, Observer, OnCompletion, Subject};
+use crate::process::Process;
+use crate::progress::Listener;
 use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Checks {
+    process: &'static Process,
+    loans: Mutex<Loans>,
+}
 
 /// The calls that have not been waited for.
 #[derive(Default)]
-pub(super) struct Loans(Slab<Loan>);
+struct Loans(Slab<Loan>);
 
 struct Loan {
     call: String,
@@ -23,15 +29,68 @@ struct Loan {
 }
 
 /// A call's place among the loans, which it leaves when this is dropped.
-pub(super) struct Lease {
-    loans: &'static Mutex<Loans>,
+struct Lease {
+    checks: &'static Checks,
     key: usize,
-    checksum: u64,
+}
+
+impl Checks {
+    pub(super) fn new(process: &'static Process) -> Self {
+        Self { process, loans: Mutex::default() }
+    }
+
+    fn loans(&self) -> MutexGuard<'_, Loans> {
+        self.loans.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ranks that have the same to say share one warning.
+    fn warn_of<'a>(&self, neglect: &str, counts: impl Iterator<Item = (&'a str, usize)>) {
+        let counts = counts.filter(|(_, count)| *count > 0);
+        let list = Vec::from_iter(counts.map(|(name, count)| format!("{count} x {name}")));
+        if !list.is_empty() {
+            let (rank, leak) = (self.process.rank(), format!("{neglect} {}", list.join(", ")));
+            self.process.job.report(&leak, &format!("ripstop: warning: leak: rank {rank} {leak}"));
+        }
+    }
+}
+
+impl Listener for Checks {}
+
+impl Observer for Checks {
+    fn inspects_calls(&self) -> bool {
+        true
+    }
+
+    fn on_call(&'static self, subject: &Subject) -> Result<Option<OnCompletion>> {
+        let key = self.loans().add(subject)?;
+        let (lease, before) = (Lease { checks: self, key }, checksum(subject));
+        Ok(Some(Box::new(move |subject, _, _| {
+            drop(lease);
+            ensure!(
+                checksum(subject) == before,
+                Buffer,
+                "the send buffer of {} was changed in flight; wait for the request before writing \
+                 to it",
+                subject.name
+            );
+            Ok(())
+        })))
+    }
+
+    fn on_leaks(&self, alive: &[(&str, usize)]) {
+        self.warn_of("never freed", alive.iter().copied());
+    }
+
+    fn on_finish(&self) -> Result<()> {
+        let unreturned = self.loans().unreturned();
+        self.warn_of("never waited for", unreturned.iter().map(|(it, n)| (it.as_str(), *n)));
+        Ok(())
+    }
 }
 
 impl Loans {
     /// How many calls of each name there are.
-    pub(super) fn unreturned(&self) -> BTreeMap<String, usize> {
+    fn unreturned(&self) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
         self.0.iter().for_each(|(_, loan)| *counts.entry(loan.call.clone()).or_default() += 1);
         counts
@@ -64,33 +123,9 @@ impl Loans {
     }
 }
 
-impl Lease {
-    /// # Safety
-    /// The subject's buffers are lent.
-    pub(super) unsafe fn take(loans: &'static Mutex<Loans>, subject: &Subject) -> Result<Self> {
-        let key = lock(loans).add(subject)?;
-        // SAFETY: as the caller says.
-        Ok(Self { loans, key, checksum: unsafe { checksum(subject) } })
-    }
-
-    /// # Safety
-    /// The subject's buffers are still lent.
-    pub(super) unsafe fn end(self, subject: &Subject) -> Result<()> {
-        // SAFETY: as the caller says.
-        let is_intact = unsafe { checksum(subject) } == self.checksum;
-        ensure!(
-            is_intact,
-            Buffer,
-            "the send buffer of {} was changed in flight; wait for the request before writing to it",
-            subject.name
-        );
-        Ok(())
-    }
-}
-
 impl Drop for Lease {
     fn drop(&mut self) {
-        lock(self.loans).0.remove(self.key);
+        self.checks.loans().0.remove(self.key);
     }
 }
 
@@ -98,11 +133,10 @@ fn role(access: Access) -> &'static str {
     if access == Access::Read { "send" } else { "receive" }
 }
 
-unsafe fn checksum(subject: &Subject) -> u64 {
+fn checksum(subject: &Subject) -> u64 {
     let mut hasher = FxHasher::default();
     for area in subject.areas.iter().filter(|area| area.access == Access::Read) {
-        // SAFETY: the caller lends the buffers.
-        unsafe { area.pieces(area.len, |_, piece| hasher.write(piece)) };
+        area.read(area.len, |piece| hasher.write(piece));
     }
     hasher.finish()
 }

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Subject;
-use super::subject::Kind;
-use crate::raw::Status;
+use crate::observer::{Kind, Subject};
+use crate::request::Status;
 
 /// How many of its partners in each kind of call a rank names, so that the summaries stay small.
 const NAMED_PARTNERS: usize = 4;

@@ -4,18 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
 
 use serde::Serialize;
 
 use super::counters::{Counter, Counters};
-
-#[derive(Clone)]
-pub(crate) enum Format {
-    Table,
-    Json,
-    JsonFile(PathBuf),
-}
+use crate::settings::Format;
 
 #[derive(Serialize)]
 struct Report<'a> {

@@ -2,53 +2,58 @@
 
 use std::arch::asm;
 
-use super::Subject;
-use super::subject::{Access, Kind};
-use crate::raw::Status;
+use crate::Result;
+use crate::observer::{Access, Kind, Observer, OnCompletion, Subject};
+use crate::progress::Listener;
+use crate::request::Status;
 
 /// Client requests, as `valgrind.h` and `memcheck.h` number them.
 const CHECK_ADDRESSABLE: usize = 0x4d43_0004;
 const CHECK_DEFINED: usize = 0x4d43_0005;
 const MAKE_DEFINED_IF_ADDRESSABLE: usize = 0x4d43_000b;
 
-/// Only Memcheck answers this, so that Valgrind's profilers see calls as they usually run.
-pub(super) fn is_running() -> bool {
-    request(MAKE_DEFINED_IF_ADDRESSABLE, std::ptr::null(), 0) != 0
-}
+pub(super) struct Memcheck;
 
-/// Has Memcheck complain of send buffers that are undefined, and receive buffers that are not there.
-///
-/// # Safety
-/// The subject's buffers are lent.
-pub(super) unsafe fn check(subject: &Subject) {
-    for area in &subject.areas {
-        let is_sent = area.access != Access::Write && !area.is_padded;
-        let code = if is_sent { CHECK_DEFINED } else { CHECK_ADDRESSABLE };
-        let check = |address, len| _ = request(code, address, len);
-        match area.stream.run(0, area.len) {
-            Some(address) => check(address.cast_const(), area.len),
-            // A copy is as undefined as its original, and copying checks each address.
-            // SAFETY: as the caller says.
-            None => unsafe { area.pieces(area.len, |_, piece| check(piece.as_ptr(), piece.len())) },
-        }
+impl Memcheck {
+    /// Only Memcheck answers this, so that Valgrind's profilers see calls as they usually run.
+    pub(super) fn detect() -> Option<Self> {
+        (request(MAKE_DEFINED_IF_ADDRESSABLE, std::ptr::null(), 0) != 0).then_some(Self)
     }
 }
 
-/// # Safety
-/// The call has ended, and the subject's buffers are still lent.
-pub(super) unsafe fn mark_received(subject: &Subject, status: &Status) {
+impl Listener for Memcheck {}
+
+impl Observer for Memcheck {
+    fn inspects_calls(&self) -> bool {
+        true
+    }
+
+    /// Has it complain of send buffers that are undefined, and receive buffers that are not there.
+    fn on_call(&self, subject: &Subject) -> Result<Option<OnCompletion>> {
+        for area in &subject.areas {
+            let is_sent = area.access != Access::Write && !area.is_padded;
+            let code = if is_sent { CHECK_DEFINED } else { CHECK_ADDRESSABLE };
+            let check = |address, len| _ = request(code, address, len);
+            match area.run(area.len) {
+                Some(address) => check(address, area.len),
+                // A copy is as undefined as its original, and copying checks each address.
+                None => area.read(area.len, |piece| check(piece.as_ptr(), piece.len())),
+            }
+        }
+        Ok(Some(Box::new(|subject, status, _| {
+            mark_received(subject, status);
+            Ok(())
+        })))
+    }
+}
+
+fn mark_received(subject: &Subject, status: &Status) {
     let mark = |address, len| _ = request(MAKE_DEFINED_IF_ADDRESSABLE, address, len);
     for area in subject.areas.iter().filter(|area| area.access != Access::Read) {
         let len = if let Kind::Receive(_) = subject.kind { status.bytes } else { area.len };
-        match area.stream.run(0, len) {
-            Some(address) => mark(address.cast_const(), len),
-            // SAFETY: the same bytes go back where they came from, in a buffer lent for writing.
-            None => unsafe {
-                area.pieces(len, |offset, piece| {
-                    mark(piece.as_ptr(), piece.len());
-                    area.stream.unpack(offset, piece.as_ptr(), piece.len());
-                });
-            },
+        match area.run(len) {
+            Some(address) => mark(address, len),
+            None => area.rewrite(len, |piece| mark(piece.as_ptr(), piece.len())),
         }
     }
 }

@@ -75,7 +75,7 @@ impl Grid {
 
     /// Cuts the grid into slices that span the dimensions to `keep`. Returns their shape and the
     /// number of the one that holds `rank`. Ranks keep their order within a slice.
-    pub(super) fn slice(&self, rank: usize, keep: &[bool]) -> (Grid, usize) {
+    pub(crate) fn slice(&self, rank: usize, keep: &[bool]) -> (Grid, usize) {
         let (mut axes, mut number) = (Vec::new(), 0);
         for ((&axis, coordinate), &kept) in self.axes.iter().zip(self.coordinates(rank)).zip(keep) {
             if kept {

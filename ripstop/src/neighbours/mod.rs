@@ -1,7 +1,6 @@
 //! Virtual topologies: which ranks of a communicator are each other's neighbours.
 
 mod balance;
-mod communicators;
 mod graph;
 mod grid;
 
@@ -42,6 +41,12 @@ pub enum TopologyError {
     /// A graph's description contradicts itself.
     #[error("{0}")]
     Graph(String),
+}
+
+impl From<TopologyError> for crate::Error {
+    fn from(error: TopologyError) -> Self {
+        Self::new(crate::ErrorKind::Topology, error)
+    }
 }
 
 impl Topology {

@@ -2,13 +2,18 @@
 
 use std::sync::LazyLock;
 
-use super::{Collective, Communicator, Element, ExactSum, Operation, Operator, Reduction};
-use crate::{Datatype, Result};
+use ripstop_ops::{Element, ExactSum, Operator};
+
+use crate::Result;
+use crate::arguments::{Collective, Reduction};
+use crate::datatype::Datatype;
+use crate::engine::Communicator;
+use crate::operation::Operation;
 
 impl Communicator {
     /// An empty sum, on the instruction set that the settings chose.
     pub fn new_exact_sum(&self) -> ExactSum {
-        ExactSum::with_isa(self.engine().kernels().isa()).expect("the engine runs on it")
+        ExactSum::with_isa(self.inner.process().kernels.isa()).expect("the engine runs on it")
     }
 
     /// The total of all ranks' sums, by one small allreduce of integers.

@@ -15,31 +15,26 @@
 //! - nothing else writes to what the call reads, nor reads or writes what it writes;
 //! - what the call writes does not overlap what it reads, except as "in place" says.
 
-mod buffer;
-mod buffered;
 mod collective;
+mod communicator;
+mod engine;
 mod exact;
+mod local;
 mod message;
-mod operation;
-mod request;
 
-pub use buffer::{Blocks, Buffer};
-pub use collective::{Collective, Reduction};
-pub use message::{Claimed, SendMode, Source};
-pub use operation::{Operation, UserFunction};
-pub use request::{Completer, Request, Status};
+pub use message::Claimed;
 pub use ripstop_coll::Root;
 pub use ripstop_ops::{Element, ExactSum, Operator};
 
-pub use crate::communicator::{Communicator, Locality};
+pub use crate::arguments::{Collective, Reduction};
+pub use crate::buffer::{Blocks, Buffer};
+pub use crate::create::Locality;
 pub use crate::datatype::{
     ArrayOrder, Block, Combiner, Constructor, Contents, Datatype, DatatypeError, DistributedAxis,
     Distribution, FortranKind, Integer, SubarrayAxis,
 };
-pub use crate::engine::{Engine, Threads};
+pub use crate::engine::{Communicator, Engine, Threads};
+pub use crate::message::{SendMode, Source};
 pub use crate::neighbours::{DistGraph, Edge, Graph, Topology};
-
-pub(crate) use buffer::Stream;
-pub(crate) use buffered::Allowance;
-pub(crate) use operation::{Reducer, operator_name};
-pub(crate) use request::{Pending, Recipe};
+pub use crate::operation::{Operation, UserFunction};
+pub use crate::request::{Completer, Request, Status};

@@ -71,7 +71,7 @@ impl Agreements {
         mem::take(&mut self.outbox)
     }
 
-    pub(super) fn bury(&mut self, rank: usize) {
+    pub(super) fn note_death(&mut self, rank: usize) {
         self.dead.insert(rank);
         for topic in Vec::from_iter(self.open.keys().copied()) {
             let Agreement { members, leader, .. } = &self.open[&topic];
@@ -207,7 +207,7 @@ mod tests {
                     let vote = Vote { flags, dead: Vec::new(), acknowledged: 0, offer: None };
                     ranks[me].begin(TOPIC, (0..size).collect(), me, vote);
                 } else if below(2) == 0 && dead.contains(&other) {
-                    ranks[me].bury(other);
+                    ranks[me].note_death(other);
                 } else if let Some(motion) = wires[me * size + other].pop_front() {
                     ranks[me].receive(other, motion);
                 }

@@ -1,182 +1,125 @@
-//! Carrying on after ranks have died: MPI's user-level failure mitigation.
+//! Carrying on after ranks have died: the agreements of MPI's user-level failure mitigation.
 //!
-//! The launcher tells every living rank of every death, and never of one that has not happened.
-//! All of this rests on that, and runs where the watch attends to news, or on the way to returning
-//! an error:
-//!
-//! - A death breaks each communicator that held the rank, which fails its collectives.
-//! - A [`Revocation`] does the same, and ends the communicator's messages too.
-//! - An [`agreement`] travels in notices, so it works on a communicator in any state.
+//! An [`agreement`] travels in notices, so it works on a communicator that is revoked, or whose
+//! members have died.
 
 mod agreement;
-mod calls;
-mod revocation;
 mod vote;
 
-use std::time::Instant;
+use std::sync::Arc;
 
-use ripstop_fabric::{Awaited, Error as Failure, Pattern, Transfer};
-use rustc_hash::FxHashMap;
+use agreement::{Agreements, Motion};
+use vote::{Decision, Vote};
 
-use agreement::Agreements;
-pub(crate) use agreement::Motion;
-use revocation::Revocation;
-pub(crate) use revocation::revoked;
+use crate::collective::Collectives;
+use crate::communicator::{Communicator, Members};
+use crate::create::{Offer, Reservation, found};
+use crate::error::ensure;
+use crate::progress::{Guarded, Incoming, Listener, Need, Notice, Progress};
+use crate::{Error, Group, Result};
 
-use crate::communicator::Seat;
-use crate::engine::{EXPLANATION_TIME, Engine, State};
-use crate::watch::{Need, Notice};
-use crate::{Error, ErrorKind, Group, Result};
-
-/// What this rank knows of the job's misfortunes.
+/// This rank's agreements, on all communicators.
 #[derive(Default)]
-pub(crate) struct Recovery {
-    /// Job ranks, in the order in which this rank heard of their deaths.
-    dead: Vec<usize>,
-    /// What a call that needs one of them fails with.
-    causes: FxHashMap<usize, Error>,
-    /// By communicator, which may have been freed here or not be founded yet.
-    revocations: FxHashMap<u64, Revocation>,
-    agreements: Agreements,
+pub(crate) struct Recovery(Guarded<Agreements>);
+
+impl Notice for Motion {
+    const PROTOCOL: u8 = b'a';
 }
 
-/// A communicator's part of [`Recovery`].
-#[derive(Default)]
-pub(crate) struct Health {
-    pub(crate) is_revoked: bool,
-    /// How many of its dead the program has acknowledged, oldest first.
-    acknowledged: usize,
-    /// How many agreements this rank has begun on it.
-    agreements: u64,
+/// The members that this rank knows to be dead, in the order in which it heard.
+pub(crate) fn failed(on: &Communicator) -> Result<Group> {
+    on.worker().poll()?;
+    Ok(Group::from_job_ranks(on.worker().lock().failures.dead_in(&on.members.everyone).collect()))
+}
+
+/// Acknowledges up to the first `count` of the [`failed`], and gives all that have been.
+pub(crate) fn acknowledge(on: &Communicator, count: usize) -> Group {
+    let progress = on.worker().lock();
+    let (mut state, dead) =
+        (on.state(&progress.held), progress.failures.dead_in(&on.members.everyone));
+    let acknowledged = Vec::from_iter(dead.take(count.max(state.acknowledged)));
+    state.acknowledged = acknowledged.len();
+    Group::from_job_ranks(acknowledged)
 }
 
 impl Recovery {
-    /// Whether this rank has not heard of the death of a job rank.
-    pub(crate) fn lives(&self, rank: usize) -> bool {
-        !self.causes.contains_key(&rank)
+    /// See [`raw::Communicator::agree`](crate::raw::Communicator::agree).
+    pub(crate) fn agree(&self, on: &Communicator, flags: &mut u32) -> Result<()> {
+        let side = |first: usize| usize::from(first != 0);
+        let mut both = [!0; 2];
+        both[side(on.members.first_local)] = *flags;
+        let decision = self.decide(on, both, None)?;
+        *flags = decision.flags[side(on.members.first_peer)];
+        decision.unacknowledged.map_or(Ok(()), |rank| on.worker().lock().failures.check_rank(rank))
     }
 
-    /// Fails if one of these ranks is known to be dead.
-    pub(crate) fn check_alive(&self, group: &Group) -> Result<()> {
-        self.dead_in(group).next().map_or(Ok(()), |rank| Err(self.causes[&rank].clone()))
+    /// See [`raw::Communicator::shrink`](crate::raw::Communicator::shrink).
+    pub(crate) fn shrink(&self, parent: &Collectives) -> Result<Arc<Collectives>> {
+        let reservation = Reservation::under(parent);
+        let offer = bytemuck::bytes_of(&reservation.offer()).to_vec();
+        let decision = self.decide(parent, [!0; 2], Some(offer))?;
+        let dead = Group::from_job_ranks(decision.dead.into_iter().collect());
+        let local = parent.group().difference(&dead);
+        let remote = parent.remote_group().map(|remote| remote.difference(&dead));
+        let is_bereft = remote.as_ref().is_some_and(|remote| remote.size() == 0);
+        ensure!(!is_bereft, RankFailed, "every rank of the remote group has died");
+
+        let members = Members::new(parent.process(), local, remote);
+        let mut offers: Vec<Offer> = bytemuck::pod_collect_to_vec(&decision.offers.concat());
+        let is_unanimous = offers.len() == members.everyone.size();
+        ensure!(is_unanimous, Mismatch, "some ranks called agree where others called shrink");
+        // Which of two groups comes first depends on their first ranks, who may have died.
+        let survivors = parent.members.everyone.difference(&dead);
+        offers.rotate_left(survivors.rank_of(members.everyone.job_rank(0)).unwrap_or(0));
+        let shrunk = reservation.build(members, None);
+        found(&shrunk, &offers).map(|()| shrunk)
     }
 
-    /// Fails if a wait for a matching message that has not arrived could be in vain.
-    pub(crate) fn check_senders(&self, seat: &Seat, pattern: &Pattern) -> Result<()> {
-        if seat.health.is_revoked {
-            return Err(revoked());
-        }
-        let sender = pattern.peer.or_else(|| self.unacknowledged_sender(seat));
-        sender.and_then(|rank| self.causes.get(&rank)).map_or(Ok(()), |cause| Err(cause.clone()))
+    fn decide(
+        &self,
+        on: &Communicator,
+        flags: [u32; 2],
+        offer: Option<Vec<u8>>,
+    ) -> Result<Decision> {
+        let (worker, everyone) = (on.worker(), &on.members.everyone);
+        let (topic, acknowledged) = on.with_state(|state| {
+            let topic = (state.identity()?, state.agreements);
+            state.agreements += 1;
+            Ok::<_, Error>((topic, state.acknowledged))
+        })?;
+        let mut progress = worker.lock();
+        let dead = progress.failures.dead_in(everyone).collect();
+        let vote = Vote { flags, dead, acknowledged, offer };
+        let (members, me) = (everyone.job_ranks().collect(), worker.process.rank());
+        self.step(&mut progress, |agreements| agreements.begin(topic, members, me, vote));
+        drop(progress);
+        let decision = worker.wait(
+            || Need::Agreement(everyone.clone()),
+            |progress| self.0.borrow_mut(&progress.held).take_decision(topic),
+        )?;
+        let mut progress = worker.lock();
+        decision.dead.iter().for_each(|&rank| worker.declare_dead(&mut progress, rank, "has died"));
+        Ok(decision)
     }
 
-    fn dead_in<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = usize> + 'a {
-        self.dead.iter().copied().filter(|&rank| group.contains(rank))
-    }
-
-    fn unacknowledged_sender(&self, seat: &Seat) -> Option<usize> {
-        let mut news = self.dead_in(&seat.ledger.everyone).skip(seat.health.acknowledged);
-        news.find(|&rank| seat.ledger.peers.contains(rank))
-    }
-
-    /// The death or revocation behind a failed transfer, if this rank has heard of one.
-    fn cause_of(&self, failure: &Failure) -> Option<Error> {
-        match failure {
-            Failure::PeerFailed { peer } | Failure::Unreachable { peer, .. } => {
-                self.causes.get(peer).cloned()
-            }
-            Failure::Abandoned { peer } => {
-                self.revocation_with(*peer).or_else(|| self.causes.get(peer).cloned())
-            }
-            // Only a revocation frees a context that can still be received on.
-            Failure::ContextFreed => Some(revoked()),
-            _ => None,
-        }
-    }
-
-    fn revocation_with(&self, peer: usize) -> Option<Error> {
-        self.revocations.values().any(|it| it.members.contains(peer)).then(revoked)
-    }
-}
-
-impl State {
-    /// Takes in the death of a job rank. `cause` is worded to follow "rank 3".
-    pub(crate) fn bury(&mut self, rank: usize, cause: &str) {
-        if !self.recovery.lives(rank) {
-            return;
-        }
-        let error = Error::new(ErrorKind::RankFailed, format_args!("rank {rank} {cause}"));
-        self.fabric.fail_peer(rank);
-        for (_, seat) in self.seats.iter_mut().filter(|(_, it)| it.ledger.everyone.contains(rank)) {
-            seat.break_with(&error);
-        }
-        self.recovery.dead.push(rank);
-        self.recovery.causes.insert(rank, error);
-        self.repeat_revocations_of(rank);
-        self.recovery.agreements.bury(rank);
-        self.send_motions();
-    }
-
-    /// Applies to a newly founded communicator what happened while it was being made.
-    pub(crate) fn catch_up(&mut self, seat: usize) {
-        if let Err(error) = self.recovery.check_alive(&self.seats[seat].ledger.everyone) {
-            self.seats[seat].break_with(&error);
-        }
-        if self.recovery.revocations.contains_key(&self.seats[seat].ledger.identity) {
-            self.close_seat(seat);
-        }
-    }
-
-    /// Fails the receives from any rank that a dead rank might have been meant to match. It is
-    /// done at each beat, so that posting a receive needs no test.
-    pub(crate) fn fail_wildcards(&mut self) {
-        if self.recovery.dead.is_empty() {
-            return;
-        }
-        for (transfer, awaited) in self.fabric.unmatched() {
-            if let Awaited::Message(pattern @ Pattern { peer: None, .. }) = awaited
-                && let Some(seat) = self.seat_for(&awaited)
-                && let Err(error) = self.recovery.check_senders(seat, &pattern)
-            {
-                self.give_up(transfer, &error);
-            }
-        }
-    }
-
-    pub(crate) fn take_motion(&mut self, from: usize, motion: Motion) {
-        self.recovery.agreements.receive(from, motion);
-        self.send_motions();
-    }
-
-    fn send_motions(&mut self) {
-        for (ranks, motion) in self.recovery.agreements.take_outbox() {
-            self.notify(ranks, &Notice::Motion(motion));
+    /// Changes the agreements, and sends what that has given them to say.
+    fn step(&self, progress: &mut Progress, change: impl FnOnce(&mut Agreements)) {
+        let mut agreements = self.0.borrow_mut(&progress.held);
+        change(&mut agreements);
+        for (ranks, motion) in agreements.take_outbox() {
+            motion.send(&mut progress.fabric, ranks);
         }
     }
 }
 
-impl Engine {
-    /// The error of a failed transfer, in terms of the deadlock, death or revocation behind it.
-    #[cold]
-    pub(crate) fn explain(&self, transfer: Transfer, failure: Failure) -> Error {
-        if let Some(error) = self.lock().watch.take_reason(transfer) {
-            return error;
+impl Listener for Recovery {
+    fn on_notice(&self, progress: &mut Progress, notice: &Incoming) {
+        if let Some(motion) = notice.read() {
+            self.step(progress, |agreements| agreements.receive(notice.from, motion));
         }
-        // The symptom may outrun the news, which the program will ask for next. Only a job that
-        // survives hears of deaths, but any may hear of a revocation.
-        let expects_news = self.job().survives() || matches!(failure, Failure::Abandoned { .. });
-        let since = Instant::now();
-        let is_late = || !expects_news || since.elapsed() >= EXPLANATION_TIME;
-        let cause = |State { recovery, .. }: &mut State| match recovery.cause_of(&failure) {
-            None if !is_late() => None,
-            // The peer lives, so it has closed an endpoint to stop what was revoked.
-            None => Some(match failure {
-                Failure::Unreachable { peer, .. } => recovery.revocation_with(peer),
-                _ => None,
-            }),
-            cause => Some(cause),
-        };
-        let cause = self.wait(|| Need::Nothing, cause);
-        cause.ok().flatten().unwrap_or_else(|| failure.into())
+    }
+
+    fn on_death(&self, progress: &mut Progress, rank: usize, _: &Error) {
+        self.step(progress, |agreements| agreements.note_death(rank));
     }
 }

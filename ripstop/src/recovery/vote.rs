@@ -4,9 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-/// The words of a rank's offer to join a new communicator.
-pub(super) type OfferWords = [u32; 4];
-
 /// One member's contribution. Ranks are job ranks.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Vote {
@@ -15,7 +12,8 @@ pub(crate) struct Vote {
     /// The members that it knows to be dead, of which it has acknowledged the first so many.
     pub(super) dead: Vec<usize>,
     pub(super) acknowledged: usize,
-    pub(super) offer: Option<OfferWords>,
+    /// Its offer to join a new communicator, if this is a shrink.
+    pub(super) offer: Option<Vec<u8>>,
 }
 
 /// The outcome, which is the same on every member that learns it.
@@ -28,7 +26,7 @@ pub(crate) struct Decision {
     /// One of them that some survivor had not acknowledged.
     pub(super) unacknowledged: Option<usize>,
     /// The survivors' offers, in their order as members.
-    pub(super) offers: Vec<OfferWords>,
+    pub(super) offers: Vec<Vec<u8>>,
 }
 
 impl Decision {
@@ -44,7 +42,7 @@ impl Decision {
         Self {
             flags: [0, 1].map(|side| votes.clone().fold(!0, |all, vote| all & vote.flags[side])),
             unacknowledged: dead.iter().copied().find(is_news),
-            offers: votes.clone().filter_map(|vote| vote.offer).collect(),
+            offers: votes.clone().filter_map(|vote| vote.offer.clone()).collect(),
             dead,
         }
     }

@@ -8,10 +8,10 @@ use bytemuck::{CheckedBitPattern, NoUninit, Pod, Zeroable};
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use crate::datatype::Constructor;
+use crate::Result;
+use crate::datatype::{Constructor, Datatype};
 use crate::error::ensure;
 use crate::raw::{Buffer, Element};
-use crate::{Datatype, Result};
 
 /// A type that can be sent: every [`Pod`] type, and types like `bool` and `char` whose bytes
 /// [can be checked](CheckedBitPattern).

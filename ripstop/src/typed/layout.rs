@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::{Data, data};
-use crate::datatype::{Block, Constructor};
+use crate::datatype::{Block, Constructor, Datatype};
 use crate::error::ensure;
-use crate::{Datatype, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Chosen items of a slice, such as a column of a matrix: what MPI calls a derived datatype.
 ///

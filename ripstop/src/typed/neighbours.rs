@@ -1,9 +1,9 @@
 //! Communicators whose ranks have neighbours.
 
 use super::Communicator;
+use crate::Result;
 use crate::error::ensure;
-use crate::neighbours::{Axis, DistGraph, Edge, Graph, Grid};
-use crate::{Result, Topology};
+use crate::neighbours::{Axis, DistGraph, Edge, Graph, Grid, Topology};
 
 /// Giving ranks neighbours. Each of these is a collective.
 impl Communicator {
@@ -53,7 +53,8 @@ impl Communicator {
     /// # Ok::<(), ripstop::Error>(())
     /// ```
     pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Self> {
-        let edge = |&rank: &usize| self.0.peer(rank).map(|_| Edge { rank: Some(rank), weight: 1 });
+        let edge =
+            |&rank: &usize| self.0.inner.peer(rank).map(|_| Edge { rank: Some(rank), weight: 1 });
         let edges = |ranks: &[usize]| ranks.iter().map(edge).collect::<Result<_>>();
         let (sources, destinations) = (edges(sources)?, edges(destinations)?);
         self.with_topology(Topology::DistGraph(DistGraph {

@@ -9,9 +9,10 @@ use half::{bf16, f16};
 use num_complex::Complex;
 
 use super::{Communicator, Data, Located, data};
+use crate::Result;
+use crate::datatype::Datatype;
 use crate::error::ensure;
 use crate::raw::{self, Buffer, Operator, UserFunction};
-use crate::{Datatype, Result};
 
 /// A way to combine two `T`s: a built-in one such as [`Sum`], or a reference to a
 /// [`UserOperation`]. One that makes no sense for the type does not compile:

@@ -99,7 +99,7 @@ impl Root {
 
     #[inline]
     fn is_caller(self, on: &raw::Communicator) -> bool {
-        on.is_root(self.raw())
+        on.inner.is_root(self.raw())
     }
 }
 

@@ -1,0 +1,123 @@
+//! The library's own collectives, by which ranks set things up together.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use ripstop_coll::{Collective as Shape, Root};
+use ripstop_fabric::Context;
+
+use super::{Call, Collectives, Execution, KeptPlan, Resources, Route, begin};
+use crate::Result;
+use crate::arguments::Collective;
+use crate::buffer::{Blocks, Buffer, Stream};
+use crate::communicator::{ContextIds, Directory, Kind, Members, Mode, Signature, Size, Ticket};
+use crate::progress::{Need, Origin, Progress};
+use crate::request::{Pending, Request};
+
+/// An allgather of one value from every member, of both groups if there are two.
+pub(crate) struct Allgather<T> {
+    // Before `answers`, so that a drop waits for the call before its buffer goes.
+    request: Request,
+    answers: Vec<T>,
+}
+
+impl<T: Pod + Send> Allgather<T> {
+    pub(crate) fn start(on: &Arc<Collectives>, kind: Kind, mode: Mode, mine: T) -> Result<Self> {
+        let (call, answers) = allgather(&on.members, kind, mode, mine);
+        // SAFETY: `answers` is kept, untouched, until the request has completed.
+        let task = unsafe { call.begin(on) }?;
+        Ok(Self { request: Request::new(on.worker(), Pending::of_task(task)), answers })
+    }
+
+    /// One that stands for another call, under that call's ticket.
+    pub(super) fn under(on: &Arc<Collectives>, ticket: Ticket, mine: T) -> Result<Self> {
+        let (call, answers) = allgather(&on.members, Kind::Found, Mode::Blocking, mine);
+        let channel = on.own.borrow(&on.worker().lock().held).channel;
+        // SAFETY: `answers` is kept, untouched, until the request has completed.
+        let task = unsafe { call.resume(on, ticket, channel) }?;
+        Ok(Self { request: Request::new(on.worker(), Pending::of_task(task)), answers })
+    }
+
+    pub(crate) fn wait(mut self) -> Result<Vec<T>> {
+        self.request.wait().map(|_| self.answers)
+    }
+
+    /// Hands the answers to `finish` when the result is waited for.
+    pub(crate) fn then(self, finish: impl FnOnce(&[T]) -> Result<()> + Send + 'static) -> Pending {
+        let Self { request, answers } = self;
+        request.wrap(move |request| request.wait().and_then(|it| finish(&answers).map(|()| it)))
+    }
+}
+
+/// A blocking allgather among ranks that share no communicator. `key` tells it from others.
+pub(crate) fn allgather_by_key<T: Pod>(
+    resources: &'static Resources,
+    members: &Members,
+    key: u64,
+    mine: T,
+) -> Result<Vec<T>> {
+    let worker = resources.registry.worker;
+    let (call, answers) = allgather(members, Kind::Found, Mode::Blocking, mine);
+    let (me, bootstrap) = (members.flat_rank(), Context::BOOTSTRAP.0);
+    let tuning = &worker.process.tuning;
+    let plan =
+        KeptPlan::once(ripstop_coll::plan(&call.shape, true, me, &members.flat_layout, tuning));
+    let route = Route {
+        everyone: members.everyone.clone(),
+        directory: Directory::Alike(ContextIds { messages: bootstrap, collectives: bootstrap }),
+        me,
+        first: 0,
+        ticket: call.signature.ticket(key, false),
+    };
+    let mut progress = worker.lock();
+    // SAFETY: `answers` is kept, untouched, until the task has been collected.
+    let execution = unsafe { Execution::new(call, plan, route, resources, &progress.held) };
+    let task = progress.spawn(Origin::default(), execution);
+    drop(progress);
+    // It has no communicator for a death to break, and may be waiting for a rank that has given up.
+    let ended = |progress: &mut Progress| match progress.tasks.is_finished(task) {
+        true => Some(Ok(())),
+        false => progress.failures.check_group(&members.everyone).err().map(Err),
+    };
+    if let Err(error) = worker.wait(|| Need::Task(task), ended).flatten() {
+        worker.lock().tasks.fail(task, &error);
+    }
+    worker.wait_for_task(task).map(|()| answers)
+}
+
+pub(crate) fn bcast<T: Pod>(on: &Arc<Collectives>, values: &mut [T], root: usize) -> Result<()> {
+    let buffer = Buffer::of_bytes(values.as_mut_ptr().cast(), size_of_val(values));
+    // SAFETY: the slice is borrowed for the whole call, and any bytes are valid in it.
+    unsafe { run(on, Collective::Bcast { buffer, root: Root::Rank(root) }) }
+}
+
+/// Sends each rank its list, and gives the lists of these lengths that come back.
+pub(crate) fn alltoall<T: Pod>(
+    on: &Arc<Collectives>,
+    lists: &[Vec<T>],
+    lengths: &[usize],
+) -> Result<Vec<Vec<T>>> {
+    let mut received: Vec<_> = lengths.iter().map(|&len| vec![T::zeroed(); len]).collect();
+    let buffer = |first: *mut T, len: usize| Buffer::of_bytes(first.cast(), len * size_of::<T>());
+    let send = Vec::from_iter(lists.iter().map(|it| buffer(it.as_ptr().cast_mut(), it.len())));
+    let receive = Vec::from_iter(received.iter_mut().map(|it| buffer(it.as_mut_ptr(), it.len())));
+    let (send, receive) = (Some(Blocks::Varying(&send)), Blocks::Varying(&receive));
+    // SAFETY: the buffers are distinct vectors that outlive the call, and any bytes are a `T`.
+    unsafe { run(on, Collective::Alltoall { send, receive }) }?;
+    Ok(received)
+}
+
+unsafe fn run(on: &Arc<Collectives>, collective: Collective<'_>) -> Result<()> {
+    // SAFETY: the caller lends the buffers until this returns.
+    let task = unsafe { begin(on, collective, Mode::Blocking) }?;
+    task.map_or(Ok(()), |task| on.worker().wait_for_task(task))
+}
+
+fn allgather<T: Pod>(members: &Members, kind: Kind, mode: Mode, mine: T) -> (Call, Vec<T>) {
+    let mut answers = vec![mine; members.everyone.size()];
+    let own = size_of::<T>();
+    let shape = Shape::Allgather { own, blocks: ripstop_coll::Blocks::Uniform(own) };
+    let call = Call::empty(Signature::new(kind, mode, Size::Bytes(own)), shape);
+    let output = Stream::Contiguous(answers.as_mut_ptr().cast());
+    (Call { in_place: true, output, ..call }, answers)
+}

@@ -1,0 +1,201 @@
+//! One communicator, from the reservation of its context ids until they are freed.
+
+use std::cell::RefMut;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use ripstop_coll::Root;
+use ripstop_fabric::Context;
+
+use super::contexts::{ContextIds, Directory};
+use super::label::Label;
+use super::members::Members;
+use super::registry::Registry;
+use super::signature::{Signature, Stamp, Ticket};
+use super::state::State;
+use crate::error::ensure;
+use crate::neighbours::Topology;
+use crate::process::Process;
+use crate::progress::{Held, Origin, Progress, Task, TaskId, Worker};
+use crate::{Group, Result};
+
+/// Dropping it takes the lock.
+pub(crate) struct Communicator {
+    reservation: Reservation,
+    pub(crate) members: Members,
+    pub(crate) topology: Option<Arc<Topology>>,
+}
+
+/// What a rank tells the other members of a new communicator.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Offer {
+    contexts: ContextIds,
+    serial: u32,
+}
+
+/// A place in the registry with its context ids, given back when this is dropped.
+pub(crate) struct Reservation {
+    worker: &'static Worker,
+    registry: &'static Registry,
+    index: usize,
+    pub(crate) offer: Offer,
+}
+
+impl Reservation {
+    /// The new communicator inherits whether its parent is reproducible.
+    pub(crate) fn new(registry: &'static Registry, parent: Option<&Communicator>) -> Self {
+        let worker = registry.worker;
+        let Progress { fabric, held, .. } = &mut *worker.lock();
+        let inherited = parent.is_some_and(|parent| parent.state(held).reproducible);
+        let mut table = registry.table.borrow_mut(held);
+        table.offers_made = table.offers_made.checked_add(1).unwrap_or(1);
+        let contexts =
+            ContextIds { messages: fabric.new_context().0, collectives: fabric.new_context().0 };
+        let state = State::new(inherited || worker.process.tuning.reproducible);
+        let offer = Offer { contexts, serial: table.offers_made };
+        Self { worker, registry, index: table.states.insert(state), offer }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let progress = &mut *self.worker.lock();
+        progress.fabric.free_context(Context(self.offer.contexts.messages));
+        progress.fabric.free_context(Context(self.offer.contexts.collectives));
+        self.registry.retire(progress, self.index);
+    }
+}
+
+/// Its life.
+impl Communicator {
+    /// A communicator that can be used once it has been [founded](Self::found).
+    pub(crate) fn new(
+        reservation: Reservation,
+        members: Members,
+        topology: Option<Arc<Topology>>,
+    ) -> Self {
+        Self { reservation, members, topology }
+    }
+
+    /// Takes in the offers of all members, in the order of `everyone`.
+    pub(crate) fn found(&self, progress: &mut Progress, offers: &[Offer]) {
+        let Members { everyone, peers, .. } = &self.members;
+        let identity = (everyone.job_rank(0) as u64) << 32 | u64::from(offers[0].serial);
+        let mut state = self.state(&progress.held);
+        state.summary.open(identity, everyone, peers, self.members.flat_rank());
+        state.directory = Some(Directory::new(offers.iter().map(|offer| offer.contexts)));
+        drop(state);
+        self.reservation.registry.catch_up(progress, self.reservation.index, everyone);
+    }
+
+    /// Makes every member's messages and collectives on it fail, now and later.
+    pub(crate) fn revoke(&self) -> Result<()> {
+        let mut progress = self.worker().lock();
+        self.state(&progress.held).identity()?;
+        self.reservation.registry.revoke(&mut progress, self.reservation.index);
+        drop(progress);
+        self.worker().poll()
+    }
+}
+
+/// Its calls.
+impl Communicator {
+    /// Only one communicator's state can be borrowed at a time.
+    #[inline]
+    pub(crate) fn state<'a>(&'a self, held: &'a Held) -> RefMut<'a, State> {
+        let Reservation { registry, index, .. } = self.reservation;
+        RefMut::map(registry.table.borrow_mut(held), |table| &mut table.states[index])
+    }
+
+    /// Runs `work` on its state, under the lock.
+    pub(crate) fn with_state<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        work(&mut self.state(&self.worker().lock().held))
+    }
+
+    /// Gives a collective its number in sequence, and records it. It fails if the communicator is
+    /// broken.
+    #[inline(always)]
+    pub(crate) fn admit(&self, held: &Held, signature: &Signature, label: Label) -> Result<Ticket> {
+        let table = &mut *self.reservation.registry.table.borrow_mut(held);
+        table.states[self.reservation.index].admit(signature, label, &mut table.history)
+    }
+
+    /// Adds the task of a call. If either it or the communicator fails, so does the other.
+    #[inline]
+    pub(crate) fn spawn(&self, progress: &mut Progress, stamp: Stamp, task: impl Task) -> TaskId {
+        let mut state = self.state(&progress.held);
+        let (communicator, health) = (state.summary.identity, state.check());
+        drop(state);
+        let id = progress.spawn(Origin { communicator, stamp: stamp.word }, task);
+        health.unwrap_or_else(|error| progress.tasks.fail(id, &error));
+        id
+    }
+}
+
+/// What never changes.
+impl Communicator {
+    #[inline]
+    pub(crate) fn worker(&self) -> &'static Worker {
+        self.reservation.worker
+    }
+
+    #[inline]
+    pub(crate) fn process(&self) -> &'static Process {
+        &self.worker().process
+    }
+
+    #[inline]
+    pub(crate) fn rank(&self) -> usize {
+        self.members.rank
+    }
+
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.members.size
+    }
+
+    pub(crate) fn group(&self) -> &Group {
+        &self.members.local
+    }
+
+    #[inline]
+    pub(crate) fn remote_group(&self) -> Option<&Group> {
+        self.is_inter().then_some(&self.members.peers)
+    }
+
+    #[inline]
+    pub(crate) fn is_inter(&self) -> bool {
+        self.members.is_inter()
+    }
+
+    /// How many ranks can be sent to: the remote group's size, if there is one.
+    #[inline]
+    pub(crate) fn peer_count(&self) -> usize {
+        self.members.peers.size()
+    }
+
+    pub(crate) fn topology(&self) -> Option<&Topology> {
+        self.topology.as_deref()
+    }
+
+    /// Where this rank's messages arrive.
+    #[inline]
+    pub(crate) fn message_context(&self) -> Context {
+        Context(self.reservation.offer.contexts.messages)
+    }
+
+    /// Whether `root` names this rank.
+    #[inline]
+    pub(crate) fn is_root(&self, root: Root) -> bool {
+        root == if self.is_inter() { Root::Here } else { Root::Rank(self.rank()) }
+    }
+
+    /// The job rank of a destination or source.
+    #[inline]
+    pub(crate) fn peer(&self, rank: usize) -> Result<usize> {
+        let size = self.peer_count();
+        ensure!(rank < size, Rank, "there is no rank {rank} among these {size}");
+        Ok(self.members.peers.job_rank(rank))
+    }
+}

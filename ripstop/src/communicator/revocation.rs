@@ -1,0 +1,61 @@
+//! Spreading the word that a communicator is revoked.
+//!
+//! The member that revokes it tells all others. Should it die, perhaps half-way, those who heard it
+//! do so again.
+
+use std::collections::VecDeque;
+
+use ripstop_fabric::Fabric;
+use serde::{Deserialize, Serialize};
+
+use crate::progress::Notice;
+
+/// How many revocations a rank stands ready to repeat.
+const REMEMBERED: usize = 256;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Revocation {
+    /// The communicator's identity.
+    pub(super) communicator: u64,
+    /// Job ranks.
+    pub(super) members: Vec<usize>,
+}
+
+impl Notice for Revocation {
+    const PROTOCOL: u8 = b'r';
+}
+
+impl Revocation {
+    pub(super) fn announce(&self, fabric: &mut Fabric) {
+        self.send(fabric, self.members.iter().copied());
+    }
+}
+
+/// The latest revocations, each with the job rank that this one relies on to tell the rest.
+#[derive(Default)]
+pub(super) struct Revocations(VecDeque<(Revocation, usize)>);
+
+impl Revocations {
+    pub(super) fn contains(&self, communicator: u64) -> bool {
+        self.0.iter().any(|(revocation, _)| revocation.communicator == communicator)
+    }
+
+    pub(super) fn push(&mut self, revocation: Revocation, announcer: usize) {
+        self.0.push_back((revocation, announcer));
+    }
+
+    /// Takes over from a rank that has died.
+    pub(super) fn repeat_for(&self, fabric: &mut Fabric, dead: usize) {
+        let orphans = self.0.iter().filter(|(_, announcer)| *announcer == dead);
+        orphans.for_each(|(revocation, _)| revocation.announce(fabric));
+    }
+
+    pub(super) fn has_excess(&self) -> bool {
+        self.0.len() > REMEMBERED
+    }
+
+    /// Removes all but the latest.
+    pub(super) fn take_excess(&mut self) -> impl Iterator<Item = Revocation> {
+        self.0.drain(..self.0.len().saturating_sub(REMEMBERED)).map(|(revocation, _)| revocation)
+    }
+}

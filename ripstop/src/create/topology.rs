@@ -1,0 +1,76 @@
+//! Making communicators that have a topology.
+
+use std::sync::Arc;
+
+use super::split::split;
+use crate::collective::Collectives;
+use crate::collective::setup::alltoall;
+use crate::communicator::Communicator;
+use crate::error::ensure;
+use crate::neighbours::{DistGraph, Edge, Topology};
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) fn with_topology(
+    parent: &Arc<Collectives>,
+    topology: Topology,
+) -> Result<Option<Arc<Collectives>>> {
+    let colour = rank_in(parent, &topology)?.map(|_| 0);
+    split(parent, colour, 0, Some(topology))
+}
+
+pub(crate) fn rank_in(parent: &Communicator, topology: &Topology) -> Result<Option<usize>> {
+    ensure!(!parent.is_inter(), Communicator, "an intercommunicator cannot have a topology");
+    let size = parent.size();
+    let nodes = match topology {
+        Topology::Cartesian(grid) => grid.size(),
+        Topology::Graph(graph) => graph.size(),
+        Topology::DistGraph(_) => size,
+    };
+    ensure!(
+        nodes <= size,
+        Argument,
+        "the topology has {nodes} ranks, but the communicator only {size}"
+    );
+    Ok(Some(parent.rank()).filter(|&rank| rank < nodes))
+}
+
+pub(crate) fn slice_grid(parent: &Arc<Collectives>, keep: &[bool]) -> Result<Arc<Collectives>> {
+    let Some(Topology::Cartesian(grid)) = parent.topology() else {
+        return Err(Error::new(ErrorKind::Topology, "the communicator has no grid to slice"));
+    };
+    let dimensions = grid.axes().len();
+    ensure!(
+        keep.len() == dimensions,
+        Argument,
+        "the grid has {dimensions} dimensions to keep or drop"
+    );
+    let (slice, number) = grid.slice(parent.rank(), keep);
+    let made = split(parent, Some(number as u32), 0, Some(Topology::Cartesian(slice)))?;
+    Ok(made.expect("every rank has a colour"))
+}
+
+pub(crate) fn deal_edges(parent: &Arc<Collectives>, edges: &[(usize, Edge)]) -> Result<DistGraph> {
+    ensure!(!parent.is_inter(), Communicator, "an intercommunicator cannot have a topology");
+    let (mut leaving, mut arriving) =
+        (vec![Vec::new(); parent.size()], vec![Vec::new(); parent.size()]);
+    for &(tail, Edge { rank, weight }) in edges {
+        let Some(head) = rank.filter(|&head| head.max(tail) < parent.size()) else {
+            return Err(Error::new(
+                ErrorKind::Rank,
+                "an edge must join two of the communicator's ranks",
+            ));
+        };
+        leaving[tail].push([head, weight]);
+        arriving[head].push([tail, weight]);
+    }
+    let (sources, destinations) = (post_edges(parent, &arriving)?, post_edges(parent, &leaving)?);
+    Ok(DistGraph { sources, destinations, weighted: true })
+}
+
+/// Sends each rank its list of (rank, weight), and joins the lists that come back.
+fn post_edges(parent: &Arc<Collectives>, lists: &[Vec<[usize; 2]>]) -> Result<Vec<Edge>> {
+    let lengths: Vec<_> = lists.iter().map(|list| vec![list.len()]).collect();
+    let lengths = alltoall(parent, &lengths, &vec![1; lists.len()])?.concat();
+    let received = alltoall(parent, lists, &lengths)?.concat();
+    Ok(received.into_iter().map(|[rank, weight]| Edge { rank: Some(rank), weight }).collect())
+}

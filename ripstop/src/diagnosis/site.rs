@@ -1,0 +1,110 @@
+//! Where in the user's program the present call into ripstop was made.
+
+use std::backtrace::Backtrace;
+
+/// One frame of a backtrace. `file` ends with the line number.
+#[derive(Clone, Copy)]
+struct Frame<'a> {
+    function: &'a str,
+    file: Option<&'a str>,
+}
+
+/// Such as "in MPI_Recv at solver.c:41", as far as symbols and debug information allow.
+/// It reads them from disk, so it is only for a message that is about to be printed.
+pub(super) fn of_caller() -> Option<String> {
+    // The standard library gives its frames only as text.
+    describe(&format!("{:#}", Backtrace::force_capture()))
+}
+
+fn describe(backtrace: &str) -> Option<String> {
+    let frames = parse(backtrace);
+    let entry = frames.iter().position(|frame| frame.mpi_name().is_some());
+    let caller = match entry {
+        // Fortran's and the profiling interface's wrappers come between.
+        Some(entry) => frames[entry..].iter().find(|it| it.mpi_name().is_none() && !it.is_ours()),
+        None => frames.iter().find(|frame| !frame.is_ours()),
+    };
+    let call =
+        entry.and_then(|entry| frames[entry].mpi_name()).map(|name| format!("in MPI_{name}"));
+    let place = caller.and_then(|Frame { function, file }| match file {
+        _ if ["start_thread", "__libc_start_call_main", "<unknown>"].contains(function) => None,
+        Some(file) => Some(format!("at {file}")),
+        None => Some(format!("below {}", function.split("::h").next()?)),
+    });
+    [call, place].into_iter().flatten().reduce(|call, place| format!("{call} {place}"))
+}
+
+/// Reads lines like `4: 0x55d0 - main` or, for a function in line, `solve`; and after each, if it
+/// is known, `at /src/a.c:41:5`.
+fn parse(backtrace: &str) -> Vec<Frame<'_>> {
+    let mut frames = Vec::<Frame>::new();
+    for line in backtrace.lines().map(str::trim) {
+        match (line.strip_prefix("at "), frames.last_mut()) {
+            (Some(file), Some(frame)) => frame.file = Some(without_column(file)),
+            _ => {
+                let function = line.split_once(" - ").map_or(line, |(_, function)| function);
+                frames.push(Frame { function, file: None });
+            }
+        }
+    }
+    frames
+}
+
+fn without_column(place: &str) -> &str {
+    let is_number = |text: &str| text.parse::<u32>().is_ok();
+    match place.rsplit_once(':') {
+        Some((rest, _)) if rest.rsplit(':').next().is_some_and(is_number) => rest,
+        _ => place,
+    }
+}
+
+impl Frame<'_> {
+    /// "Recv", if this is `MPI_Recv` or one of its twins.
+    fn mpi_name(&self) -> Option<&str> {
+        let name = self.function.strip_prefix(['P', 'p']).unwrap_or(self.function);
+        let in_fortran = name.strip_prefix("mpi_").filter(|_| self.file.is_none());
+        name.strip_prefix("MPI_").or(in_fortran)
+    }
+
+    /// Whether it belongs to ripstop or to Rust's standard library.
+    fn is_ours(&self) -> bool {
+        const CRATES: [&str; 6] =
+            ["ripstop::", "ripstop_mpi::", "std::", "core::", "alloc::", "__rust"];
+        // A function in line has no crate in its name. What precedes these folders depends on who
+        // built the toolchain.
+        const SOURCES: [&str; 5] = [
+            "library/std/src/",
+            "library/core/src/",
+            "library/alloc/src/",
+            "ripstop/src/",
+            concat!("ripstop-", env!("CARGO_PKG_VERSION"), "/src/"),
+        ];
+        let function = self.function.trim_start_matches('<');
+        CRATES.iter().any(|name| function.starts_with(name))
+            || self.file.is_some_and(|file| SOURCES.iter().any(|folder| file.contains(folder)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::describe;
+
+    #[test]
+    fn the_standard_library_is_skipped_whoever_built_it() {
+        for root in ["/rustc/4a4ef493e/", "/usr/src/rustc-1.96.0/", "/build/rustc-1.96.0-src/", ""]
+        {
+            let backtrace = format!(
+                "0: 0x10 - trace
+                     at {root}library/std/src/../../backtrace/src/backtrace/libunwind.rs:117:9
+                 1: 0x20 - of_caller
+                     at ripstop/src/diagnosis/site.rs:16:31
+                 2: 0x30 - call_once
+                     at {root}library/core/src/ops/function.rs:250:5
+                 3: 0x40 - solve
+                     at /home/ann/rustc/solver/src/main.rs:41:5"
+            );
+            let site = describe(&backtrace);
+            assert_eq!(site.as_deref(), Some("at /home/ann/rustc/solver/src/main.rs:41"), "{root}");
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Meeting the other ranks, and opening the fabric to them.
+
+use ripstop_coll::{Link, Place, Tuning};
+use ripstop_fabric::slots::Pool;
+use ripstop_fabric::{Census, Config, Fabric, Roster};
+use ripstop_launch::Job;
+use ripstop_ops::Kernels;
+use ripstop_topology::Host;
+use serde::{Deserialize, Serialize};
+
+use crate::process::{Process, kernels};
+use crate::settings::{Settings, Shared};
+use crate::{Error, ErrorKind, Result, threads};
+
+/// All ranks call it. It fails if their settings differ where they must not.
+pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process, Fabric)> {
+    let host = Host::discover()?;
+    let kernels = kernels(&host, settings)?;
+    let config = Config {
+        shared_memory: settings.shared_memory,
+        libfabric: settings.libfabric.clone(),
+        replaces_bbr: settings.replaces_bbr,
+        reserved_bytes: Pool::RESERVED_BYTES,
+    };
+    let (roster, mine) = (JobRoster(job), Introduction::new(&host, settings, &kernels));
+    let (census, introductions) = mine.exchange(&roster, &host, &config)?;
+    Shared::compare(introductions.iter().map(|rank| &rank.settings))?;
+    let fabric = threads::adopt(|| Fabric::open(census, &roster, &host, &config))?;
+    for warning in settings.warnings.iter().chain(fabric.warnings()) {
+        job.report(warning, &format!("ripstop: warning: {warning}"));
+    }
+
+    let places: Box<[Place]> = (introductions.iter().enumerate())
+        .map(|(rank, it)| Place { host: fabric.host_of(rank), numa: it.numa, cache: it.cache })
+        .collect();
+    let piece_bytes = (introductions.iter().zip(&places))
+        .filter(|(_, place)| place.host == places[job.rank()].host)
+        .fold(usize::MAX, |least, (it, _)| least.min(it.piece_bytes));
+    let preset = default_link(fabric.provider());
+    let tuning = Tuning {
+        link: settings.link.as_ref().map_or(preset, |setting| setting.over(preset)),
+        allreduce: settings.allreduce,
+        reproducible: settings.reproducible,
+    };
+    let (crowded, concurrent) = (fabric.crowded(), false.into());
+    Ok((Process { job, kernels, tuning, places, piece_bytes, crowded, concurrent }, fabric))
+}
+
+/// Published figures for the kind of network in use, until the site gives its own.
+fn default_link(provider: Option<&str>) -> Link {
+    match provider {
+        Some(name) if name.starts_with("efa") => Link::EFA,
+        Some(name) if name.starts_with("verbs") => Link::INFINIBAND,
+        _ => Link::TCP,
+    }
+}
+
+/// What every rank tells all others before anything else.
+#[derive(Serialize, Deserialize)]
+struct Introduction {
+    numa: usize,
+    cache: usize,
+    piece_bytes: usize,
+    settings: Shared,
+}
+
+impl Introduction {
+    fn new(host: &Host, settings: &Settings, kernels: &Kernels) -> Self {
+        // Ranks that may run anywhere on a host count as one domain of their own.
+        let domain = |known: Option<usize>| known.map_or(0, |index| index + 1);
+        Self {
+            numa: domain(host.place().numa),
+            cache: domain(host.place().cache),
+            piece_bytes: kernels.piece_bytes(),
+            settings: settings.shared.clone(),
+        }
+    }
+
+    /// Takes the fabric's census, with which all ranks' introductions travel.
+    fn exchange(
+        &self,
+        roster: &JobRoster,
+        host: &Host,
+        config: &Config,
+    ) -> Result<(Census, Vec<Self>)> {
+        let mine = postcard::to_stdvec(self).expect("plain data always serialises");
+        let census = Census::take(roster, host, config, &mine)?;
+        let read = |(rank, bytes)| {
+            postcard::from_bytes(bytes).map_err(|cause| {
+                let message = format!("rank {rank} sent an unreadable introduction: {cause}");
+                Error::new(ErrorKind::Job, message)
+            })
+        };
+        let all = census.greetings().enumerate().map(read).collect::<Result<_>>()?;
+        Ok((census, all))
+    }
+}
+
+struct JobRoster(&'static Job);
+
+impl Roster for JobRoster {
+    fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+        self.0.allgather(mine).map_err(|error| error.to_string())
+    }
+}

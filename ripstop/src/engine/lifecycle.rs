@@ -1,0 +1,119 @@
+//! Joining the job, bringing the engine up, and leaving.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use ripstop_fabric::slots::Pool;
+use ripstop_launch::Job;
+
+use super::handles::Engine;
+use super::{connect, observers};
+use crate::collective::Resources;
+use crate::communicator::Registry;
+use crate::observer::Observers;
+use crate::progress::{Listener, Need, Worker};
+use crate::settings::Settings;
+use crate::{Error, Result, create, threads};
+
+static JOB: OnceLock<Result<Job>> = OnceLock::new();
+static ENGINE: OnceLock<Result<&'static Engine>> = OnceLock::new();
+
+/// How the program's threads use ripstop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threads {
+    /// Never two at once, so that no lock is needed.
+    OneAtATime,
+    /// Any number at once.
+    Concurrent,
+}
+
+impl Engine {
+    /// Joins the job, if this process has not yet. Every rank must call it.
+    ///
+    /// # Safety
+    /// Until some call has asked for [`Threads::Concurrent`], no two threads are inside ripstop
+    /// at once; dropping a communicator or a request counts as being inside.
+    pub unsafe fn start(threads: Threads) -> Result<&'static Self> {
+        // SAFETY: the caller's promise is the one that the lock needs.
+        let engine = ENGINE.get_or_init(|| unsafe { Self::bring_up() }).clone()?;
+        if threads == Threads::Concurrent {
+            engine.worker.process.concurrent.store(true, Relaxed);
+            engine.worker.allow_threads();
+        }
+        Ok(engine)
+    }
+
+    /// Ends every rank of the job with this exit status. However many ranks call it, one message
+    /// is printed. It works before [`start`](Self::start) has succeeded, too.
+    pub fn abort(status: i32, message: &str) -> ! {
+        // Only the first thread to get here speaks.
+        static ABORTING: Mutex<()> = Mutex::new(());
+        let _first = ABORTING.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(job) = job() {
+            let observers = ENGINE.get().into_iter().flatten().flat_map(|it| it.observers.iter());
+            let message = observers.fold(message.into(), |message, it| it.on_abort(message));
+            job.abort(status, &format!("ripstop: {message}"));
+        }
+        eprintln!("ripstop: {message}");
+        std::process::exit(status)
+    }
+
+    /// Waits until all that this rank sent has left it and every rank has got this far, then tells
+    /// the launcher that exiting is no longer a fault. Communicators go on working.
+    ///
+    /// It fails if the ranks differed in a collective, and no earlier call here has said so.
+    pub fn finish(&self) -> Result<()> {
+        self.flush()?;
+        let served = self.worker.wait_for_all_to_finish()?;
+        // Each observer has its say, since the other ranks wait for it.
+        let result = self.observers.iter().map(|it| it.on_finish()).fold(served, Result::and);
+        self.worker.process.job.leave();
+        result
+    }
+
+    /// Waits until all that this rank sent has left it.
+    pub fn flush(&self) -> Result<()> {
+        self.worker.wait(|| Need::Nothing, |progress| progress.fabric.is_flushed().then_some(()))
+    }
+
+    /// # Safety
+    /// As for [`start`](Self::start).
+    unsafe fn bring_up() -> Result<&'static Self> {
+        let job = job()?;
+        let settings = Settings::from_environment()?;
+        let (process, fabric) = connect::to_job(job, &settings)?;
+        let pages = if settings.slots { Pool::PAGES } else { 0 };
+        // SAFETY: the fabric reserved that much, and lives for ever.
+        let pool = unsafe { Pool::new(&fabric, job.rank(), pages) };
+        // SAFETY: the caller's promise is the same.
+        let worker = leak(unsafe { Worker::new(process, fabric) });
+        let registry = leak(Registry::new(worker));
+        let resources = leak(Resources::new(registry, pool));
+        let engine = leak(Self {
+            worker,
+            resources,
+            allowance: Default::default(),
+            recovery: Default::default(),
+            observers: Observers::new(observers::choose(&settings, registry)),
+            predefined: OnceLock::new(),
+        });
+        let predefined = [create::whole_job(resources)?, create::this_rank(resources)?];
+        engine.predefined.get_or_init(|| predefined.map(|it| engine.handle(it)));
+
+        let mut listeners: Vec<&dyn Listener> = vec![registry, &engine.recovery];
+        listeners.extend(engine.observers.iter().map(|it| it as &dyn Listener));
+        worker.start(listeners)?;
+        if settings.progress_thread {
+            worker.start_thread()?;
+        }
+        Ok(engine)
+    }
+}
+
+fn job() -> Result<&'static Job> {
+    JOB.get_or_init(|| Ok(threads::adopt(Job::join)?)).as_ref().map_err(Error::clone)
+}
+
+fn leak<T>(part: T) -> &'static T {
+    Box::leak(Box::new(part))
+}

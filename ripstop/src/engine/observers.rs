@@ -1,0 +1,14 @@
+//! The one place that names the observers.
+
+use crate::communicator::Registry;
+use crate::diagnosis::Diagnosis;
+use crate::inspect;
+use crate::observer::Observer;
+use crate::settings::Settings;
+
+/// Those that the settings ask for.
+pub(super) fn choose(settings: &Settings, registry: &'static Registry) -> Vec<Box<dyn Observer>> {
+    let mut all: Vec<Box<dyn Observer>> = vec![Box::new(Diagnosis::new(settings, registry))];
+    all.extend(inspect::observers(settings, &registry.worker.process));
+    all
+}

@@ -1,0 +1,138 @@
+//! What the lock guards, and the tasks that work on it.
+
+use std::any::{Any, TypeId};
+
+use ripstop_fabric::Fabric;
+
+use super::failures::Failures;
+use super::lock::Held;
+use super::scheduler::{Origin, Scheduler, TaskId};
+use super::waits::Waits;
+use crate::Result;
+
+/// All that is in flight.
+pub(crate) struct Progress {
+    pub(crate) fabric: Fabric,
+    pub(crate) tasks: Scheduler<Box<dyn Storage>>,
+    pub(crate) failures: Failures,
+    pub(crate) waits: Waits,
+    /// The key to every [`Guarded`](super::lock::Guarded).
+    pub(crate) held: Held,
+    /// The latest tick that some thread has attended to.
+    pub(super) tick: u32,
+    /// The empty boxes of collected tasks, by their type.
+    spares: Vec<(TypeId, Vec<Box<dyn Storage>>)>,
+}
+
+/// An operation that takes more than one step. Any thread that waits for anything advances it.
+///
+/// It is dropped with the lock released.
+pub(crate) trait Task: Send + 'static {
+    /// Goes as far as it can now. Tasks get their first call in the order in which they started.
+    /// After an error it gets no other.
+    fn advance(&mut self, progress: &mut Progress, me: TaskId) -> Result<Advance>;
+
+    /// Does what [`Advance::Work`] asked for, with the lock released.
+    fn work(&mut self) -> Result<()>;
+
+    /// Called once as it ends, for whatever reason. Nothing may touch its buffers afterwards.
+    fn release(&mut self, progress: &mut Progress);
+
+    /// Where it stands, for those who ask why it is slow.
+    fn report(&self, progress: &Progress) -> Report;
+}
+
+/// What a task wants next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Advance {
+    /// To be advanced in every pass, since nothing announces what it waits for.
+    Poll {
+        moved: bool,
+    },
+    /// To be left alone until it is woken, by [`TaskId::wake_on`] or [`Scheduler::wake`]. It may be
+    /// woken for no reason.
+    Park {
+        moved: bool,
+    },
+    /// A call of [`Task::work`], and then to be advanced again.
+    Work,
+    Finished,
+}
+
+/// Where an unfinished task stands.
+#[derive(Default)]
+pub(crate) struct Report {
+    /// A value that changes when it moves in a way that the fabric does not count.
+    pub(crate) position: usize,
+    /// The job ranks with which it has messages unfinished.
+    pub(crate) peers: Vec<usize>,
+    /// `None` if it may go on, or end, with no help.
+    pub(crate) blocked_by: Option<Partners>,
+}
+
+/// The job ranks that a blocked task waits for.
+pub(crate) struct Partners {
+    /// It cannot end without each of these.
+    pub(crate) each: Vec<usize>,
+    /// It cannot move without one of these.
+    pub(crate) any: Vec<usize>,
+}
+
+/// Room for one type of task, which is used again so that starting a task allocates nothing.
+pub(crate) trait Storage: Any + Send {
+    fn task(&self) -> &dyn Task;
+    fn task_mut(&mut self) -> &mut dyn Task;
+    fn clear(&mut self);
+}
+
+impl<T: Task> Storage for Option<T> {
+    fn task(&self) -> &dyn Task {
+        self.as_ref().expect("only a collected task is cleared")
+    }
+
+    fn task_mut(&mut self) -> &mut dyn Task {
+        self.as_mut().expect("only a collected task is cleared")
+    }
+
+    fn clear(&mut self) {
+        *self = None;
+    }
+}
+
+impl Progress {
+    pub(super) fn new(fabric: Fabric, held: Held) -> Self {
+        let (tasks, failures, waits) = Default::default();
+        Self { fabric, tasks, failures, waits, held, tick: 0, spares: Vec::new() }
+    }
+
+    /// Adds a task, which first runs in the next pass.
+    #[inline]
+    pub(crate) fn spawn<T: Task>(&mut self, origin: Origin, task: T) -> TaskId {
+        let spare = self.spares_of(TypeId::of::<Option<T>>()).pop();
+        let spare = spare.and_then(|it| (it as Box<dyn Any>).downcast().ok());
+        let mut storage: Box<Option<T>> = spare.unwrap_or_default();
+        *storage = Some(task);
+        self.tasks.add(origin, storage)
+    }
+
+    /// Where a task stands. One that has failed, or is about to, is blocked by nobody.
+    pub(crate) fn report(&self, id: TaskId) -> Report {
+        let mut report = self.tasks.body(id).map(|it| it.task().report(self)).unwrap_or_default();
+        if self.tasks.failure(id).is_some() || self.tasks.dispute(id).is_some() {
+            report.blocked_by = None;
+        }
+        report
+    }
+
+    pub(super) fn recycle(&mut self, storage: Box<dyn Storage>) {
+        self.spares_of((&*storage as &dyn Any).type_id()).push(storage);
+    }
+
+    fn spares_of(&mut self, kind: TypeId) -> &mut Vec<Box<dyn Storage>> {
+        let index = self.spares.iter().position(|(other, _)| *other == kind).unwrap_or_else(|| {
+            self.spares.push((kind, Vec::new()));
+            self.spares.len() - 1
+        });
+        &mut self.spares[index].1
+    }
+}

@@ -1,0 +1,68 @@
+//! A sleeping thread that tells the time, so that no wait has to read a clock.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use ripstop_launch::{Event, Job};
+
+use crate::{Result, threads};
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// A rank that lets this many ticks go by without attending to an event is not inside ripstop.
+const TICKS_TO_ANSWER: u32 = 5;
+
+/// A count of ticks, and the launcher's events that no thread has attended to yet.
+#[derive(Default)]
+pub(super) struct Ticker {
+    // Relaxed throughout: the counts publish nothing, and the lock orders the events.
+    ticks: AtomicU32,
+    shown: AtomicU32,
+    /// Each with the tick at which it came.
+    events: Mutex<VecDeque<(Event, u32)>>,
+}
+
+impl Ticker {
+    pub(super) fn start(&'static self, job: &'static Job) -> Result<()> {
+        let tick = move || loop {
+            thread::sleep(TICK);
+            self.relay_events(job);
+            self.ticks.fetch_add(1, Relaxed);
+        };
+        threads::spawn("ripstop-watch", tick)
+    }
+
+    #[inline]
+    pub(super) fn now(&self) -> u32 {
+        self.ticks.load(Relaxed)
+    }
+
+    pub(super) fn next_event(&self) -> Option<Event> {
+        self.events().pop_front().map(|(event, _)| event)
+    }
+
+    /// Prints what this rank is `doing`, for the user who has asked.
+    pub(super) fn show(&self, job: &Job, doing: &str) {
+        let (rank, time) = (job.rank(), self.shown.fetch_add(1, Relaxed));
+        job.report(&format!("calls {rank} {time}"), &format!("ripstop: rank {rank} {doing}"));
+    }
+
+    fn relay_events(&self, job: &Job) {
+        let (now, mut events) = (self.now(), self.events());
+        events.extend(std::iter::from_fn(|| job.next_event()).map(|event| (event, now)));
+        events.retain(|(event, came)| {
+            let ignored = *event == Event::ShowCalls && now.wrapping_sub(*came) >= TICKS_TO_ANSWER;
+            if ignored {
+                self.show(job, "is outside ripstop, or in calls that have not had to wait");
+            }
+            !ignored
+        });
+    }
+
+    fn events(&self) -> MutexGuard<'_, VecDeque<(Event, u32)>> {
+        self.events.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,64 @@
+//! The waits that have lasted long enough to be asked about, and what each needs.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Instant;
+
+use ripstop_fabric::{Pattern, Transfer};
+
+use super::scheduler::TaskId;
+use crate::{Error, Group, threads};
+
+/// What has to happen for a wait to end.
+pub(crate) enum Need {
+    Transfer(Transfer),
+    Task(TaskId),
+    Probe(Pattern),
+    AnyOf(Vec<Need>),
+    AllOf(Vec<Need>),
+    /// Receives for the buffered sends, which hold this many bytes.
+    Flush(Arc<AtomicUsize>),
+    /// That every living member joins an agreement, whose notices are not counted as traffic.
+    Agreement(Group),
+    /// That every rank finishes.
+    Finish,
+    /// Nothing that another rank could withhold.
+    Nothing,
+}
+
+/// A thread's wait that has outlasted a tick.
+pub(crate) struct LongWait {
+    /// Counts from 1.
+    pub(crate) serial: u64,
+    pub(crate) thread: i32,
+    pub(crate) since: Instant,
+    pub(crate) need: Need,
+    /// Setting this makes the wait fail.
+    pub(crate) failure: Option<Error>,
+}
+
+#[derive(Default)]
+pub(crate) struct Waits {
+    /// Oldest first.
+    pub(crate) long: Vec<LongWait>,
+    begun: u64,
+}
+
+impl Waits {
+    /// Adds the calling thread's wait, and gives its serial.
+    pub(super) fn begin(&mut self, need: Need) -> u64 {
+        self.begun += 1;
+        let (serial, thread, since) = (self.begun, threads::id(), Instant::now());
+        self.long.push(LongWait { serial, thread, since, need, failure: None });
+        serial
+    }
+
+    pub(super) fn take_failure(&mut self, serial: u64) -> Option<Error> {
+        self.long.iter_mut().find(|wait| wait.serial == serial)?.failure.take()
+    }
+
+    #[cold]
+    pub(super) fn end(&mut self, serial: u64) {
+        self.long.retain(|wait| wait.serial != serial);
+    }
+}

@@ -1,0 +1,70 @@
+//! Calls that concern no one communicator.
+
+use std::time::Instant;
+
+use crate::Result;
+use crate::engine::Engine;
+use crate::request::{self, Completer, Request};
+
+impl Engine {
+    /// Which of the job's programs this rank runs, counting from 0.
+    pub fn app_number(&self) -> usize {
+        self.worker.process.job.app_number()
+    }
+
+    /// Moves whatever can move now, without waiting.
+    pub fn progress(&self) -> Result<()> {
+        self.worker.poll()
+    }
+
+    /// Waits until one of the active requests is complete and gives its position, or `None` at
+    /// once if none is active. The request is left for [`Request::wait`] to collect.
+    pub fn wait_any<'a>(
+        &self,
+        requests: impl Iterator<Item = Option<&'a Request>> + Clone,
+    ) -> Result<Option<usize>> {
+        let active = requests.enumerate().filter_map(|(index, request)| {
+            Some((index, request.filter(|request| request.is_active())?))
+        });
+        if active.clone().next().is_none() {
+            return Ok(None);
+        }
+        let began = self.observers.inspect_calls().then(Instant::now);
+        let index = request::wait_any(self.worker, active)?;
+        if let Some(began) = began {
+            self.observers.iter().for_each(|it| it.on_wait_for_any(began.elapsed()));
+        }
+        Ok(Some(index))
+    }
+
+    /// Lets [buffered sends](super::SendMode::Buffered) hold up to `bytes` of data between them.
+    pub fn allow_buffered(&self, bytes: usize) {
+        self.allowance.set_limit(bytes);
+    }
+
+    /// Waits until no buffered send holds any data.
+    pub fn flush_buffered(&self) -> Result<()> {
+        self.start_flush().wait().map(drop)
+    }
+
+    /// A request that completes when no buffered send holds any data.
+    pub fn start_flush(&self) -> Request {
+        Request::new(self.worker, self.allowance.flush())
+    }
+
+    /// Under `RIPSTOP_CHECK=on`, warns of objects that the program has not freed. `alive` gives
+    /// each kind's name and how many there are.
+    pub fn warn_of_leaks(&self, alive: impl FnOnce() -> Vec<(&'static str, usize)>) {
+        if self.observers.inspect_calls() {
+            let alive = alive();
+            self.observers.iter().for_each(|it| it.on_leaks(&alive));
+        }
+    }
+}
+
+impl Request {
+    /// A request that the caller completes, as MPI's generalized requests are.
+    pub fn external(engine: &Engine) -> (Self, Completer) {
+        Self::with_completer(engine.worker)
+    }
+}

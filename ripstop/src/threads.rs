@@ -1,0 +1,32 @@
+//! The threads that ripstop and its libraries add to the program's process.
+
+use std::ffi::CStr;
+
+use rustix::thread::{gettid, name, set_name};
+
+use crate::{Error, ErrorKind, Result};
+
+/// The name of the threads that ripstop's libraries start.
+pub(crate) const ADOPTED: &CStr = c"ripstop-library";
+
+/// The kernel's id for the calling thread.
+pub(crate) fn id() -> i32 {
+    gettid().as_raw_nonzero().get()
+}
+
+/// Starts a thread that lasts as long as the process, and receives none of the program's signals.
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    ripstop_launch::spawn_deaf(name, work).map(drop).map_err(|cause| {
+        Error::new(ErrorKind::Job, format_args!("cannot start a thread: {cause}; see `ulimit -u`"))
+    })
+}
+
+/// Marks the threads that `work` starts as not the program's: they inherit this one's name.
+pub(crate) fn adopt<T>(work: impl FnOnce() -> T) -> T {
+    // A failure only leaves them counted as the program's, and that accuses nobody.
+    let Ok(own_name) = name() else { return work() };
+    let _ = set_name(ADOPTED);
+    let result = work();
+    let _ = set_name(&own_name);
+    result
+}
