@@ -5,7 +5,7 @@ BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
 export STAGE := $(BUILT)/stage
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
-.PHONY: demo install stage wheel dist test test-fresh test-image soak lint compare tools
+.PHONY: demo install stage wheel dist test test-fresh test-image soak lint compare compare-hosts tools
 
 ## Builds ripstop and prints an allreduce table, with checked results.
 demo: tools
@@ -50,6 +50,11 @@ lint: tools
 ## Times ripstop beside Open MPI, MPICH and Intel MPI.
 compare: stage
 	ci/compare
+
+## Times collectives on two hosts of four ranks against the sum of their parts.
+compare-hosts: stage
+	ci/need iproute2
+	bench/yardstick/hosts "$(STAGE)" --at-most 1.3 --worst 1.75
 
 tools:
 	@ci/tools
