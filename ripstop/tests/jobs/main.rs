@@ -9,5 +9,6 @@ mod mistakes;
 mod recovery;
 mod reproducible;
 mod resources;
+mod sanitizer;
 mod slices;
 mod typed;
