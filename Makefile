@@ -5,6 +5,12 @@ BUILT := $(abspath $(or $(CARGO_TARGET_DIR),target))
 export STAGE := $(BUILT)/stage
 export PATH := $(PATH):$(HOME)/.cargo/bin
 
+# These targets build the tests whole. With one unit for each crate that takes less time, even
+# optimised. Cargo by itself keeps the incremental build, which is quicker after a small edit.
+export CARGO_PROFILE_DEV_CODEGEN_UNITS := 1
+export CARGO_PROFILE_DEV_INCREMENTAL := false
+export CARGO_PROFILE_DEV_OPT_LEVEL := 2
+
 .PHONY: demo install stage wheel dist test test-fresh test-image soak lint compare compare-hosts tools
 
 ## Builds ripstop and prints an allreduce table, with checked results.
@@ -27,12 +33,12 @@ wheel: stage
 dist: stage
 	ci/package/archive "$(STAGE)" "$(BUILT)/dist"
 
-## The Rust tests, then every suite in ci/suites/.
+## Every suite in ci/suites/, or only some: make test SUITES='cargo mpi'.
 test: tools
 	ci/need python3
-	ci/test
+	ci/test $(SUITES)
 
-## The longer runs in ci/long/: test-install, test-verbs, test-apps and so on.
+## The longer runs in ci/long/: test-release, test-asan, test-install and so on.
 test-%: stage
 	ci/long/$*
 

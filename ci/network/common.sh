@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# What the suites for providers share. Source it from the root of the repository.
+# What the suites that run Rust tests or choose a provider share.
+# Source it from the root of the repository.
 
-# Sets UNIT_TESTS, FABRIC_JOBS and ENGINE_JOBS to test programs, unless they are set already.
+# Sets these variables to test programs, unless they are set already.
 find_tests() {
     [ -z "${ENGINE_JOBS:-}" ] || return 0
     # The whole workspace, as in `make test`, so that nothing is built a second time.
@@ -11,7 +12,10 @@ find_tests() {
     UNIT_TESTS=$(program fabric/src/lib.rs)
     FABRIC_JOBS=$(program fabric/tests/jobs/main.rs)
     ENGINE_JOBS=$(program ripstop/tests/jobs/main.rs)
-    export UNIT_TESTS FABRIC_JOBS ENGINE_JOBS
+    LAUNCHER_TESTS=$(program cli/tests/run/main.rs)
+    KERNEL_UNIT_TESTS=$(program ops/src/lib.rs)
+    KERNEL_TESTS=$(program ops/tests/ops/main.rs)
+    export UNIT_TESTS FABRIC_JOBS ENGINE_JOBS LAUNCHER_TESTS KERNEL_UNIT_TESTS KERNEL_TESTS
 }
 
 # Sets LIBFABRIC_1 and LIBFABRIC_2 to Debian's libfabric 1.17 and conda-forge's 2.x.
@@ -21,9 +25,9 @@ find_libfabrics() {
     export LIBFABRIC_1=libfabric.so.1 LIBFABRIC_2
 }
 
-# Sets EXCHANGE to exchange.c, built against $STAGE.
+# Sets EXCHANGE to exchange.c, built against $STAGE. Suites run at once, so each has its own.
 build_exchange() {
-    export EXCHANGE=$PWD/target/exchange
+    export EXCHANGE=$PWD/target/exchange-${0##*/}
     "$STAGE/bin/mpicc" -Wall -Wextra -Werror -O ci/network/exchange.c -o "$EXCHANGE"
 }
 
@@ -33,13 +37,30 @@ aim() {
     export FI_PROVIDER=$1 RIPSTOP_LIBFABRIC=$2 RIPSTOP_TEST_LIBFABRIC=$2 RIPSTOP_TEST_TRANSPORT=network
 }
 
-# passes PROGRAM [FILTER...]: runs Rust tests, of which there must be some.
+# passes PROGRAM [OPTION...] [FILTER...]: runs Rust tests. Each filter must match one that passed.
+# An option and its value are one word, as in --skip=NAME.
 passes() {
-    local said status=0
-    said=$("$@" 2>&1) || status=$?
-    if [ $status = 0 ] && grep '^test result: ok. [1-9]' <<<"$said"; then return; fi
-    printf '%s\nfailed with status %s: %s\n' "$said" $status "$*" >&2
-    return 1
+    local said passed filter match=-F
+    said=$("$@" --show-output 2>&1) || {
+        printf '%s\nfailed with status %s: %s\n' "$said" $? "$*" >&2
+        return 1
+    }
+    passed=$(sed -n 's/^    //p' <<<"${said##*successes:}")
+    [[ " $* " != *' --exact '* ]] || match=-Fx
+    for filter in "${@:2}"; do
+        [[ $filter == -* ]] || grep -q $match -- "$filter" <<<"$passed" || {
+            echo "failed: no test that passed matches $filter" >&2
+            return 1
+        }
+    done
+    [ -n "$passed" ] || { echo "failed: no test that passed matches ${*:2}" >&2; return 1; }
+    grep '^test result: ' <<<"$said" | tail -n 1
+}
+
+# skip REASON: ends a suite that can check nothing here.
+skip() {
+    echo "SKIPPED: $1"
+    exit 77
 }
 
 # ends good|badly PATTERN COMMAND...: COMMAND must end so, and print just one line that matches.

@@ -34,8 +34,12 @@ fn absent_instruction_sets_are_refused_and_reported_as_skipped() {
     for isa in Isa::ALL.into_iter().filter(|isa| !isa.is_available()) {
         assert_eq!(Kernels::new(isa, machine()).unwrap_err(), Error::UnavailableIsa(isa));
         assert_eq!(ExactSum::with_isa(isa).unwrap_err(), Error::UnavailableIsa(isa));
-        // Unlike `eprintln!`, this gets past the harness's capture.
-        writeln!(std::io::stderr(), "SKIPPED: the {isa} kernels, which this CPU lacks").unwrap();
+        let is_native = (isa == Isa::Neon) == cfg!(target_arch = "aarch64");
+        if is_native && std::env::var_os("RIPSTOP_TEST_BEST_ISA").is_none() {
+            // Unlike `eprintln!`, this gets past the harness's capture.
+            let line = format!("SKIPPED: the {isa} kernels, which this CPU lacks\n");
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
+        }
     }
 }
 
