@@ -1,6 +1,7 @@
 //! What can go wrong in starting or joining a job.
 
 use std::io;
+use std::path::Path;
 
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
@@ -12,9 +13,9 @@ pub enum Error {
     /// The job that was asked for cannot be run as it stands.
     #[error("{0}")]
     Request(String),
-    /// A host file or list is malformed.
+    /// A file or list that describes the job is malformed.
     #[error("{place}: {problem}")]
-    Hosts {
+    Malformed {
         /// The file and line, or the list.
         place: String,
         /// What is wrong there.
@@ -48,6 +49,14 @@ pub enum Error {
     /// The host's cores could not be discovered.
     #[error(transparent)]
     Topology(#[from] ripstop_topology::Error),
+}
+
+impl Error {
+    /// A mistake in the file at `path`, or on one `line` of it.
+    pub fn in_file(path: &Path, line: Option<usize>, problem: impl Into<String>) -> Self {
+        let line = line.map(|line| format!(", line {line}")).unwrap_or_default();
+        Self::Malformed { place: format!("{}{line}", path.display()), problem: problem.into() }
+    }
 }
 
 /// Says what was being attempted when a system call failed.

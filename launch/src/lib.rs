@@ -35,7 +35,10 @@ pub use error::Error;
 pub use launcher::run;
 pub use linux::{spawn_without_signals, spawn_without_signals as spawn_deaf};
 pub use rank::Job;
-pub use request::{BindTo, Hosts, Launch, MapBy, Program};
+pub use request::{
+    BindTo, CpuMap, Hosts, Indexes, Launch, MapBy, Output, Pattern, Program, RankBy, Readers,
+    read_text,
+};
 pub use wire::Event;
 
 /// The configuration of this crate's property tests, which try the same cases on every run.

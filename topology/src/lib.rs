@@ -24,3 +24,4 @@ pub use error::Error;
 pub use hardware::{Caches, Core};
 pub use host::{Host, Place};
 pub use linux::{HostId, bind_thread};
+pub use report::list_cpus;

@@ -26,7 +26,7 @@ impl fmt::Display for Host {
             caches.last_level_sharers,
             caches.line
         )?;
-        writeln!(f, "Binding     CPUs {}", ranges(self.bound_cpus()))?;
+        writeln!(f, "Binding     CPUs {}", list_cpus(self.bound_cpus()))?;
         match self.cpu_quota() {
             Some(quota) => write!(f, "CPU quota   {}", (quota * 100.0).round() / 100.0),
             None => write!(f, "CPU quota   none"),
@@ -42,8 +42,8 @@ fn size(bytes: usize) -> String {
     }
 }
 
-/// The kernel's list format, such as `0-3,8`.
-fn ranges(cpus: &[usize]) -> String {
+/// Ascending `cpus` in the kernel's list format, such as `0-3,8`.
+pub fn list_cpus(cpus: &[usize]) -> String {
     let runs = cpus.chunk_by(|cpu, next| cpu + 1 == *next).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),

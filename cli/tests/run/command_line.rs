@@ -42,6 +42,13 @@ fn a_colon_starts_another_program_unless_it_follows_two_dashes() {
 }
 
 #[test]
+fn each_program_gets_its_own_value_of_a_variable() {
+    let show = "-n 1 sh -c 'echo $A $B'";
+    run(&format!("ripstop run -l -x A=0 {show} : -x A=1 -x B=1 {show} : {show}"), "")
+        .prints(&["[0] 0 1", "[1] 1 1", "[2] 0 1"]);
+}
+
+#[test]
 fn ranks_are_bound_apart_if_they_fit() {
     // Not from /proc, which on some virtual machines lists CPUs that are not there.
     let show = "sh -c 'taskset -cp $$ | cut -d: -f2'";
@@ -80,10 +87,14 @@ fn a_bad_option_is_named_and_nothing_runs() {
         ("-surviv", "a similar argument exists: '--survive'"),
         ("-n 0", "1 or more"),
         ("-n -2", "1 or more"),
-        ("--bind-to board", "use none, hwthread, core"),
-        ("--map-by node:span", "\"span\" is not a modifier"),
+        ("--bind-to rack", "use none, hwthread, core"),
+        ("--map-by node:spin", "\"spin\" is not a modifier"),
         ("--host 'a;b'", "is not a host name"),
-        ("-n 1 echo ran : --survive", "unexpected argument '--survive'"),
+        ("-N 1 echo ran : -N 2", "--ranks-per-host holds for the whole job"),
+        ("--timeout soon", "use a number of seconds"),
+        ("--cpu-set 3-1", "is not a list such as"),
+        ("-outfile-pattern out.%x", "use %r for the rank"),
+        ("--stdin 1,2", "use one rank, all or none"),
     ] {
         let outcome = run(&format!("ripstop run {options} echo ran"), "");
         outcome.says_once(message);

@@ -38,6 +38,23 @@ fn a_status_after_leaving_is_returned_and_disturbs_nobody() {
 }
 
 #[test]
+fn the_last_line_blames_the_rank_that_failed_first() {
+    // As in Python: rank 2 raises and finalizes, and the others then fail for lack of it.
+    let script = "join 0:sleep=400 1:sleep=400 barrier leave 0:exit=1 1:exit=1 sleep=200 exit=5";
+    run(THREE, script).fails(5, "rank 2 exited with status 5");
+
+    for (step, status, last) in [
+        ("exit=7", 7, "ripstop: rank 1 failed first, with status 7"),
+        ("abort=9", 9, "ripstop: rank 1 aborted the job with status 9"),
+    ] {
+        let script = format!("catch=15 join barrier 1:{step} await-signal complain=noise exit=2");
+        let outcome = run("ripstop run --grace 60 -n 3 $PUPPET", &script);
+        assert_eq!((outcome.status, outcome.stderr.lines().last()), (status, Some(last)));
+        assert_eq!(outcome.stderr.matches("noise").count(), 2, "{outcome:?}");
+    }
+}
+
+#[test]
 fn aborts_and_reports_are_printed_once() {
     run(THREE, "join abort=42").fails(42, "giving up");
     run(THREE, "join 1:abort=256 hang").fails(1, "giving up");

@@ -2,14 +2,19 @@
 //!
 //! The ignored tests need root or other MPI libraries' launchers. `ci/suites/launch` runs them.
 
+mod checkpoints;
 mod cluster;
 mod command_line;
+mod debugging;
 mod faults;
 mod foreign;
+mod libraries;
 mod mock_slurm;
-mod preload;
+mod other_options;
+mod placement;
 mod puppet;
 mod remote;
 mod streams;
 mod support;
 mod surroundings;
+mod wrappers;

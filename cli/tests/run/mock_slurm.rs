@@ -109,6 +109,11 @@ fn the_ranks_themselves_end_the_job_when_one_dies() {
 }
 
 #[test]
+fn a_closed_stream_does_not_become_a_socket() {
+    finish(srun(3, "close=0 close=1 close=2 join expect-closed barrier leave")).prints(&[""; 0]);
+}
+
+#[test]
 fn reports_and_aborts_are_printed_once() {
     let outcome = finish(srun(5, "join report=a barrier abort=9"));
     assert_eq!((outcome.status, &*outcome.stderr), (9, "notice of a\ngiving up\n"));

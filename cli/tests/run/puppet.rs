@@ -4,6 +4,7 @@
 //! number is for that rank alone.
 
 use std::process::{self, Command};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, thread};
 
@@ -37,6 +38,11 @@ fn perform() {
             (("hang", _), _) => thread::sleep(Duration::from_secs(600)),
             (("say", word), _) => println!("{word}"),
             (("pid", _), _) => println!("pid {}", process::id()),
+            (("complain", word), _) => eprintln!("{word}"),
+            (("close", descriptor), _) => close(descriptor.parse().unwrap()),
+            (("expect-closed", _), _) => expect_closed(),
+            (("catch", signal), _) => catch(signal.parse().unwrap()),
+            (("await-signal", _), _) => await_signal(),
             (("fork", _), _) => fork_a_sleeper(),
             (("run-child", _), _) => run_child(),
             ((verb, argument), Some(job)) => take_part(job, verb, argument),
@@ -81,6 +87,35 @@ fn die_of(signal: i32) {
     unsafe {
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
+    }
+}
+
+/// Rust's runtime fills closed streams before `main`, so only closing them here is like C.
+fn close(descriptor: i32) {
+    // SAFETY: the standard streams have no owner that would close them again.
+    unsafe { libc::close(descriptor) };
+}
+
+fn expect_closed() {
+    for stream in [rustix::stdio::stdin(), rustix::stdio::stdout(), rustix::stdio::stderr()] {
+        assert_eq!(rustix::io::write(stream, b"junk"), Err(rustix::io::Errno::BADF));
+        assert_eq!(rustix::io::read(stream, &mut [0; 0]), Err(rustix::io::Errno::BADF));
+    }
+}
+
+static CAUGHT: AtomicBool = AtomicBool::new(false);
+
+fn catch(signal: i32) {
+    extern "C" fn note(_: i32) {
+        CAUGHT.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler only stores to an atomic.
+    unsafe { libc::signal(signal, note as *const () as libc::sighandler_t) };
+}
+
+fn await_signal() {
+    while !CAUGHT.load(Ordering::Relaxed) {
+        thread::sleep(Duration::from_millis(2));
     }
 }
 

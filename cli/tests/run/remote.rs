@@ -8,7 +8,7 @@ use rustix::process::{Signal, kill_process};
 use crate::support::{EXCHANGES, Session, identities, run};
 
 /// Like a real login, the stand-in prints a banner and starts afresh in another folder.
-fn remotely(arguments: &str) -> String {
+pub fn remotely(arguments: &str) -> String {
     format!(
         r#"echo 'printf "Welcome\nto $1"; cd /; exec env -i RIPSTOP_TEST_SESSION=$RIPSTOP_TEST_SESSION HOST=$1 /bin/sh -c "$2"' >login
         exec ripstop run --rsh 'sh login' {arguments}"#
@@ -32,6 +32,18 @@ fn input_reaches_a_remote_rank_0() {
     let command = format!("seq 200000 >data; exec <data; {}", remotely("-H a cmp - data"));
     run(&command, "").prints(&[""; 0]);
     run(&format!("exec </dev/zero; {}", remotely("-H a echo unread")), "").prints(&["unread"]);
+}
+
+#[test]
+fn scripts_read_their_rank_under_every_launcher_s_names() {
+    let names = [
+        "$RIPSTOP_JOB_RANK $RIPSTOP_JOB_SIZE $RIPSTOP_JOB_LOCAL_RANK $RIPSTOP_JOB_LOCAL_SIZE",
+        "$OMPI_COMM_WORLD_RANK $OMPI_COMM_WORLD_SIZE $OMPI_COMM_WORLD_LOCAL_RANK $OMPI_COMM_WORLD_LOCAL_SIZE",
+        "$PMI_RANK $PMI_SIZE $MPI_LOCALRANKID $MPI_LOCALNRANKS",
+    ];
+    let job = remotely(&format!("-H a,b:2 sh -c 'echo {}'", names.join("; echo ")));
+    run(&format!("export PMI_RANK=7 MPI_LOCALRANKID=7; {job}"), "")
+        .prints(&["0 3 0 1", "1 3 0 2", "2 3 1 2"].repeat(3));
 }
 
 #[test]

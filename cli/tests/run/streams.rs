@@ -3,12 +3,81 @@
 use std::io::Write;
 use std::process::Stdio;
 
+use crate::remote::remotely;
 use crate::support::{Session, run};
 
 #[test]
 fn input_goes_to_rank_0_alone() {
     run("seq 3 | ripstop run -n 3 --tag-output wc -l", "").prints(&["[0] 3", "[1] 0", "[2] 0"]);
     run("seq 2 | { ripstop run -n 2 true; cat; }", "").prints(&["1", "2"]);
+}
+
+#[test]
+fn input_goes_to_the_ranks_that_are_named() {
+    run("seq 3 | ripstop run -n 2 -l --stdin 1 wc -l", "").prints(&["[0] 0", "[1] 3"]);
+    run("seq 3 | ripstop run -n 2 --stdin none wc -l", "").prints(&["0"; 2]);
+    run("ripstop run -n 2 --stdin 2 true", "")
+        .fails(1, "--stdin names rank 2, but the job's last is 1");
+    // Ranks that end without reading hold up nobody.
+    let job = remotely("-s all -H localhost:2,a wc -l : -H a:2,b true");
+    run(&format!("seq 100000 >data; exec <data; {job}"), "").prints(&["100000"; 3]);
+}
+
+const TALKER: &str = "sh -c 'echo out $PMI_RANK; echo err $PMI_RANK >&2'";
+
+#[test]
+fn output_is_kept_in_open_mpi_s_folders() {
+    let show = "grep -r . logs% | grep 'rank.0[01]'";
+    let outcome =
+        run(&format!("ripstop run -n 10 --output-filename logs%:nocopy {TALKER}; {show}"), "");
+    outcome.prints(&[
+        "logs%/1/rank.00/stdout:out 0",
+        "logs%/1/rank.00/stderr:err 0",
+        "logs%/1/rank.01/stdout:out 1",
+        "logs%/1/rank.01/stderr:err 1",
+    ]);
+    run(&format!("ripstop run -n 1 --output-filename o {TALKER} 2>&1; cat o/1/rank.0/*"), "")
+        .prints(&["out 0", "err 0"].repeat(2));
+    run(&format!("ripstop run -n 1 --output tag,merge,file=o:nocopy {TALKER}; grep . o.* -H"), "")
+        .prints(&["o.0.out:[0] out 0", "o.0.out:[0] err 0"]);
+}
+
+#[test]
+fn output_goes_to_the_files_of_mpich_s_patterns() {
+    let job =
+        remotely(&format!("-H a:2,b -outfile-pattern out.%h -errfile-pattern err.%r {TALKER}"));
+    run(&format!("echo stale >out.a; ({job}); grep . out.* err.*"), "").prints(&[
+        "out.a:out 0",
+        "out.a:out 1",
+        "out.b:out 2",
+        "err.0:err 0",
+        "err.1:err 1",
+        "err.2:err 2",
+    ]);
+    run("touch file; ripstop run -n 1 -outfile file/%r echo ran", "")
+        .fails(1, "cannot make the output file file/0");
+    run("ripstop run -n 1 -outfile /dev/full echo ran", "").fails(1, "No space left on device");
+}
+
+#[test]
+fn lines_are_prefixed_merged_and_picked() {
+    let options = "-prepend-pattern '%r%% ' --merge-stderr-to-stdout -output-from 1";
+    run(&format!("ripstop run -n 2 {options} {TALKER}"), "").prints(&["1% out 1", "1% err 1"]);
+    run("ripstop run -n 1 -l --timestamp-output echo x | tr 0-9 9", "")
+        .prints(&["9999-99-99T99:99:99.999Z [9] x"]);
+}
+
+#[test]
+fn a_closed_stream_never_becomes_a_descriptor_of_ripstop_s() {
+    let closed = "<&- >&- 2>&-";
+    let script = "close=0 close=1 close=2 join allgather expect-closed barrier leave";
+    for launcher in ["", "ripstop run -n 2"] {
+        run(&format!("{launcher} $PUPPET"), script).prints(&[""; 0]);
+    }
+    for job in ["exec ripstop run -n 2 $PUPPET".into(), remotely("-H a,localhost $PUPPET")] {
+        run(&format!("{job} {closed}"), "join say=lost allgather report=lost leave")
+            .prints(&[""; 0]);
+    }
 }
 
 #[test]

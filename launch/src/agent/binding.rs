@@ -1,18 +1,39 @@
 //! Choosing the CPUs of each rank on this host.
 
+use std::collections::BTreeSet;
+
 use ripstop_topology::Core;
 
-use crate::request::{BindTo, Binding, Level};
+use crate::request::{BindTo, Binding, Level, Pin};
+
+/// Past this many jobs on every core, it matters little which ones the next takes.
+const JOBS_PER_CORE: usize = 8;
 
 /// The CPUs of each of `ranks` ranks, or none for a rank that stays unbound.
-pub(super) fn choose_cpus(cores: &[Core], ranks: usize, binding: Binding) -> Vec<Vec<usize>> {
+///
+/// `claim` is given cores and a number of earlier jobs, and returns whether this job can be the
+/// next there.
+pub(super) fn choose_cpus(
+    cores: &[Core],
+    ranks: usize,
+    binding: &Binding,
+    claim: impl FnMut(&[&Core], usize) -> bool,
+) -> Result<Vec<Vec<usize>>, String> {
+    if !binding.pins.is_empty() {
+        return follow_pins(cores, ranks, &binding.pins, claim);
+    }
     let width = binding.cores_per_rank.map_or(1, usize::from);
     let fits = ranks.saturating_mul(width) <= cores.len();
     let target = binding.to.unwrap_or(if fits { BindTo::Core } else { BindTo::None });
     if target == BindTo::None || cores.is_empty() {
-        return vec![Vec::new(); ranks];
+        let allowed = cores.iter().filter(|_| binding.cpu_set.is_some());
+        return Ok(vec![allowed.flat_map(|core| core.cpus.iter().copied()).collect(); ranks]);
     }
-    let sets = core_sets(cores, width.min(cores.len()), ranks, binding);
+    let mut sets =
+        least_used(core_sets(cores, width.min(cores.len()), ranks, binding), ranks, claim);
+    if binding.in_core_order {
+        sets.sort_by_key(|set| cores.iter().position(|core| core == set[0]));
+    }
     let cpus_of = |rank: usize| {
         let set = &sets[rank % sets.len()];
         let around = |level: Level| {
@@ -34,11 +55,50 @@ pub(super) fn choose_cpus(cores: &[Core], ranks: usize, binding: Binding) -> Vec
             BindTo::Package => around(Level::Package),
         }
     };
-    (0..ranks).map(cpus_of).collect()
+    Ok((0..ranks).map(cpus_of).collect())
+}
+
+fn follow_pins(
+    cores: &[Core],
+    ranks: usize,
+    pins: &[Pin],
+    mut claim: impl FnMut(&[&Core], usize) -> bool,
+) -> Result<Vec<Vec<usize>>, String> {
+    let cpus = pins.iter().cycle().take(ranks).map(|pin| pin.cpus(cores));
+    let cpus = cpus.collect::<Result<Vec<_>, _>>()?;
+    let is_used = |core: &&Core| cpus.iter().flatten().any(|cpu| core.cpus.contains(cpu));
+    for core in cores.iter().filter(is_used) {
+        // The user has chosen, so this only keeps later jobs away.
+        let _ = (0..JOBS_PER_CORE).any(|earlier| claim(&[core], earlier));
+    }
+    Ok(cpus)
+}
+
+/// The `wanted` of `sets` that the fewest other jobs use, in their order.
+fn least_used(
+    sets: Vec<Vec<&Core>>,
+    wanted: usize,
+    mut claim: impl FnMut(&[&Core], usize) -> bool,
+) -> Vec<Vec<&Core>> {
+    let mut chosen = BTreeSet::new();
+    for earlier in 0..=JOBS_PER_CORE {
+        for (index, set) in sets.iter().enumerate() {
+            let is_needed = chosen.len() < wanted && !chosen.contains(&index);
+            if is_needed && (earlier == JOBS_PER_CORE || claim(set, earlier)) {
+                chosen.insert(index);
+            }
+        }
+    }
+    chosen.into_iter().map(|index| sets[index].clone()).collect()
 }
 
 /// Disjoint sets of `width` cores, in the order in which ranks get them.
-fn core_sets(cores: &[Core], width: usize, ranks: usize, binding: Binding) -> Vec<Vec<&Core>> {
+fn core_sets<'a>(
+    cores: &'a [Core],
+    width: usize,
+    ranks: usize,
+    binding: &Binding,
+) -> Vec<Vec<&'a Core>> {
     let packed = || cores.chunks_exact(width).map(|set| set.iter().collect()).collect();
     let Some(level) = binding.spread_over else { return packed() };
     let mut sorted: Vec<&Core> = cores.iter().collect();
@@ -63,7 +123,7 @@ mod tests {
     fn cpus(ranks: usize, binding: Binding) -> Vec<Vec<usize>> {
         let core =
             |c: usize| Core { cpus: vec![c, c + 8], cache: c / 2, numa: c / 4, package: c / 4 };
-        choose_cpus(&(0..8).map(core).collect::<Vec<_>>(), ranks, binding)
+        choose_cpus(&(0..8).map(core).collect::<Vec<_>>(), ranks, &binding, |_, _| true).unwrap()
     }
 
     fn to(target: BindTo) -> Binding {
@@ -80,8 +140,8 @@ mod tests {
     #[test]
     fn threaded_ranks_get_several_cores() {
         let wide = Binding { cores_per_rank: NonZeroUsize::new(3), ..Binding::default() };
-        assert_eq!(cpus(2, wide), [[0, 8, 1, 9, 2, 10], [3, 11, 4, 12, 5, 13]]);
-        assert_eq!(cpus(3, wide), [[0; 0]; 3]);
+        assert_eq!(cpus(2, wide.clone()), [[0, 8, 1, 9, 2, 10], [3, 11, 4, 12, 5, 13]]);
+        assert_eq!(cpus(3, wide.clone()), [[0; 0]; 3]);
         assert_eq!(
             cpus(2, Binding { spread_over: Some(Level::Numa), ..wide })[1],
             [4, 12, 5, 13, 6, 14]
@@ -96,7 +156,7 @@ mod tests {
     #[test]
     fn ranks_spread_over_packages_in_turns_or_in_blocks() {
         let spread = Binding { spread_over: Some(Level::Package), ..to(BindTo::Thread) };
-        assert_eq!(cpus(4, spread).concat(), [0, 4, 1, 5]);
+        assert_eq!(cpus(4, spread.clone()).concat(), [0, 4, 1, 5]);
         assert_eq!(
             cpus(4, Binding { per_part: NonZeroUsize::new(2), ..spread }).concat(),
             [0, 1, 4, 5]

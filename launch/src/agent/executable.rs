@@ -12,7 +12,7 @@ use rustix::fs::{Access, access};
 
 use super::refusal::Refusal;
 use crate::error::Error;
-use crate::libraries::{Interface, add_preload, rebuild_advice};
+use crate::libraries::{self, Interface, rebuild_advice};
 use crate::wire::Invocation;
 
 /// The statuses that a shell gives for these two mistakes.
@@ -26,24 +26,19 @@ pub(super) struct Executable {
     arguments: Vec<OsString>,
     directory: Option<OsString>,
     environment: BTreeMap<OsString, OsString>,
-    /// Whether it asks for MPICH's interface, and nothing makes sure that it gets ripstop.
-    pub(super) may_use_another_mpi: bool,
+    /// Whether it asks for an MPI library, and nothing makes sure that it gets ripstop's.
+    may_use_another_mpi: bool,
 }
 
 impl Executable {
-    pub(super) fn find(invocation: Invocation, preload: Option<&OsStr>) -> Result<Self, Refusal> {
-        let Invocation { program: name, arguments, environment, directory } = invocation;
-        // The variables of a launcher around this one would lead other libraries to the wrong job.
-        let is_stale = |name: &OsStr| {
-            ["PMI_", "PMIX_", "RIPSTOP_JOB_"]
-                .iter()
-                .any(|p| name.as_bytes().starts_with(p.as_bytes()))
-        };
-        let mut environment: BTreeMap<_, _> =
-            env::vars_os().chain(environment).filter(|(name, _)| !is_stale(name)).collect();
-        if let Some(folder) = preload {
-            add_preload(Path::new(folder), &mut environment)?;
-        }
+    /// Finds the program, and leads it to the `libraries` of ripstop, which it may `preload`.
+    pub(super) fn find(
+        invocation: Invocation,
+        libraries: Option<&Path>,
+        preload: bool,
+    ) -> Result<Self, Refusal> {
+        let mut environment = environment_of(&invocation);
+        let Invocation { program: name, arguments, directory, search_path, .. } = invocation;
         let here = Path::new(directory.as_deref().unwrap_or(".".as_ref()));
         if !here.is_dir() {
             let reason = format!(
@@ -55,7 +50,10 @@ impl Executable {
         if let Some(directory) = &directory {
             environment.insert("PWD".into(), directory.clone());
         }
-        let path = locate(&name, here, environment.get(OsStr::new("PATH")))?;
+        let usual_path = environment.get(OsStr::new("PATH")).cloned().or(env::var_os("PATH"));
+        let search: Vec<_> =
+            search_path.iter().chain(&usual_path).flat_map(env::split_paths).collect();
+        let path = locate(&name, here, &search)?;
         let interface = Interface::of_program(&path);
         if interface == Some(Interface::OpenMpi) {
             return Err(Refusal {
@@ -63,17 +61,59 @@ impl Executable {
                 reason: rebuild_advice(&name.to_string_lossy()),
             });
         }
-        let may_use_another_mpi = preload.is_none() && interface == Some(Interface::Mpich);
+        let is_supplied = match libraries {
+            Some(folder) if preload => {
+                libraries::preload(folder, &mut environment).map(|()| true)?
+            }
+            Some(folder) => libraries::supply(folder, &mut environment),
+            None => false,
+        };
+        let may_use_another_mpi = interface.is_some() && !is_supplied;
         Ok(Self { path, name, arguments, directory, environment, may_use_another_mpi })
     }
 
     pub(super) fn command(&self) -> Command {
-        let mut command = Command::new(&self.path);
-        command.arg0(&self.name).args(&self.arguments).env_clear().envs(&self.environment);
+        let mut command = self.command_for(self.path.as_os_str());
+        command.arg0(&self.name).args(&self.arguments);
+        command
+    }
+
+    pub(super) fn command_under_gdb(&self) -> Result<Command, Refusal> {
+        let search: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+        let gdb = locate("gdb".as_ref(), Path::new("/"), &search).map_err(|refusal| Refusal {
+            reason: "--debug-rank needs gdb on that rank's host, and it is not in PATH".into(),
+            ..refusal
+        })?;
+        let mut command = self.command_for(gdb.as_os_str());
+        command.args(["-q", "--args"]).arg(&self.path).args(&self.arguments);
+        Ok(command)
+    }
+
+    fn command_for(&self, program: &OsStr) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.environment);
         if let Some(directory) = &self.directory {
             command.current_dir(directory);
         }
         command
+    }
+
+    /// Why its processes may have run as jobs of their own, given that none has joined this one.
+    pub(super) fn why_unjoined(&self) -> Option<String> {
+        let name = self.name.display();
+        if self.may_use_another_mpi {
+            return Some(format!(
+                "no rank joined the job; if {name} found another MPI library, and each process \
+                 ran as a job of its own, use --preload with the ripstop that `make install` \
+                 installs"
+            ));
+        }
+        libraries::has_static_mpi(&self.path).then(|| {
+            format!(
+                "no rank joined the job: {name} has another MPI library linked into it, so each \
+                 process ran as a job of its own; rebuild it with ripstop's mpicc, mpicxx or mpifort"
+            )
+        })
     }
 
     /// The number of OpenMP threads that its ranks are told to run.
@@ -105,10 +145,24 @@ impl Executable {
     }
 }
 
-fn locate(name: &OsStr, here: &Path, search: Option<&OsString>) -> Result<PathBuf, Refusal> {
+fn environment_of(invocation: &Invocation) -> BTreeMap<OsString, OsString> {
+    // The variables of a launcher around this one would lead other libraries to the wrong job.
+    let is_stale = |name: &OsStr| {
+        ["PMI_", "PMIX_", "RIPSTOP_JOB_"]
+            .iter()
+            .any(|it| name.as_bytes().starts_with(it.as_bytes()))
+    };
+    let inherited = env::vars_os()
+        .filter(|(name, _)| invocation.inherits_environment && !invocation.unset.contains(name));
+    let all = inherited.chain(invocation.environment.iter().cloned());
+    let mut environment = all.filter(|(name, _)| !is_stale(name)).collect();
+    libraries::remove_audit(&mut environment);
+    environment
+}
+
+fn locate(name: &OsStr, here: &Path, search: &[PathBuf]) -> Result<PathBuf, Refusal> {
     let is_bare = !name.as_bytes().contains(&b'/');
-    let folders =
-        search.filter(|_| is_bare).into_iter().flat_map(env::split_paths).chain([PathBuf::new()]);
+    let folders = search.iter().filter(|_| is_bare).cloned().chain([PathBuf::new()]);
     let mut refusal = None;
     for path in folders.map(|folder| here.join(folder).join(name)).filter(|path| path.is_file()) {
         if access(&path, Access::EXEC_OK).is_ok() {

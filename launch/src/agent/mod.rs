@@ -4,11 +4,13 @@
 //! the launcher is gone it kills everything that it started, however deeply nested.
 
 mod binding;
+mod claims;
 mod executable;
 mod input;
 mod listener;
 mod process;
 mod refusal;
+mod shutdown;
 mod starter;
 mod supervisor;
 mod upstream;
@@ -22,7 +24,7 @@ use upstream::Upstream;
 
 use crate::error::{Attempt, Error};
 use crate::waits::Waits;
-use crate::wire::{Assignment, BANNER, Connection, FromAgent, Inbox, PROTOCOL, ToAgent};
+use crate::wire::{AGENT_PROTOCOL, Assignment, BANNER, Connection, FromAgent, Inbox, ToAgent};
 
 /// The one argument with which the launcher runs its own executable on a remote host. The
 /// executable answers it by calling [`serve_as_agent`].
@@ -35,7 +37,7 @@ pub fn serve_as_agent() -> Result<(), Error> {
     let connect = || {
         let mut output = io::stdout();
         // The first line break ends whatever a login script has printed.
-        write!(output, "\n{BANNER}{PROTOCOL}\n").and_then(|()| output.flush())?;
+        write!(output, "\n{BANNER}{AGENT_PROTOCOL}\n").and_then(|()| output.flush())?;
         Connection::over_pipes(
             io::stdin().as_fd().try_clone_to_owned()?,
             output.as_fd().try_clone_to_owned()?,

@@ -51,6 +51,7 @@ impl Process {
     pub(super) fn start(
         mut command: Command,
         output_kind: OutputKind,
+        merges_output: bool,
         rank: usize,
         app_number: usize,
     ) -> io::Result<Self> {
@@ -60,9 +61,15 @@ impl Process {
             OutputKind::Terminal => open_terminal().or_else(|_| pipe())?,
             OutputKind::Pipe => pipe()?,
         };
-        let (err, their_err) = pipe()?;
-        ioctl_fionbio(&out, true)?;
-        ioctl_fionbio(&err, true)?;
+        let mut outputs = vec![(Stream::Out, out)];
+        let their_err = if merges_output {
+            their_out.try_clone()?
+        } else {
+            let (err, their_err) = pipe()?;
+            outputs.push((Stream::Err, err));
+            their_err
+        };
+        outputs.iter().try_for_each(|(_, output)| ioctl_fionbio(output, true))?;
         let child = command
             .stdout(File::from(their_out))
             .stderr(File::from(their_err))
@@ -72,7 +79,7 @@ impl Process {
             rank,
             app_number,
             pid: Some(Pid::from_child(&child)),
-            outputs: vec![(Stream::Out, out), (Stream::Err, err)],
+            outputs,
             connection: None,
             is_member: false,
             vanishes_at: None,

@@ -1,20 +1,22 @@
 //! Starting a host's ranks.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::PipeReader;
+use std::path::Path;
 use std::process::Stdio;
 
-use ripstop_topology::Host;
 use rustix::process::{Resource, Rlimit, getrlimit};
 
 use super::binding::choose_cpus;
+use super::claims::Claims;
 use super::executable::Executable;
+use super::input::Input;
 use super::process::{OutputKind, Process};
 use super::refusal::Refusal;
-use crate::error::Error;
+use super::upstream::Upstream;
+use crate::error::Attempt;
 use crate::linux::{self, ChildSetup};
-use crate::request::{BindTo, Binding};
-use crate::wire::{Assignment, Contact, variable};
+use crate::request::{BindTo, Binding, Readers};
+use crate::wire::{Assignment, Contact, FromAgent, variable};
 
 /// An agent holds two outputs and a connection for each rank, and these few files besides.
 const FILES_PER_RANK: u64 = 3;
@@ -23,66 +25,70 @@ const OWN_FILES: u64 = 24;
 pub(super) struct Starter {
     /// By their index among the job's programs.
     executables: BTreeMap<usize, Executable>,
-    /// The rank, program and CPUs of each process yet to be started.
-    waiting: VecDeque<(usize, usize, Vec<usize>)>,
+    waiting: VecDeque<Unstarted>,
     job_size: usize,
     local_size: usize,
     output_kind: OutputKind,
+    merges_output: bool,
+    report_bindings: bool,
+    debugged_rank: Option<usize>,
     /// The limit before the agent raised its own.
     open_files: Rlimit,
-    /// What rank 0 reads, if not the agent's own standard input.
-    pub(super) input: Option<PipeReader>,
+    /// Held for as long as the job runs.
+    _claims: Claims,
+}
+
+struct Unstarted {
+    rank: usize,
+    app_number: usize,
+    cpus: Vec<usize>,
+    stdin: Stdio,
 }
 
 impl Starter {
     /// Checks all that can be checked before any rank runs.
-    pub(super) fn prepare(assignment: Assignment) -> Result<Self, Refusal> {
-        let Assignment { job_size, ranks, programs, binding, preload, on_terminal, .. } =
-            assignment;
+    pub(super) fn prepare(assignment: Assignment, input: &mut Input) -> Result<Self, Refusal> {
+        let Assignment { ranks, programs, binding, libraries, readers, .. } = assignment;
         let open_files = linux::raise_open_file_limit();
-        let needed = OWN_FILES + FILES_PER_RANK * ranks.len() as u64;
-        if let Some(limit) = getrlimit(Resource::Nofile).current.filter(|&limit| limit < needed) {
-            let reason = format!(
-                "{} ranks on one host need {needed} open files, but the open-file limit is \
-                 {limit}; raise it with `ulimit -n`",
-                ranks.len()
-            );
-            return Err(Refusal { status: 1, reason });
-        }
+        let mut claims = Claims::new(spare_files(ranks.len(), readers)?);
 
         // A program that runs on other hosts only need not exist on this one.
         let mut executables = BTreeMap::new();
         for (app_number, invocation) in programs.into_iter().enumerate() {
             if ranks.iter().any(|&(_, program)| program == app_number) {
-                executables.insert(app_number, Executable::find(invocation, preload.as_deref())?);
+                let libraries = libraries.as_deref().map(Path::new);
+                let executable = Executable::find(invocation, libraries, assignment.preload)?;
+                executables.insert(app_number, executable);
             }
         }
         let threads = executables.values().filter_map(Executable::threads).max();
         let binding = Binding { cores_per_rank: binding.cores_per_rank.or(threads), ..binding };
-        let cpus = match binding.to {
-            Some(BindTo::None) => vec![Vec::new(); ranks.len()],
-            _ => {
-                // The ranks' environments are fixed by now, so this reaches the agent alone.
-                linux::skip_hwloc_plugins();
-                choose_cpus(
-                    &Host::discover().map_err(Error::from)?.usable_cores(),
-                    ranks.len(),
-                    binding,
-                )
-            }
-        };
+        let cpus = bind(ranks.len(), &binding, &mut claims)?;
+
+        let mut waiting = VecDeque::new();
+        for (&(rank, app_number), cpus) in ranks.iter().zip(cpus) {
+            let stdin = match (readers.include(rank), assignment.forwards_input) {
+                (true, true) => input.open().to("make a pipe for a rank's input")?.into(),
+                (true, false) => Stdio::inherit(),
+                (false, _) => Stdio::null(),
+            };
+            waiting.push_back(Unstarted { rank, app_number, cpus, stdin });
+        }
         Ok(Self {
             executables,
+            waiting,
+            job_size: assignment.job_size,
             local_size: ranks.len(),
-            waiting: ranks
-                .into_iter()
-                .zip(cpus)
-                .map(|((rank, program), cpus)| (rank, program, cpus))
-                .collect(),
-            job_size,
-            output_kind: if on_terminal { OutputKind::Terminal } else { OutputKind::Pipe },
+            output_kind: if assignment.on_terminal {
+                OutputKind::Terminal
+            } else {
+                OutputKind::Pipe
+            },
+            merges_output: assignment.merges_output,
+            report_bindings: assignment.report_bindings,
+            debugged_rank: assignment.debugged_rank,
             open_files,
-            input: None,
+            _claims: claims,
         })
     }
 
@@ -94,37 +100,65 @@ impl Starter {
         self.waiting.clear();
     }
 
-    pub(super) fn start_next(&mut self, contact: &Contact) -> Result<Option<Process>, Refusal> {
+    pub(super) fn start_next(
+        &mut self,
+        contact: &Contact,
+        upstream: &mut Upstream,
+    ) -> Result<Option<Process>, Refusal> {
         let local_rank = self.local_size - self.waiting.len();
-        let Some((rank, app_number, cpus)) = self.waiting.pop_front() else { return Ok(None) };
+        let Some(Unstarted { rank, app_number, cpus, stdin }) = self.waiting.pop_front() else {
+            return Ok(None);
+        };
         let executable = &self.executables[&app_number];
-        let mut command = executable.command();
-        command
-            .env(variable::CONTACT, contact.to_string())
-            .env(variable::RANK, rank.to_string())
-            .env(variable::SIZE, self.job_size.to_string())
-            .env(variable::LOCAL_RANK, local_rank.to_string())
-            .env(variable::LOCAL_SIZE, self.local_size.to_string())
-            .stdin(if rank == 0 {
-                self.input.take().map_or(Stdio::inherit(), Stdio::from)
-            } else {
-                Stdio::null()
-            });
-        ChildSetup { cpus, open_files: Some(self.open_files), ..ChildSetup::default() }
+        let mut command = match self.debugged_rank == Some(rank) {
+            true => executable.command_under_gdb()?,
+            false => executable.command(),
+        };
+        command.env(variable::CONTACT, contact.to_string()).stdin(stdin);
+        for (names, value) in [
+            (variable::RANKS, rank),
+            (variable::SIZES, self.job_size),
+            (variable::LOCAL_RANKS, local_rank),
+            (variable::LOCAL_SIZES, self.local_size),
+        ] {
+            command.envs(names.iter().map(|name| (name, value.to_string())));
+        }
+        ChildSetup { cpus: cpus.clone(), open_files: Some(self.open_files), own_session: false }
             .apply_to(&mut command);
-        Process::start(command, self.output_kind, rank, app_number)
-            .map(Some)
-            .map_err(|cause| executable.refusal(cause))
+        let process =
+            Process::start(command, self.output_kind, self.merges_output, rank, app_number)
+                .map_err(|cause| executable.refusal(cause))?;
+        if let Some(pid) = process.pid.filter(|_| self.report_bindings) {
+            upstream.connection.send(&FromAgent::Started { rank, pid: pid.as_raw_pid(), cpus });
+        }
+        Ok(Some(process))
     }
 
     /// What to tell the user if the job has run without any rank joining it.
     pub(super) fn advice_if_nobody_joined(&self) -> Option<String> {
-        let suspect = self.job_size > 1
-            && self.executables.values().any(|program| program.may_use_another_mpi);
-        suspect.then(|| {
-            "no rank joined the job; if the program found another MPI library, and each process \
-             ran as a job of its own, use --preload"
-                .into()
-        })
+        self.executables.values().filter(|_| self.job_size > 1).find_map(Executable::why_unjoined)
     }
+}
+
+/// How many more files the agent may open than its `ranks` need.
+fn spare_files(ranks: usize, readers: Readers) -> Result<usize, Refusal> {
+    let needed = OWN_FILES + (FILES_PER_RANK + u64::from(readers == Readers::All)) * ranks as u64;
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    limit.checked_sub(needed).map(|spare| spare as usize).ok_or_else(|| {
+        let reason = format!(
+            "{ranks} ranks on one host need {needed} open files, but the open-file limit is \
+             {limit}; raise it with `ulimit -n`"
+        );
+        Refusal { status: 1, reason }
+    })
+}
+
+fn bind(ranks: usize, binding: &Binding, claims: &mut Claims) -> Result<Vec<Vec<usize>>, Refusal> {
+    if binding.to == Some(BindTo::None) && binding.cpu_set.is_none() && binding.pins.is_empty() {
+        return Ok(vec![Vec::new(); ranks]);
+    }
+    // The ranks' environments are fixed by now, so this reaches the agent alone.
+    linux::skip_hwloc_plugins();
+    choose_cpus(&binding.cores()?, ranks, binding, |cores, earlier| claims.take(cores, earlier))
+        .map_err(|problem| Refusal { status: 1, reason: format!("cannot bind a rank: {problem}") })
 }

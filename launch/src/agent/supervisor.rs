@@ -1,23 +1,26 @@
 //! The agent's event loop.
 
+use std::collections::HashSet;
 use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Signal, WaitOptions, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpgid, getpid, kill_process, wait};
 
 use super::input::Input;
 use super::listener::Listener;
 use super::process::Process;
 use super::refusal::Refusal;
+use super::shutdown::Shutdown;
 use super::starter::Starter;
 use super::upstream::Upstream;
 use crate::error::{Attempt, Error};
-use crate::linux::{self, Signals};
+use crate::linux::{self, SignalUse, Signals};
 use crate::waits::{Heartbeat, Waits};
 use crate::wire::{
-    Assignment, Connection, End, Event, Frame, FromAgent, HelloReply, Stream, ToAgent, ToRank,
+    Assignment, Connection, End, Event, Frame, FromAgent, Grace, HelloReply, Stream, ToAgent,
+    ToRank,
 };
 
 /// How much output may be on its way to the launcher. Past this, ranks block in their writes.
@@ -43,7 +46,10 @@ pub(super) struct Supervisor<'a> {
     heartbeat: Option<Heartbeat>,
     /// Beats since the launcher was heard, or `None` while it is suspended.
     silent_beats: Option<u32>,
-    stop_at: Option<Instant>,
+    debugged_rank: Option<usize>,
+    /// For a SIGTERM that is sent to the agent itself.
+    grace: Grace,
+    shutdown: Option<Shutdown>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +62,7 @@ enum Source {
     Input,
 }
 
-/// There is nobody left to report to, or the agent itself has been told to end.
+/// There is nobody left to report to, or the agent itself has been told to end at once.
 struct Abandoned;
 
 impl<'a> Supervisor<'a> {
@@ -72,14 +78,10 @@ impl<'a> Supervisor<'a> {
             Signal::USR2,
         ])
         .to("catch signals")?;
-        let Assignment { job_size, survives, host_timeout, .. } = assignment;
-        let (local_size, has_rank_0) =
-            (assignment.ranks.len(), matches!(assignment.ranks.first(), Some((0, _))));
-        let mut starter = Starter::prepare(assignment)?;
+        let Assignment { job_size, survives, host_timeout, debugged_rank, grace, .. } = assignment;
+        let local_size = assignment.ranks.len();
         let mut input = Input::default();
-        if host_timeout.is_some() && has_rank_0 {
-            starter.input = Some(input.open().to("make a pipe for rank 0's input")?);
-        }
+        let starter = Starter::prepare(assignment, &mut input)?;
         Ok(Self {
             upstream,
             signals,
@@ -94,7 +96,9 @@ impl<'a> Supervisor<'a> {
             has_children: false,
             heartbeat: host_timeout.map(Heartbeat::new),
             silent_beats: Some(0),
-            stop_at: None,
+            debugged_rank,
+            grace,
+            shutdown: None,
         })
     }
 
@@ -106,7 +110,7 @@ impl<'a> Supervisor<'a> {
         for process in &mut self.processes {
             process.drain_output(self.upstream);
         }
-        let advice = self.starter.advice_if_nobody_joined().filter(|_| !self.anyone_joined);
+        let advice = if self.anyone_joined { None } else { self.starter.advice_if_nobody_joined() };
         Ok(outcome?.is_continue().then_some(FromAgent::Finished { advice }))
     }
 
@@ -123,7 +127,10 @@ impl<'a> Supervisor<'a> {
             if self.keep_time().is_break() {
                 return Ok(Break(Abandoned));
             }
-            if self.stop_at.is_some_and(|deadline| !self.has_children || Instant::now() >= deadline)
+            if self
+                .shutdown
+                .as_ref()
+                .is_some_and(|shutdown| !self.has_children || shutdown.is_due())
             {
                 return Ok(Continue(()));
             }
@@ -148,7 +155,7 @@ impl<'a> Supervisor<'a> {
         self.listener.watch(&mut waits, Source::Listener);
         waits.readable(self.signals.as_fd(), Source::Signals);
         self.input.watch(&mut waits, Source::Input);
-        waits.until(self.stop_at);
+        waits.until(self.shutdown.as_ref().map(Shutdown::next_check));
         waits.until(self.heartbeat.as_ref().map(Heartbeat::next));
         waits.until((!self.starter.is_done()).then(Instant::now));
         let mut ready = waits.wait()?;
@@ -171,15 +178,16 @@ impl<'a> Supervisor<'a> {
             }
             Source::Signals => match self.signals.take() {
                 Some(Signal::CHILD) => self.reap(),
-                Some(Signal::TERM | Signal::INT | Signal::HUP) => return Ok(Break(Abandoned)),
+                // A batch system signals every process of a job, and means the ranks to have time.
+                Some(Signal::TERM) => self.stop(Some(Signal::TERM), self.grace),
+                Some(Signal::INT | Signal::HUP) => return Ok(Break(Abandoned)),
                 // The rest are meant for the launcher, which has the same name in a list of
                 // processes.
                 _ => {}
             },
-            Source::Input if self.input.write() => {
-                self.upstream.connection.send(&FromAgent::InputTaken)
+            Source::Input => {
+                self.input.write().iter().for_each(|taken| self.upstream.connection.send(taken))
             }
-            Source::Input => {}
         }
         Ok(Continue(()))
     }
@@ -187,7 +195,7 @@ impl<'a> Supervisor<'a> {
     fn start_ranks(&mut self) -> Result<(), Refusal> {
         let started = Instant::now();
         while started.elapsed() < START_BATCH_TIME
-            && let Some(process) = self.starter.start_next(&self.listener.contact)?
+            && let Some(process) = self.starter.start_next(&self.listener.contact, self.upstream)?
         {
             self.processes.push(process);
             self.has_children = true;
@@ -216,6 +224,14 @@ impl<'a> Supervisor<'a> {
             ToAgent::Signal(number) => Signal::from_named_raw(number)
                 .into_iter()
                 .for_each(|signal| self.signal_all(signal)),
+            ToAgent::SignalHandlers(number) => {
+                Signal::from_named_raw(number).into_iter().for_each(|it| self.signal_handlers(it))
+            }
+            ToAgent::Interrupt => {
+                let debugged =
+                    self.processes.iter().filter(|it| Some(it.rank) == self.debugged_rank);
+                debugged.for_each(|process| process.signal(Signal::INT));
+            }
             ToAgent::Suspend => {
                 self.silent_beats = None;
                 self.signal_all(Signal::STOP);
@@ -224,10 +240,8 @@ impl<'a> Supervisor<'a> {
                 self.silent_beats = Some(0);
                 self.signal_all(Signal::CONT);
             }
-            ToAgent::Stop { grace } => {
-                self.starter.give_up();
-                self.stop_at =
-                    self.stop_at.into_iter().chain(Instant::now().checked_add(grace)).min();
+            ToAgent::Stop { signal, grace } => {
+                self.stop(signal.and_then(Signal::from_named_raw), grace)
             }
         }
     }
@@ -247,6 +261,40 @@ impl<'a> Supervisor<'a> {
         for process in &self.processes {
             process.signal(signal);
         }
+    }
+
+    fn signal_handlers(&self, signal: Signal) {
+        for pid in self.members_of_rank_groups() {
+            if linux::signal_use(pid, signal) == SignalUse::Own {
+                // It may have just ended.
+                let _ = kill_process(pid, signal);
+            }
+        }
+    }
+
+    /// The processes that [`Self::signal_all`] reaches.
+    fn members_of_rank_groups(&self) -> Vec<Pid> {
+        let groups: HashSet<_> = self.processes.iter().filter_map(|process| process.pid).collect();
+        let mut members = linux::descendants_of(getpid());
+        members.retain(|&pid| getpgid(Some(pid)).is_ok_and(|group| groups.contains(&group)));
+        members
+    }
+
+    fn stop(&mut self, signal: Option<Signal>, grace: Grace) {
+        if let Some(shutdown) = &mut self.shutdown {
+            return shutdown.shorten(grace);
+        }
+        self.starter.give_up();
+        let mut handlers = Vec::new();
+        if let Some(signal) = signal {
+            // They are found first, since a handler may be reset as it runs.
+            if grace.for_handlers > grace.usual {
+                handlers = self.members_of_rank_groups();
+                handlers.retain(|&pid| linux::signal_use(pid, signal) != SignalUse::None);
+            }
+            self.signal_all(signal);
+        }
+        self.shutdown = Some(Shutdown::begin(handlers, grace));
     }
 
     /// A rank's script may run one program after another, and each then joins in its turn.
@@ -284,7 +332,12 @@ impl<'a> Supervisor<'a> {
             if let Some(process) =
                 self.processes.iter_mut().find(|process| process.pid == Some(pid))
             {
+                process.forward_messages(self.upstream);
                 process.pid = None;
+                // The signal that has ended a wrapper may have set its program saving its state.
+                if self.shutdown.is_some() && process.is_member && process.connection.is_some() {
+                    continue;
+                }
                 let exited = End::Exited(status.exit_status().unwrap_or_default() as u8);
                 process.end(status.terminating_signal().map_or(exited, End::Killed), self.upstream);
             }

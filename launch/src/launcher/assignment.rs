@@ -6,8 +6,10 @@ use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::path;
 
+use super::ending::Ending;
+use super::input::needs_forwarding;
 use crate::error::{Attempt, Error};
-use crate::request::{Binding, HostRanks, Launch, Program};
+use crate::request::{HostRanks, Launch, Program};
 use crate::wire::{Assignment, Invocation};
 
 /// Variables that describe the launcher's own host or login, and would be false on another.
@@ -27,28 +29,26 @@ pub(super) fn assign(
     host: &HostRanks,
     job_size: usize,
 ) -> Result<Assignment, Error> {
+    let programs = launch.programs.iter().map(|program| invoke(launch, program, host));
+    let libraries = launch.libraries.as_ref().map(path::absolute).transpose();
+    let mut binding = launch.binding();
+    if !host.pins.is_empty() {
+        binding.pins = host.pins.clone();
+    }
     Ok(Assignment {
         job_size,
         ranks: host.ranks.clone(),
-        programs: launch
-            .programs
-            .iter()
-            .map(|program| invoke(launch, program, host))
-            .collect::<Result<_, _>>()?,
-        binding: Binding {
-            to: launch.bind_to,
-            spread_over: launch.map_by.level,
-            per_part: launch.map_by.per_part,
-            cores_per_rank: launch.map_by.cores_per_rank,
-        },
+        programs: programs.collect::<Result<_, _>>()?,
+        binding,
         survives: launch.survive,
-        preload: launch
-            .preload
-            .as_ref()
-            .map(path::absolute)
-            .transpose()
-            .to("find the libraries to preload")?
-            .map(Into::into),
+        report_bindings: launch.report_bindings,
+        grace: Ending::Request.grace(launch.grace),
+        libraries: libraries.to("find ripstop's libraries")?.map(Into::into),
+        preload: launch.preload,
+        readers: launch.readers,
+        forwards_input: needs_forwarding(launch.readers, host),
+        merges_output: launch.output.merges,
+        debugged_rank: launch.debugged_rank,
         on_terminal: io::stdout().is_terminal(),
         host_timeout: (!host.is_local).then_some(launch.host_timeout),
     })
@@ -59,14 +59,19 @@ fn invoke(launch: &Launch, program: &Program, host: &HostRanks) -> Result<Invoca
     let mut environment: Vec<(OsString, OsString)> = Vec::new();
     let mut directory = program.directory.as_ref().map(path::absolute);
     if !host.is_local {
-        environment.extend(env::vars_os().filter(|(name, _)| travels(name)));
+        let is_wanted =
+            |name: &OsString| program.inherits_environment && !program.unset.contains(name);
+        environment.extend(env::vars_os().filter(|(name, _)| travels(name) && is_wanted(name)));
         directory.get_or_insert_with(env::current_dir);
     }
     environment.extend(launch.environment.iter().chain(&program.environment).cloned());
     Ok(Invocation {
         program: program.path.clone(),
         arguments: program.arguments.clone(),
+        inherits_environment: program.inherits_environment,
+        unset: program.unset.clone(),
         environment,
+        search_path: program.search_path.clone(),
         directory: directory.transpose().to("find the working directory")?.map(Into::into),
     })
 }

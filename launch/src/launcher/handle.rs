@@ -16,7 +16,7 @@ use crate::error::{Attempt, Error};
 use crate::linux::{self, ChildSetup};
 use crate::request::HostRanks;
 use crate::waits::{Heartbeat, Waits};
-use crate::wire::{BANNER, Connection, Frame, FromAgent, Inbox, PROTOCOL};
+use crate::wire::{AGENT_PROTOCOL, BANNER, Connection, Frame, FromAgent, Inbox};
 
 pub(super) struct AgentHandle {
     pub(super) host: String,
@@ -99,7 +99,7 @@ impl AgentHandle {
         while !self.has_answered() {
             let Some(line) = self.connection.inbox.take_line()? else { return Ok(Vec::new()) };
             match line.strip_prefix(BANNER) {
-                Some(PROTOCOL) => {
+                Some(AGENT_PROTOCOL) => {
                     self.silent_beats = 0;
                     self.before_banner
                         .take()

@@ -4,6 +4,7 @@
 //! is then the open line: the other writers wait for its writer to finish it, though not for ever.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::wire::Stream;
@@ -23,10 +24,12 @@ pub(super) enum Writer {
     Launcher,
 }
 
+/// Gives the text that starts a line of this rank.
+pub(super) type Prefix = Arc<dyn Fn(usize) -> String + Send + Sync>;
+
 #[derive(Default)]
 pub(super) struct Lines {
-    /// Whether each line starts with its rank.
-    tagged: bool,
+    prefix: Option<Prefix>,
     /// What is to be written next.
     pub(super) ready: Vec<u8>,
     /// The writer whose unfinished line ends the output so far.
@@ -41,8 +44,8 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub(super) fn tagged() -> Self {
-        Self { tagged: true, ..Self::default() }
+    pub(super) fn new(prefix: Option<Prefix>) -> Self {
+        Self { prefix, ..Self::default() }
     }
 
     /// Takes what `writer` wrote. Nothing at all means that it has closed its stream.
@@ -118,10 +121,10 @@ impl Lines {
         if self.open_line.take().is_some() || self.ragged {
             self.ready.push(b'\n');
         }
-        match writer {
-            Writer::Rank(rank, _) if self.tagged => {
+        match (writer, &self.prefix) {
+            (Writer::Rank(rank, _), Some(prefix)) => {
                 for line in text.split_inclusive(|&byte| byte == b'\n') {
-                    self.ready.extend_from_slice(format!("[{rank}] ").as_bytes());
+                    self.ready.extend_from_slice(prefix(rank).as_bytes());
                     self.ready.extend_from_slice(line);
                 }
             }
@@ -169,7 +172,11 @@ mod tests {
     #[test]
     fn each_line_has_one_tag() {
         assert_eq!(
-            merge(Lines::tagged(), &[(0, 3, "a\nb"), (500, 3, "c\nd\n")], 500),
+            merge(
+                Lines::new(Some(Arc::new(|rank| format!("[{rank}] ")))),
+                &[(0, 3, "a\nb"), (500, 3, "c\nd\n")],
+                500
+            ),
             "[3] a\n[3] bc\n[3] d\n"
         );
     }

@@ -1,7 +1,10 @@
 //! The launcher: it starts an agent on each host, prints the job's output and decides its fate.
 
 mod assignment;
+mod destinations;
+mod ending;
 mod handle;
+mod input;
 mod lines;
 mod printer;
 mod state;
@@ -9,38 +12,39 @@ mod state;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use ripstop_topology::list_cpus;
 use rustix::io::Errno;
 use rustix::process::{Signal, getpid, kill_process};
 
+use destinations::Destinations;
+use ending::Ending;
 use handle::AgentHandle;
-use lines::{Lines, Writer};
+use input::Input;
+use lines::Writer;
 use printer::Printer;
 use state::{Action, JobState, SIGNALLED, signal_name};
 
 use crate::error::{Attempt, Error};
 use crate::linux::{self, Signals};
-use crate::request::{HostRanks, Launch, map_ranks};
+use crate::request::{HostRanks, Launch, PatternValues, Readers, map_ranks};
 use crate::waits::{Heartbeat, Waits};
-use crate::wire::{Frame, FromAgent, ToAgent};
+use crate::wire::{Frame, FromAgent, Stream, ToAgent};
 
 /// After a failure, how long the other ranks get to print their own account of it.
 const REPORT_DELAY: Duration = Duration::from_millis(150);
-/// After a failure, the time from SIGTERM to SIGKILL.
-const FAILURE_GRACE: Duration = Duration::from_millis(250);
-/// How long ranks get to handle a signal that ends the job, and their background processes to
-/// finish when it ends by itself.
-const EXIT_GRACE: Duration = Duration::from_millis(700);
+/// At the time limit, how long the ranks get to say which calls they are in.
+const SHOW_CALLS_DELAY: Duration = Duration::from_secs(1);
+/// The status of a job that has met its time limit: `ETIMEDOUT`, as under Open MPI.
+const TIMED_OUT: u8 = 110;
 /// How often a full printer is looked at again.
 const PRINTER_PERIOD: Duration = Duration::from_millis(5);
-/// The most that is read at once for a remote rank 0.
-const INPUT_BYTES: usize = 1 << 16;
 
 /// Runs a job to its end and returns its exit status, having explained any failure on standard
 /// error.
 ///
-/// The ranks write to this process's standard output and error, and rank 0 reads its standard
-/// input. The calling thread takes the signals that control a job until it returns. No process of
-/// the job outlives the call, or this process.
+/// By default the ranks write to this process's standard output and error, and rank 0 reads its
+/// standard input. The calling thread takes the signals that control a job until it returns. No
+/// process of the job outlives the call, or this process.
 pub fn run(launch: Launch) -> Result<u8, Error> {
     let mut launcher = Launcher::start(&launch)?;
     while launcher.agents.iter().any(Option::is_some) {
@@ -57,9 +61,14 @@ struct Launcher {
     signals: Signals,
     heartbeat: Heartbeat,
     has_remote_hosts: bool,
-    /// The host of a remote rank 0, while it is ready for more input.
-    wants_input: Option<usize>,
+    input: Input,
     phase: Phase,
+    /// The time limit, and when it is met.
+    timeout: Option<(Duration, Instant)>,
+    grace: Option<Duration>,
+    debugged_rank: Option<usize>,
+    /// Whether a rank has written to standard error since the job's failure was printed.
+    failure_is_buried: bool,
     advice: Option<String>,
 }
 
@@ -67,7 +76,7 @@ struct Launcher {
 enum Phase {
     Running,
     /// The job has failed, and is stopped at this time.
-    Failing(Instant),
+    Failing(Instant, Ending),
     Stopping,
 }
 
@@ -75,15 +84,19 @@ enum Phase {
 enum Source {
     Signals,
     Host(usize),
-    Input(usize),
+    Input,
 }
 
 impl Launcher {
     fn start(launch: &Launch) -> Result<Self, Error> {
+        linux::reserve_standard_descriptors();
         let mut map = map_ranks(launch)?;
+        let values = pattern_values(&map);
+        let job_size = values.host_of.len();
+        check_ranks_exist(launch, job_size)?;
+        let destinations = Destinations::create(&launch.output, values)?;
         // This host's agent is forked first, with the open-file limit that its ranks are to have.
         map.sort_by_key(|entry| !entry.is_local);
-        let job_size = map.iter().map(|entry| entry.ranks.len()).sum();
         // Blocking SIGTTIN turns reading the terminal from the background into the end of input.
         let caught = [
             Signal::INT,
@@ -109,13 +122,16 @@ impl Launcher {
         Ok(Self {
             agents,
             state: JobState::new(hosts_to_name(&map, job_size), launch.survive),
-            printer: Printer::start(if launch.tag_output { Lines::tagged } else { Lines::default })
-                .to("start a thread for output")?,
+            printer: Printer::start(destinations).to("start a thread for output")?,
             signals,
             heartbeat: Heartbeat::new(launch.host_timeout),
             has_remote_hosts: map.iter().any(|entry| !entry.is_local),
-            wants_input: map.iter().position(|entry| !entry.is_local && entry.ranks[0].0 == 0),
+            input: Input::new(launch.readers, &map),
             phase: Phase::Running,
+            timeout: launch.timeout.map(|timeout| (timeout, Instant::now() + timeout)),
+            grace: launch.grace,
+            debugged_rank: launch.debugged_rank,
+            failure_is_buried: false,
             advice: None,
         })
     }
@@ -127,7 +143,7 @@ impl Launcher {
                     self.signals.take().into_iter().for_each(|signal| self.handle_signal(signal))
                 }
                 Source::Host(host) => self.hear(host),
-                Source::Input(host) => self.forward_input(host),
+                Source::Input => self.forward_input(),
             }
             self.carry_out_actions();
         }
@@ -136,11 +152,14 @@ impl Launcher {
         self.carry_out_actions();
         match self.phase {
             Phase::Stopping => {}
-            Phase::Failing(deadline) if Instant::now() >= deadline || self.state.all_ended() => {
-                self.stop(Some(Signal::TERM), FAILURE_GRACE);
+            Phase::Failing(deadline, ending)
+                if Instant::now() >= deadline || self.state.all_ended() =>
+            {
+                self.stop(Some(Signal::TERM), ending);
             }
-            Phase::Running if self.state.all_ended() => self.stop(None, EXIT_GRACE),
-            Phase::Running | Phase::Failing(_) => {}
+            Phase::Failing(..) => {}
+            Phase::Running if self.state.all_ended() => self.stop(None, Ending::Completion),
+            Phase::Running => self.check_timeout(),
         }
         Ok(())
     }
@@ -154,12 +173,14 @@ impl Launcher {
                 waits.until((agent.unacknowledged > 0).then(|| Instant::now() + PRINTER_PERIOD));
             }
         }
-        if let Some(host) = self.wants_input {
-            waits.readable(rustix::stdio::stdin(), Source::Input(host));
+        if self.input.is_wanted() {
+            waits.readable(rustix::stdio::stdin(), Source::Input);
         }
-        if let Phase::Failing(deadline) = self.phase {
-            waits.until(Some(deadline));
-        }
+        waits.until(match self.phase {
+            Phase::Running => self.timeout.map(|(_, deadline)| deadline),
+            Phase::Failing(deadline, _) => Some(deadline),
+            Phase::Stopping => None,
+        });
         waits.until(self.has_remote_hosts.then(|| self.heartbeat.next()));
         let mut ready = waits.wait()?;
         ready.dedup();
@@ -186,9 +207,15 @@ impl Launcher {
             FromAgent::Beat => {}
             FromAgent::Output { rank, stream, bytes } => {
                 agent.unacknowledged += bytes.len();
+                self.failure_is_buried |= stream == Stream::Err && !bytes.is_empty();
                 self.printer.print(Writer::Rank(rank, stream), bytes);
             }
-            FromAgent::InputTaken => self.wants_input = Some(host),
+            FromAgent::InputTaken { wants_more } => self.input.taken(host, wants_more),
+            FromAgent::Started { rank, pid, cpus } => {
+                let (host, binding) = (&agent.host, describe_binding(cpus));
+                self.printer
+                    .say(&format!("ripstop: rank {rank} is process {pid} on {host}, {binding}"));
+            }
             FromAgent::Joined { rank } => self.state.joined(rank),
             FromAgent::Said { rank, message } => self.state.heard(rank, message),
             FromAgent::Ended { rank, end } => self.state.ended(rank, end),
@@ -203,6 +230,10 @@ impl Launcher {
             }
             FromAgent::Finished { advice } => {
                 self.advice = self.advice.take().or(advice);
+                // An agent that is itself told to end does so before all its ranks have.
+                self.state
+                    .lost(&agent.ranks, &format!("host {} was told to end its ranks", agent.host));
+                self.input.taken(host, false);
                 self.agents[host] = None;
             }
         }
@@ -212,6 +243,7 @@ impl Launcher {
     fn lose(&mut self, host: usize, news: &str) {
         let Some(agent) = self.agents[host].take() else { return };
         agent.kill_orphans();
+        self.input.taken(host, false);
         if agent.has_answered() {
             self.state.lost(&agent.ranks, news);
         } else {
@@ -221,7 +253,12 @@ impl Launcher {
 
     fn handle_signal(&mut self, signal: Signal) {
         match signal {
-            Signal::QUIT | Signal::USR1 => self.state.show_calls(),
+            Signal::QUIT => self.state.show_calls(),
+            Signal::USR1 => {
+                self.tell_agents(&ToAgent::SignalHandlers(signal.as_raw()));
+                self.state.show_calls();
+            }
+            Signal::INT if self.is_debugging() => self.tell_agents(&ToAgent::Interrupt),
             Signal::USR2 => self.tell_agents(&ToAgent::Signal(signal.as_raw())),
             Signal::TTIN => {}
             Signal::TSTP => {
@@ -238,22 +275,44 @@ impl Launcher {
             _ => {
                 let message =
                     format!("ripstop: ending the job on {}", signal_name(signal.as_raw()));
-                self.state.fail(SIGNALLED + signal.as_raw() as u8, message);
-                self.stop(Some(signal), EXIT_GRACE);
+                self.state.interrupt(SIGNALLED + signal.as_raw() as u8, message);
+                let ending =
+                    if signal == Signal::INT { Ending::Interrupt } else { Ending::Request };
+                self.stop(Some(signal), ending);
             }
         }
     }
 
-    fn forward_input(&mut self, host: usize) {
-        let mut piece = Vec::with_capacity(INPUT_BYTES);
-        let result =
-            rustix::io::read(rustix::stdio::stdin(), rustix::buffer::spare_capacity(&mut piece));
-        if !matches!(result, Err(Errno::AGAIN | Errno::INTR)) {
-            self.wants_input = None;
-            if let Some(agent) = &mut self.agents[host] {
-                agent.send(Frame::of(&ToAgent::Input(piece)));
-            }
+    fn is_debugging(&self) -> bool {
+        self.phase == Phase::Running
+            && self.debugged_rank.is_some_and(|rank| !self.state.has_ended(rank))
+    }
+
+    fn forward_input(&mut self) {
+        let Some((piece, hosts)) = self.input.read() else { return };
+        let frame = Frame::of(&ToAgent::Input(piece));
+        for &host in hosts {
+            self.agents[host].iter_mut().for_each(|agent| agent.send(frame.clone()));
         }
+    }
+
+    fn check_timeout(&mut self) {
+        let now = Instant::now();
+        let Some((timeout, _)) = self.timeout.filter(|&(_, deadline)| now >= deadline) else {
+            return;
+        };
+        let seconds = timeout.as_secs_f64();
+        let message =
+            format!("ripstop: ending the job at its time limit of {seconds} s (see --timeout)");
+        self.state.interrupt(TIMED_OUT, message);
+        // A job that overruns is often stuck, and the ranks can say where.
+        let mut delay = Duration::ZERO;
+        if self.state.has_members() {
+            self.state.show_calls();
+            delay = SHOW_CALLS_DELAY;
+        }
+        self.phase = Phase::Failing(now + delay, Ending::Request);
+        self.carry_out_actions();
     }
 
     fn check_heartbeats(&mut self) {
@@ -288,25 +347,25 @@ impl Launcher {
             match action {
                 Action::Print(text) => self.printer.say(&text),
                 Action::Tell(message) => self.tell_agents(&ToAgent::Tell(message)),
-                Action::Halt if self.phase == Phase::Running => {
-                    self.phase = Phase::Failing(Instant::now() + REPORT_DELAY)
+                Action::Halt => {
+                    self.failure_is_buried = false;
+                    if self.phase == Phase::Running {
+                        self.phase = Phase::Failing(Instant::now() + REPORT_DELAY, Ending::Failure);
+                    }
                 }
-                Action::Halt => {}
             }
         }
     }
 
-    fn stop(&mut self, signal: Option<Signal>, grace: Duration) {
+    fn stop(&mut self, signal: Option<Signal>, ending: Ending) {
         self.phase = Phase::Stopping;
         self.state.fix_failure();
         // A host that is still logging in has started nothing.
         for agent in &mut self.agents {
             agent.take_if(|agent| !agent.has_answered());
         }
-        if let Some(signal) = signal {
-            self.tell_agents(&ToAgent::Signal(signal.as_raw()));
-        }
-        self.tell_agents(&ToAgent::Stop { grace });
+        let (signal, grace) = (signal.map(Signal::as_raw), ending.grace(self.grace));
+        self.tell_agents(&ToAgent::Stop { signal, grace });
     }
 
     fn tell_agents(&mut self, order: &ToAgent) {
@@ -321,6 +380,9 @@ impl Launcher {
         if let Some(advice) = self.advice.filter(|_| status == 0) {
             self.printer.say(&format!("ripstop: {advice}"));
         }
+        if let Some(conclusion) = self.state.conclusion(self.failure_is_buried) {
+            self.printer.say(&format!("ripstop: {conclusion}"));
+        }
         // A reader that never takes the last output must not make the launcher ignore Ctrl-C.
         while self.signals.take().is_some() {}
         drop(self.signals);
@@ -329,6 +391,41 @@ impl Launcher {
             Some(error) if status == 0 => Err(error).to("write the job's output"),
             _ => Ok(status),
         }
+    }
+}
+
+fn check_ranks_exist(launch: &Launch, job_size: usize) -> Result<(), Error> {
+    let reader = if let Readers::Rank(rank) = launch.readers { Some(rank) } else { None };
+    for (option, rank) in [
+        ("--debug-rank", launch.debugged_rank),
+        ("--stdin", reader),
+        ("--output-from", launch.output.only_rank),
+    ] {
+        if let Some(rank) = rank.filter(|&rank| rank >= job_size) {
+            let last = job_size - 1;
+            return Err(Error::Request(format!(
+                "{option} names rank {rank}, but the job's last is {last}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn pattern_values(map: &[HostRanks]) -> PatternValues {
+    let mut host_of = vec![0; map.iter().map(|entry| entry.ranks.len()).sum()];
+    for (host, entry) in map.iter().enumerate() {
+        entry.ranks.iter().for_each(|&(rank, _)| host_of[rank] = host);
+    }
+    let host_names = map.iter().map(|entry| entry.host.clone()).collect();
+    PatternValues { host_names, host_of, start: Instant::now() }
+}
+
+fn describe_binding(mut cpus: Vec<usize>) -> String {
+    cpus.sort_unstable();
+    match cpus.len() {
+        0 => "not bound".into(),
+        1 => format!("bound to CPU {}", cpus[0]),
+        _ => format!("bound to CPUs {}", list_cpus(&cpus)),
     }
 }
 

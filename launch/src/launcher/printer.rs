@@ -1,20 +1,17 @@
 //! The thread that writes the job's output, so that a slow reader holds up nothing but output.
 
 use std::io;
-use std::os::fd::BorrowedFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::stdio::{stderr, stdout};
 
-use super::lines::{Lines, Writer};
+use super::destinations::Destinations;
+use super::lines::Writer;
 use crate::linux;
-use crate::wire::Stream;
 
 /// How much may wait to be written before the agents are made to wait too.
 const BACKLOG_BYTES: usize = 4 << 20;
@@ -33,12 +30,12 @@ struct Progress {
 }
 
 impl Printer {
-    pub(super) fn start(new_lines: fn() -> Lines) -> io::Result<Self> {
+    pub(super) fn start(destinations: Destinations) -> io::Result<Self> {
         let (sender, receiver) = mpsc::channel();
         let progress = Arc::new(Progress::default());
         let shared = Arc::clone(&progress);
         let thread = linux::spawn_without_signals("ripstop-output", move || {
-            print_all(&receiver, new_lines, &shared)
+            print_all(&receiver, destinations, &shared)
         })?;
         Ok(Self { sender, progress, thread })
     }
@@ -75,53 +72,24 @@ impl Printer {
 
 fn print_all(
     receiver: &Receiver<(Writer, Vec<u8>)>,
-    new_lines: fn() -> Lines,
+    mut destinations: Destinations,
     progress: &Progress,
 ) {
-    // Where both streams are one file, their lines must not cut into each other either.
-    let identity = |file| rustix::fs::fstat(file).ok().map(|stat| (stat.st_dev, stat.st_ino));
-    let mut files = vec![(stdout(), new_lines())];
-    if identity(stdout()) != identity(stderr()) {
-        files.push((stderr(), new_lines()));
-    }
     loop {
-        let deadline = files.iter().filter_map(|(_, lines)| lines.deadline()).min();
+        let deadline = destinations.deadline();
         let received = receiver.recv_timeout(
             deadline.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now())),
         );
         let is_over = received == Err(RecvTimeoutError::Disconnected);
         if let Ok((writer, bytes)) = received {
-            let index =
-                if matches!(writer, Writer::Rank(_, Stream::Out)) { 0 } else { files.len() - 1 };
-            files[index].1.push(writer, &bytes, Instant::now());
+            destinations.push(writer, &bytes);
             progress.backlog.fetch_sub(bytes.len(), Ordering::Relaxed);
         }
-        for (file, lines) in &mut files {
-            if is_over {
-                lines.finish()
-            } else {
-                lines.advance(Instant::now())
-            }
-            if let Err(error) = write_all(*file, &std::mem::take(&mut lines.ready)) {
-                progress.failure.get_or_init(|| error);
-            }
+        if let Err(error) = destinations.write(is_over) {
+            progress.failure.get_or_init(|| error);
         }
         if is_over {
             return;
         }
     }
-}
-
-fn write_all(file: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<(), Errno> {
-    while !bytes.is_empty() {
-        match rustix::io::write(file, bytes) {
-            Ok(len) => bytes = &bytes[len..],
-            // Whoever shares the file may have made it non-blocking.
-            Err(Errno::AGAIN | Errno::INTR) => {
-                _ = poll(&mut [PollFd::new(&file, PollFlags::OUT)], None)
-            }
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(())
 }

@@ -7,18 +7,22 @@ mod signals;
 mod sockets;
 
 use std::io;
+use std::os::fd::AsRawFd;
+
+use rustix::fs::{Mode, OFlags};
 
 pub(crate) use process::{
     ChildSetup, become_subreaper, exit_now, exit_soon, flush_c_output, fork, kill_descendants,
     raise_open_file_limit,
 };
 pub(crate) use procfs::{
-    an_ancestor_has_marker, descendants_of, library_of_an_ancestor, set_marker,
+    SignalUse, an_ancestor_has_marker, descendants_of, library_of_an_ancestor, set_marker,
+    signal_use,
 };
 pub(crate) use signals::Signals;
 pub use signals::spawn_without_signals;
 pub(crate) use sockets::{
-    connect_to_name, inherited_socket, is_same_user, listen_on_name, peer_process,
+    claim_name, connect_to_name, inherited_socket, is_same_user, listen_on_name, peer_process,
     withhold_from_forks,
 };
 
@@ -27,6 +31,26 @@ pub(crate) fn has_loaded(name: &str) -> bool {
     // SAFETY: nothing is loaded, so no initialiser runs.
     unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }
         .is_ok()
+}
+
+/// The release of the GNU C library, as in `(2, 36)`.
+pub(crate) fn glibc_version() -> Option<(u32, u32)> {
+    // SAFETY: it returns a static string.
+    let text = unsafe { std::ffi::CStr::from_ptr(libc::gnu_get_libc_version()) }.to_str().ok()?;
+    let mut numbers = text.split('.').map(|number| number.parse().ok());
+    numbers.next()?.zip(numbers.next()?)
+}
+
+/// Fills whichever of descriptors 0, 1 and 2 are closed, so that no socket or file that is opened
+/// later takes in what the program prints. Reading and writing them goes on failing with `EBADF`.
+///
+/// They stay filled for good, since a network library opens sockets at any time.
+pub(crate) fn reserve_standard_descriptors() {
+    while let Ok(filler) = rustix::fs::open("/dev/null", OFlags::PATH, Mode::empty())
+        && filler.as_raw_fd() <= libc::STDERR_FILENO
+    {
+        std::mem::forget(filler);
+    }
 }
 
 /// Spares an agent the loading of hwloc's plugins for GPUs and displays, which would take longer

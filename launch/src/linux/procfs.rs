@@ -1,4 +1,4 @@
-//! What `/proc` tells of a process's descendants and ancestors.
+//! What `/proc` tells of other processes.
 
 use std::collections::HashMap;
 use std::os::fd::IntoRawFd;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::{fs, io, iter};
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, getppid};
+use rustix::process::{Pid, Signal, getppid};
 
 /// The processes that descend from `leader` or are in its session, without `leader` itself.
 pub(crate) fn descendants_of(leader: Pid) -> Vec<Pid> {
@@ -28,6 +28,36 @@ pub(crate) fn descendants_of(leader: Pid) -> Vec<Pid> {
         visited += 1;
     }
     descendants.into_iter().filter_map(Pid::from_raw).collect()
+}
+
+/// What a process has arranged for a signal.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum SignalUse {
+    /// Nothing, or to ignore it.
+    None,
+    /// It catches or blocks every signal, as Valgrind does, and a shell that has a trap for its
+    /// exit. Most of them still end it.
+    AmongAll,
+    /// It has a handler for this one, or blocks it so as to wait for it.
+    Own,
+}
+
+pub(crate) fn signal_use(process: Pid, signal: Signal) -> SignalUse {
+    let status = fs::read(format!("/proc/{}/status", process.as_raw_pid())).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let masks = ["SigCgt:", "SigBlk:"].map(|key| {
+        let digits = status.lines().find_map(|line| line.strip_prefix(key));
+        digits.and_then(|digits| u64::from_str_radix(digits.trim(), 16).ok()).unwrap_or(0)
+    });
+    let holds = |mask: u64, signal: Signal| mask >> (signal.as_raw() - 1) & 1 == 1;
+    // Hardly a program has a use for SIGVTALRM in particular.
+    if masks.iter().any(|&mask| holds(mask, signal) && !holds(mask, Signal::VTALARM)) {
+        SignalUse::Own
+    } else if masks.iter().any(|&mask| holds(mask, signal)) {
+        SignalUse::AmongAll
+    } else {
+        SignalUse::None
+    }
 }
 
 /// Gives this process a mark that its descendants can see: a nameless file, open until it ends.

@@ -8,6 +8,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::Once;
 use std::sync::atomic::{AtomicI32, Ordering};
 
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{self, Pid};
 
 use super::errno::checked;
@@ -65,6 +66,14 @@ pub(crate) fn withhold_from_forks(socket: BorrowedFd<'_>) {
 /// Listens on a name that is in no file system, and so is gone with its socket.
 pub(crate) fn listen_on_name(name: &str) -> io::Result<UnixListener> {
     UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)
+}
+
+/// Holds a name that no other process can have meanwhile. Nothing can connect to it.
+pub(crate) fn claim_name(name: &str) -> io::Result<OwnedFd> {
+    let socket =
+        net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    net::bind(&socket, &SocketAddrUnix::new_abstract_name(name.as_bytes())?)?;
+    Ok(socket)
 }
 
 /// Connects to a name on which a process of this user listens.

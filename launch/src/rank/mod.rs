@@ -31,6 +31,7 @@ impl Job {
     /// A process that a launcher started may do so once. From then until [`Self::leave`], its end
     /// is a failure of the job.
     pub fn join() -> Result<Self, Error> {
+        linux::reserve_standard_descriptors();
         let events = Arc::new(Events::default());
         let (identity, client) = find_launcher(&events)?.unwrap_or_else(singleton::join);
         Ok(Self { identity, client, events, left: Mutex::new(false) })

@@ -15,7 +15,7 @@ impl Hosts {
             return Self::read(path.as_ref()).map(Some);
         }
         let (Ok(nodes), Ok(tasks)) = (env::var(NODES), env::var(TASKS)) else { return Ok(None) };
-        from_slurm(&nodes, &tasks).map(Some).ok_or_else(|| Error::Hosts {
+        from_slurm(&nodes, &tasks).map(Some).ok_or_else(|| Error::Malformed {
             place: format!("{NODES}={nodes} with {TASKS}={tasks}"),
             problem: "not understood; name the hosts with --host or --hostfile".into(),
         })

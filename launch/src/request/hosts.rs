@@ -1,17 +1,15 @@
 //! Host files and host lists.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Read;
 use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 use std::str::FromStr;
 
-use crate::error::{Attempt, Error};
+use super::text::{numbered_lines, quoted, read_text};
+use crate::error::Error;
 
 /// The most ranks that a job, and the most slots that a host, may have.
 pub(super) const MAX_RANKS: usize = 1 << 20;
-const MAX_FILE_BYTES: u64 = 64 << 20;
 pub(super) const MAX_NAME_BYTES: usize = 255;
 
 /// The hosts of a job, in order, each with its slots: the number of ranks that it is meant to take.
@@ -33,29 +31,15 @@ impl Hosts {
     /// Reads a host file in Open MPI's form (`a slots=4`), MPICH's (`a:4`) or PBS's (a line for
     /// each slot).
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .to(format!("read the host file {}", path.display()))?;
-        let place = path.display().to_string();
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(Error::Hosts {
-                place,
-                problem: format!("a host file has at most {} MiB", MAX_FILE_BYTES >> 20),
-            });
-        }
-        Self::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|(line, problem)| Error::Hosts {
-            place: line.map_or(place.clone(), |line| format!("{place}, line {line}")),
-            problem,
-        })
+        Self::parse(&read_text("host file", path)?)
+            .map_err(|(line, problem)| Error::in_file(path, line, problem))
     }
 
     /// An error comes with its line's number, if it has one.
     fn parse(text: &str) -> Result<Self, (Option<usize>, String)> {
         let mut hosts = Vec::new();
-        for (index, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
-            let line = line.split('#').next().unwrap_or_default();
-            parse_line(line, &mut hosts).map_err(|problem| (Some(index + 1), problem))?;
+        for (number, line) in numbered_lines(text) {
+            parse_line(line, &mut hosts).map_err(|problem| (Some(number), problem))?;
         }
         if hosts.is_empty() {
             return Err((None, "it names no host".into()));
@@ -201,11 +185,6 @@ fn parse_count(word: &str) -> Result<usize, String> {
             quoted(word)
         )
     })
-}
-
-/// Enough of a word to find it by, with nothing in it that a terminal would act on.
-fn quoted(word: &str) -> String {
-    format!("{:?}", word.chars().take(60).collect::<String>())
 }
 
 #[cfg(test)]

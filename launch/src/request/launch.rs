@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::hosts::Hosts;
-use super::policy::{BindTo, MapBy};
+use super::pin::CpuMap;
+use super::policy::{BindTo, Binding, MapBy, RankBy};
+use super::streams::{Output, Readers};
 
 /// A job to [`run`](crate::run).
 #[derive(Clone, Debug)]
@@ -15,12 +17,20 @@ pub struct Launch {
     pub(crate) environment: Vec<(OsString, OsString)>,
     pub(crate) hosts: Option<Hosts>,
     pub(crate) map_by: MapBy,
+    pub(crate) rank_by: Option<RankBy>,
     pub(crate) bind_to: Option<BindTo>,
+    pub(crate) cpu_map: CpuMap,
+    pub(crate) report_bindings: bool,
     pub(crate) remote_shell: Vec<OsString>,
     pub(crate) host_timeout: Duration,
-    pub(crate) preload: Option<PathBuf>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) grace: Option<Duration>,
+    pub(crate) libraries: Option<PathBuf>,
+    pub(crate) preload: bool,
     pub(crate) survive: bool,
-    pub(crate) tag_output: bool,
+    pub(crate) readers: Readers,
+    pub(crate) output: Output,
+    pub(crate) debugged_rank: Option<usize>,
 }
 
 impl Launch {
@@ -40,12 +50,20 @@ impl Launch {
             environment: Vec::new(),
             hosts: None,
             map_by: MapBy::default(),
+            rank_by: None,
             bind_to: None,
+            cpu_map: CpuMap::default(),
+            report_bindings: false,
             remote_shell: vec!["ssh".into()],
             host_timeout: Duration::from_secs(10),
-            preload: None,
+            timeout: None,
+            grace: None,
+            libraries: None,
+            preload: false,
             survive: false,
-            tag_output: false,
+            readers: Readers::Rank(0),
+            output: Output::default(),
+            debugged_rank: None,
         }
     }
 
@@ -77,6 +95,21 @@ impl Launch {
         Self { bind_to: Some(bind_to), ..self }
     }
 
+    /// Chooses how the mapped ranks are numbered.
+    pub fn rank_by(self, rank_by: RankBy) -> Self {
+        Self { rank_by: Some(rank_by), ..self }
+    }
+
+    /// Binds each host's ranks to these CPUs in turn.
+    pub fn cpu_map(self, cpu_map: CpuMap) -> Self {
+        Self { cpu_map, ..self }
+    }
+
+    /// Prints each rank's host, process and CPUs as it starts.
+    pub fn report_bindings(self) -> Self {
+        Self { report_bindings: true, ..self }
+    }
+
     /// Replaces `ssh`. The words are followed by a host's name and one command for a shell there.
     pub fn remote_shell(self, words: impl IntoIterator<Item: Into<OsString>>) -> Self {
         Self { remote_shell: words.into_iter().map(Into::into).collect(), ..self }
@@ -88,9 +121,25 @@ impl Launch {
         Self { host_timeout, ..self }
     }
 
-    /// Makes the MPI libraries in `folder` win over those that the programs were linked with.
+    /// Ends the job if it runs for longer than this.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Sets how long ranks may take to handle the signal that ends the job, whatever the reason.
+    pub fn grace(self, grace: Duration) -> Self {
+        Self { grace: Some(grace), ..self }
+    }
+
+    /// Gives the libraries of the installation in `folder`, if there is one, to every process that
+    /// asks for MPICH's.
+    pub fn libraries(self, folder: impl Into<PathBuf>) -> Self {
+        Self { libraries: Some(folder.into()), ..self }
+    }
+
+    /// Loads the MPI libraries in `folder` into every process, whatever it asks for.
     pub fn preload(self, folder: impl Into<PathBuf>) -> Self {
-        Self { preload: Some(folder.into()), ..self }
+        Self { preload: true, ..self.libraries(folder) }
     }
 
     /// Keeps the job going when ranks die, and tells the living.
@@ -98,9 +147,32 @@ impl Launch {
         Self { survive: true, ..self }
     }
 
-    /// Starts each line of output with its rank.
-    pub fn tag_output(self) -> Self {
-        Self { tag_output: true, ..self }
+    /// Chooses who reads the launcher's standard input, in place of rank 0.
+    pub fn stdin(self, readers: Readers) -> Self {
+        Self { readers, ..self }
+    }
+
+    /// Chooses what becomes of the ranks' output.
+    pub fn output(self, output: Output) -> Self {
+        Self { output, ..self }
+    }
+
+    /// Runs `rank` under gdb, which gets the launcher's standard input and its Ctrl-C.
+    pub fn debug(self, rank: usize) -> Self {
+        Self { debugged_rank: Some(rank), ..self.stdin(Readers::Rank(rank)) }
+    }
+
+    pub(crate) fn binding(&self) -> Binding {
+        Binding {
+            to: self.bind_to,
+            spread_over: self.map_by.level,
+            per_part: self.map_by.per_part,
+            cores_per_rank: self.map_by.cores_per_rank,
+            in_core_order: self.rank_by == Some(RankBy::Core),
+            hardware_threads: self.map_by.hardware_threads,
+            cpu_set: self.map_by.cpu_set.clone(),
+            pins: self.cpu_map.0.clone(),
+        }
     }
 }
 
@@ -112,6 +184,9 @@ pub struct Program {
     pub(crate) arguments: Vec<OsString>,
     pub(crate) ranks: Option<usize>,
     pub(crate) environment: Vec<(OsString, OsString)>,
+    pub(crate) unset: Vec<OsString>,
+    pub(crate) inherits_environment: bool,
+    pub(crate) search_path: Option<OsString>,
     pub(crate) directory: Option<PathBuf>,
     pub(crate) hosts: Option<Hosts>,
 }
@@ -129,6 +204,9 @@ impl Program {
             arguments,
             ranks: None,
             environment: Vec::new(),
+            unset: Vec::new(),
+            inherits_environment: true,
+            search_path: None,
             directory: None,
             hosts: None,
         }
@@ -143,6 +221,22 @@ impl Program {
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.environment.push((name.into(), value.into()));
         self
+    }
+
+    /// Keeps one of the launcher's variables from its ranks.
+    pub fn unset(mut self, name: impl Into<OsString>) -> Self {
+        self.unset.push(name.into());
+        self
+    }
+
+    /// Keeps all of the launcher's variables from its ranks.
+    pub fn clean_env(self) -> Self {
+        Self { inherits_environment: false, ..self }
+    }
+
+    /// Seeks a bare name in these folders, with colons between them, before those of `PATH`.
+    pub fn search_path(self, folders: impl Into<OsString>) -> Self {
+        Self { search_path: Some(folders.into()), ..self }
     }
 
     /// Sets the working directory of its ranks, which is otherwise the launcher's.

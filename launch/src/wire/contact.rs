@@ -5,16 +5,27 @@ use std::os::fd::RawFd;
 use std::str::FromStr;
 
 use super::key::Key;
-use super::messages::PROTOCOL;
+use super::messages::RANK_PROTOCOL;
 
 /// The names of the variables.
 pub(crate) mod variable {
     pub(crate) const CONTACT: &str = "RIPSTOP_JOB_CONTACT";
     pub(crate) const RANK: &str = "RIPSTOP_JOB_RANK";
-    pub(crate) const SIZE: &str = "RIPSTOP_JOB_SIZE";
-    pub(crate) const LOCAL_RANK: &str = "RIPSTOP_JOB_LOCAL_RANK";
-    pub(crate) const LOCAL_SIZE: &str = "RIPSTOP_JOB_LOCAL_SIZE";
     pub(crate) const PRELOADED: &str = "RIPSTOP_JOB_PRELOADED";
+    /// What the audit library gives in place of what, as `NAME=PATH:NAME=PATH`.
+    pub(crate) const LIBRARIES: &str = "RIPSTOP_JOB_LIBRARIES";
+
+    // For wrapper scripts: ripstop's name, then Open MPI's, then that of MPICH and Intel MPI.
+    pub(crate) const RANKS: &[&str] = &[RANK, "OMPI_COMM_WORLD_RANK", "PMI_RANK"];
+    pub(crate) const SIZES: &[&str] = &["RIPSTOP_JOB_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"];
+    pub(crate) const LOCAL_RANKS: &[&str] = &[
+        "RIPSTOP_JOB_LOCAL_RANK",
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        "OMPI_COMM_WORLD_NODE_RANK",
+        "MPI_LOCALRANKID",
+    ];
+    pub(crate) const LOCAL_SIZES: &[&str] =
+        &["RIPSTOP_JOB_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"];
 }
 
 /// The two ways to an agent. A wrapper around the program may close the inherited socket, as
@@ -34,7 +45,7 @@ impl fmt::Display for Contact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{PROTOCOL}:{}:{}:{}:{}",
+            "{RANK_PROTOCOL}:{}:{}:{}:{}",
             self.name,
             self.descriptor,
             self.inode,
@@ -48,7 +59,8 @@ impl FromStr for Contact {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parse = || {
-            let [PROTOCOL, name, descriptor, inode, key] = text.split(':').collect::<Vec<_>>()[..]
+            let [RANK_PROTOCOL, name, descriptor, inode, key] =
+                text.split(':').collect::<Vec<_>>()[..]
             else {
                 return None;
             };

@@ -6,10 +6,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::key::Key;
-use crate::request::Binding;
+use crate::request::{Binding, Readers};
 
-/// Names this set of messages. Change it with them.
-pub(crate) const PROTOCOL: &str = "1";
+/// Names the messages of ranks, whose library may be older than the launcher. Change it with them.
+pub(crate) const RANK_PROTOCOL: &str = "1";
+/// The same for the messages between launcher and agent.
+pub(crate) const AGENT_PROTOCOL: &str = "2";
 
 /// Starts the line with which a remote agent announces itself and its protocol, after whatever the
 /// login scripts have printed.
@@ -20,20 +22,33 @@ pub(crate) const BANNER: &str = "ripstop agent, protocol ";
 pub(crate) enum ToAgent {
     Start(Box<Assignment>),
     Beat,
-    /// For rank 0's standard input, which an empty one closes.
+    /// For the ranks' standard input, which an empty one closes.
     Input(Vec<u8>),
     /// Lets the agent send this many more bytes of output.
     OutputTaken(usize),
     /// For every rank that has joined and not left.
     Tell(ToRank),
     Signal(i32),
+    /// A signal only for the processes that have a use for it, since it would kill the others.
+    SignalHandlers(i32),
+    /// Ctrl-C, for the debugger.
+    Interrupt,
     /// The launcher is about to be stopped: the ranks stop too, and its silence means nothing.
     Suspend,
     Resume,
-    /// Ends the job: whatever is still running after `grace` is killed.
+    /// Ends the job: the ranks get `signal`, and whatever still runs after `grace` is killed.
     Stop {
-        grace: Duration,
+        signal: Option<i32>,
+        grace: Grace,
     },
+}
+
+/// How long processes get to end by themselves.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Grace {
+    pub(crate) usual: Duration,
+    /// For as long as a process that handles the signal lives.
+    pub(crate) for_handlers: Duration,
 }
 
 /// From an agent to the launcher.
@@ -46,7 +61,15 @@ pub(crate) enum FromAgent {
         stream: Stream,
         bytes: Vec<u8>,
     },
-    InputTaken,
+    InputTaken {
+        wants_more: bool,
+    },
+    Started {
+        rank: usize,
+        pid: i32,
+        /// None if it is not bound.
+        cpus: Vec<usize>,
+    },
     Joined {
         rank: usize,
     },
@@ -74,10 +97,13 @@ impl FromAgent {
     pub(crate) fn rank(&self) -> Option<usize> {
         match *self {
             Self::Output { rank, .. }
+            | Self::Started { rank, .. }
             | Self::Joined { rank }
             | Self::Said { rank, .. }
             | Self::Ended { rank, .. } => Some(rank),
-            Self::Beat | Self::InputTaken | Self::Refused { .. } | Self::Finished { .. } => None,
+            Self::Beat | Self::InputTaken { .. } | Self::Refused { .. } | Self::Finished { .. } => {
+                None
+            }
         }
     }
 }
@@ -144,7 +170,17 @@ pub(crate) struct Assignment {
     pub(crate) programs: Vec<Invocation>,
     pub(crate) binding: Binding,
     pub(crate) survives: bool,
-    pub(crate) preload: Option<OsString>,
+    pub(crate) report_bindings: bool,
+    /// For a SIGTERM that is sent to the agent itself.
+    pub(crate) grace: Grace,
+    /// The folder of ripstop's libraries, unless programs are left to find their own.
+    pub(crate) libraries: Option<OsString>,
+    pub(crate) preload: bool,
+    pub(crate) readers: Readers,
+    /// Whether the readers' input comes in messages, and is not the agent's own.
+    pub(crate) forwards_input: bool,
+    pub(crate) merges_output: bool,
+    pub(crate) debugged_rank: Option<usize>,
     /// Whether the launcher's output goes to a terminal.
     pub(crate) on_terminal: bool,
     /// Set if the agent is on another host than the launcher.
@@ -156,12 +192,17 @@ pub(crate) struct Assignment {
 pub(crate) struct Invocation {
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,
-    /// Laid over the agent's own, in order.
+    /// Whether it starts from the agent's own variables, but for those that are `unset`.
+    pub(crate) inherits_environment: bool,
+    pub(crate) unset: Vec<OsString>,
+    /// Laid over those, in order.
     pub(crate) environment: Vec<(OsString, OsString)>,
+    /// Searched before `PATH`.
+    pub(crate) search_path: Option<OsString>,
     pub(crate) directory: Option<OsString>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Stream {
     Out,
     Err,

@@ -33,8 +33,11 @@ pub(super) struct JobState {
     exchange: Option<(Exchange, usize)>,
     reported: HashSet<String>,
     failure: Option<Failure>,
-    /// The first status other than 0 of a rank that had left.
-    late_status: Option<u8>,
+    /// Whether the job has been told to end, so that its ranks may yet save their state and leave.
+    is_interrupted: bool,
+    /// Counts up as ranks reach the steps of `MPI_Finalize`.
+    finalizations: usize,
+    late_exit: Option<LateExit>,
     /// The status of the first death that the job survived.
     survived_status: Option<u8>,
     actions: Vec<Action>,
@@ -46,6 +49,17 @@ struct Rank {
     state: RankState,
     /// What it has brought to the exchange that it waits in.
     waiting: Option<Vec<u8>>,
+    /// That count when it called `MPI_Finalize`.
+    finalized_at: Option<usize>,
+}
+
+/// Of the ranks that have left and then exited with a status other than 0, the one that called
+/// `MPI_Finalize` first. A rank that gives up goes there early, and the others fail for lack of
+/// it. They all leave together, so the order of their exits tells nothing.
+struct LateExit {
+    finalized_at: Option<usize>,
+    status: u8,
+    news: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,9 +79,25 @@ enum Exchange {
 
 struct Failure {
     status: u8,
-    /// Whether a crash that comes to light next would be the better explanation. A rank can see
+    /// The crashes that would be the better explanation if they came to light next. A rank can see
     /// its peer's connection break, and give up, before that peer's agent has seen it die.
-    yields_to_crash: bool,
+    yields_to: Option<Crash>,
+    /// What to say at the very end, if the ranks' output has pushed the first message up.
+    summary: Option<String>,
+}
+
+impl Failure {
+    fn of(status: u8) -> Self {
+        Self { status, yields_to: None, summary: None }
+    }
+}
+
+/// A death by a signal, or with a host. Each kind includes those after it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Crash {
+    /// SIGABRT, which is also how C++ and `assert` give up after an error from a peer's exit.
+    Deliberate,
+    Sudden,
 }
 
 impl JobState {
@@ -77,13 +107,20 @@ impl JobState {
             counts: [hosts.len(), 0, 0, 0, 0],
             ranks: hosts
                 .into_iter()
-                .map(|host| Rank { host, state: RankState::Starting, waiting: None })
+                .map(|host| Rank {
+                    host,
+                    state: RankState::Starting,
+                    waiting: None,
+                    finalized_at: None,
+                })
                 .collect(),
             survives,
             exchange: None,
             reported: HashSet::new(),
             failure: None,
-            late_status: None,
+            is_interrupted: false,
+            finalizations: 0,
+            late_exit: None,
             survived_status: None,
             actions: Vec::new(),
         }
@@ -102,25 +139,43 @@ impl JobState {
         self.failure
             .as_ref()
             .map(|failure| failure.status)
-            .or(self.late_status)
+            .or(self.late_exit.as_ref().map(|exit| exit.status))
             .or(unsurvived)
             .unwrap_or(0)
+    }
+
+    pub(super) fn has_members(&self) -> bool {
+        self.count(&[RankState::Member]) > 0
+    }
+
+    /// The job's last line, which names the rank that failed first. A failure that was printed at
+    /// the time is repeated only if it `is_buried` under later output.
+    pub(super) fn conclusion(&self, is_buried: bool) -> Option<&str> {
+        let late = self.late_exit.as_ref().map(|exit| exit.news.as_str());
+        late.or(self.failure.as_ref().filter(|_| is_buried).and_then(|it| it.summary.as_deref()))
     }
 
     pub(super) fn joined(&mut self, rank: usize) {
         if !self.has_ended(rank) {
             self.enter(rank, RankState::Member);
+            self.ranks[rank].finalized_at = None;
         }
     }
 
     pub(super) fn heard(&mut self, rank: usize, message: FromRank) {
+        if matches!(message, FromRank::Barrier | FromRank::Leave) {
+            self.finalizations += 1;
+            self.ranks[rank].finalized_at.get_or_insert(self.finalizations);
+        }
         match message {
             FromRank::Allgather(bytes) => self.arrive(rank, Exchange::Allgather, bytes),
             FromRank::Barrier => self.arrive(rank, Exchange::Barrier, Vec::new()),
             FromRank::Leave if self.has_ended(rank) => {}
             FromRank::Leave => self.enter(rank, RankState::Left),
             FromRank::Abort { status, message } => {
-                self.halt(Failure { status, yields_to_crash: true }, message)
+                let summary =
+                    Some(format!("{} aborted the job with status {status}", self.name(rank)));
+                self.halt(Failure { status, yields_to: Some(Crash::Deliberate), summary }, message)
             }
             FromRank::Report { key, text } => {
                 if self.reported.insert(key) {
@@ -142,24 +197,29 @@ impl JobState {
             // The others no longer depend on it, and may still be writing their results.
             (RankState::Left, End::Exited(_)) => {
                 self.enter(rank, RankState::Finished);
-                if self.failure.is_none() && self.late_status.is_none() {
-                    self.late_status = Some(status);
-                    self.actions
-                        .push(Action::Print(format!("ripstop: {} {cause}", self.name(rank))));
+                let Rank { finalized_at, .. } = self.ranks[rank];
+                let is_first =
+                    self.late_exit.as_ref().is_none_or(|it| finalized_at < it.finalized_at);
+                if self.failure.is_none() && is_first {
+                    let news = format!("{} {cause}", self.name(rank));
+                    self.late_exit = Some(LateExit { finalized_at, status, news });
                 }
             }
             _ => {
-                let is_crash = !matches!(end, End::Exited(_));
-                if is_crash {
-                    self.failure.take_if(|failure| failure.yields_to_crash);
+                match end {
+                    End::Exited(_) => {}
+                    End::Killed(libc::SIGABRT) => self.reconsider(Crash::Deliberate),
+                    End::Killed(_) | End::Vanished => self.reconsider(Crash::Sudden),
                 }
-                let news = format!("{} {cause}", self.name(rank));
-                self.mark_dead(
-                    &[rank],
-                    Failure { status, yields_to_crash: !is_crash },
-                    &cause,
-                    &news,
-                );
+                let failure = Failure {
+                    status,
+                    yields_to: matches!(end, End::Exited(_)).then_some(Crash::Sudden),
+                    summary: Some(format!(
+                        "{} failed first, with status {status}",
+                        self.name(rank)
+                    )),
+                };
+                self.mark_dead(&[rank], failure, &cause, &format!("{} {cause}", self.name(rank)));
             }
         }
         self.settle();
@@ -169,26 +229,28 @@ impl JobState {
     pub(super) fn lost(&mut self, ranks: &[usize], news: &str) {
         let running: Vec<_> = ranks.iter().copied().filter(|&rank| !self.has_ended(rank)).collect();
         if !running.is_empty() {
-            self.failure.take_if(|failure| failure.yields_to_crash);
-            self.mark_dead(
-                &running,
-                Failure { status: FAILURE, yields_to_crash: false },
-                &format!("was lost: {news}"),
-                news,
-            );
+            self.reconsider(Crash::Sudden);
+            self.mark_dead(&running, Failure::of(FAILURE), &format!("was lost: {news}"), news);
             self.settle();
         }
     }
 
     /// Ends the job for a reason that is no rank's doing, unless it has failed already.
     pub(super) fn fail(&mut self, status: u8, message: String) {
-        self.halt(Failure { status, yields_to_crash: false }, message);
+        self.halt(Failure::of(status), message);
+    }
+
+    /// The same on request, after which ranks that handle the signal can still finalize.
+    pub(super) fn interrupt(&mut self, status: u8, message: String) {
+        self.is_interrupted = true;
+        self.fail(status, message);
+        self.settle();
     }
 
     /// The ranks are about to be killed, so that their ends explain nothing from now on.
     pub(super) fn fix_failure(&mut self) {
         if let Some(failure) = &mut self.failure {
-            failure.yields_to_crash = false;
+            failure.yields_to = None;
         }
     }
 
@@ -249,7 +311,7 @@ impl JobState {
 
     /// Completes the exchange if nobody is left to wait for.
     fn settle(&mut self) {
-        let Some((kind, waiting)) = self.exchange.filter(|_| self.failure.is_none()) else {
+        let Some((kind, waiting)) = self.exchange.filter(|_| self.exchanges_go_on()) else {
             return;
         };
         if self.count(&[RankState::Finished]) > 0 && kind == Exchange::Allgather {
@@ -263,7 +325,7 @@ impl JobState {
             }
             Exchange::Barrier => self.count(&[RankState::Starting, RankState::Member]),
         };
-        if self.failure.is_some() || self.exchange.is_none() || waiting < awaited {
+        if !self.exchanges_go_on() || self.exchange.is_none() || waiting < awaited {
             return;
         }
         self.exchange = None;
@@ -275,18 +337,22 @@ impl JobState {
         }));
     }
 
+    fn exchanges_go_on(&self) -> bool {
+        self.failure.is_none() || self.is_interrupted
+    }
+
+    /// Forgets a failure that this `crash` explains.
+    fn reconsider(&mut self, crash: Crash) {
+        self.failure.take_if(|failure| failure.yields_to.is_some_and(|least| crash >= least));
+    }
+
     /// A program need not join its job at all, but it is a failure not to when others wait for it.
     fn fail_unjoined(&mut self) {
         for rank in 0..self.ranks.len() {
             if self.ranks[rank].state == RankState::Finished {
                 let cause = "exited without calling MPI_Init, while others wait for it there";
                 let news = format!("{} {cause}", self.name(rank));
-                self.mark_dead(
-                    &[rank],
-                    Failure { status: FAILURE, yields_to_crash: false },
-                    cause,
-                    &news,
-                );
+                self.mark_dead(&[rank], Failure::of(FAILURE), cause, &news);
             }
         }
     }
@@ -308,7 +374,7 @@ impl JobState {
         states.iter().map(|&state| self.counts[state as usize]).sum()
     }
 
-    fn has_ended(&self, rank: usize) -> bool {
+    pub(super) fn has_ended(&self, rank: usize) -> bool {
         matches!(self.ranks[rank].state, RankState::Finished | RankState::Dead)
     }
 

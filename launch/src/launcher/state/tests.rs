@@ -32,6 +32,15 @@ fn a_crash_explains_an_earlier_abort_until_the_ranks_are_killed() {
 }
 
 #[test]
+fn an_exit_is_blamed_before_the_sigabrt_that_follows_it() {
+    let mut job = joined(2, false);
+    job.ended(1, End::Exited(3));
+    job.ended(0, End::Killed(6));
+    assert_eq!((job.status(), job.conclusion(false)), (3, None));
+    assert_eq!(job.conclusion(true), Some("rank 1 failed first, with status 3"));
+}
+
+#[test]
 fn a_rank_that_dies_in_a_barrier_does_not_stand_in_for_another() {
     let mut job = joined(3, true);
     job.heard(0, FromRank::Barrier);

@@ -11,11 +11,68 @@ fn with_program_linked_to(soname: &str, command: &str) -> Outcome {
         cp $(which ripstop) prefix/bin
         library ours libmpi.so.12 prefix/lib
         ln -s libmpi.so.12 prefix/lib/libmpich.so.12
+        $ROOT/launch/audit/build prefix/lib
         library theirs {soname} other
         echo 'int puts(const char *); const char *which(void); int main(void) {{ return puts(which()) < 0; }}' |
             cc -xc - -xnone other/{soname} -Wl,--disable-new-dtags,-rpath,$PWD/other -o program"#
     );
     run(&format!("{setup}\n{command}"), "")
+}
+
+#[test]
+fn the_launcher_s_library_wins_over_a_run_path_and_behind_a_script() {
+    for soname in ["libmpi.so.12", "libmpich.so.12"] {
+        let command =
+            "mv prefix 'a b'; 'a b'/bin/ripstop run -n 1 ./program : -n 1 sh -c ./program";
+        with_program_linked_to(soname, command).prints(&["ours"; 2]);
+    }
+}
+
+#[test]
+fn it_wins_over_a_library_that_python_opens_by_its_path() {
+    let command = r#"ln -s libmpi.so.12 other/libmpi.so
+        prefix/bin/ripstop run -n 1 python3 -c 'from ctypes import *
+for name in "libmpi.so", "libmpi.so.12": print(CFUNCTYPE(c_char_p)(("which", CDLL("other/" + name)))())'"#;
+    with_program_linked_to("libmpi.so.12", command).prints(&["b'ours'"; 2]);
+}
+
+#[test]
+fn it_is_not_forced_on_a_process_that_asks_for_another_or_none() {
+    let command =
+        "prefix/bin/ripstop run -n 1 ./program : -n 1 sh -c 'grep -c libmpi /proc/self/maps; :'";
+    with_program_linked_to("libmpi_abi.so.1", command).has_lines(&["theirs", "0"]);
+}
+
+#[test]
+fn a_profiler_that_is_linked_in_still_comes_first() {
+    let command = "library tool libtool.so other
+        echo 'int puts(const char *); const char *which(void); int main(void) { puts(which()); }' |
+            cc -xc - -xnone -Wl,--no-as-needed other/libtool.so other/libmpi.so.12 -Wl,-rpath,$PWD/other
+        prefix/bin/ripstop run -n 1 ./a.out";
+    with_program_linked_to("libmpi.so.12", command).prints(&["tool"]);
+}
+
+#[test]
+#[ignore = "needs Valgrind"]
+fn valgrind_finds_no_fault_in_the_exchange() {
+    with_program_linked_to("libmpi.so.12", "prefix/bin/ripstop run -n 1 valgrind -q ./program")
+        .prints(&["ours"]);
+}
+
+#[test]
+fn a_job_may_keep_its_own_libraries_even_inside_another() {
+    let command =
+        "prefix/bin/ripstop run -n 1 prefix/bin/ripstop run --own-libraries -n 1 ./program";
+    with_program_linked_to("libmpi.so.12", command).prints(&["theirs"]);
+}
+
+#[test]
+fn a_library_that_cannot_be_replaced_is_named_once() {
+    with_program_linked_to("libmpi.so.40", "prefix/bin/ripstop run -n 3 sh -c ./program")
+        .fails(0, "loads Open MPI (libmpi.so.40)");
+    let command =
+        "echo 'void PMPI_Init(void) {} int main(void) {}' | cc -xc -; ripstop run -n 3 ./a.out";
+    run(command, "").fails(0, "./a.out has another MPI library linked into it");
 }
 
 #[test]
