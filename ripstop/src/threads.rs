@@ -16,7 +16,7 @@ pub(crate) fn id() -> i32 {
 
 /// Starts a thread that lasts as long as the process, and receives none of the program's signals.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    ripstop_launch::spawn_deaf(name, work).map(drop).map_err(|cause| {
+    ripstop_launch::spawn_without_signals(name, work).map(drop).map_err(|cause| {
         Error::new(ErrorKind::Job, format_args!("cannot start a thread: {cause}; see `ulimit -u`"))
     })
 }
