@@ -159,6 +159,8 @@ fn bind_to(values: &[&str]) -> Vec<Meaning> {
         (policy, _) if policy.starts_with("user:") => {
             vec![set("cpu-map", &policy["user:".len()..])]
         }
+        // Open MPI's modifiers alone, which ask for what is done anyway.
+        (policy, _) if policy.starts_with(':') => Vec::new(),
         // Intel MPI's settings, and MPICH's devices.
         (policy, _) if policy.contains('=') => vec![Ignored(BINDS)],
         (policy, _) if ["gpu", "ib", "hfi", "pci"].iter().any(|it| policy.starts_with(it)) => {

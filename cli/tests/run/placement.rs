@@ -31,7 +31,7 @@ fn each_launcher_s_policies_give_their_cpus() {
         ("--map-by pe-list=2,0:ordered", "4-5 0-1"),
         ("-n 2 -bind-to core:2", "0-3 4-7"),
         ("-n 3 -bind-to user:901+904,902", "1,4 2 1,4"),
-        ("--rankfile ranks", "6-7 0-3 2-5"),
+        ("--rankfile ranks --bind-to :overload-allowed", "6-7 0-3 2-5"),
         ("-n 1 --map-by rankfile:file=ranks", "6-7"),
     ];
     let ranks = r"printf '# two\r\nrank 1=localhost slot=0:*\r\nrank 0 = localhost slot = 1:1\r\nrank 2=localhost slot=1,2' >ranks";
