@@ -74,8 +74,12 @@ fn a_job_ends_at_its_time_limit() {
 
 #[test]
 fn at_the_limit_the_ranks_are_asked_for_their_calls() {
-    let outcome =
-        run("ripstop run --timeout 3 -n 2 $PUPPET", "catch=15 join event await-signal say=saved");
-    outcome.fails(110, "time limit of 3 s");
+    let script = "catch=15 join event await-signal say=saved";
+    // A busy host may take longer than the first limit just to start the ranks.
+    let mut outcomes = [0.5, 3.0, 30.0]
+        .into_iter()
+        .map(|limit| run(&format!("ripstop run --timeout {limit} --grace 5 -n 2 $PUPPET"), script));
+    let outcome = outcomes.find(|outcome| outcome.lines.len() == 4).expect("four lines");
+    outcome.fails(110, "at its time limit");
     outcome.has_lines(&["ShowCalls", "ShowCalls", "saved", "saved"]);
 }

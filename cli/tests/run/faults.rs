@@ -40,7 +40,8 @@ fn a_status_after_leaving_is_returned_and_disturbs_nobody() {
 #[test]
 fn the_last_line_blames_the_rank_that_failed_first() {
     // As in Python: rank 2 raises and finalizes, and the others then fail for lack of it.
-    let script = "join 0:sleep=400 1:sleep=400 barrier leave 0:exit=1 1:exit=1 sleep=200 exit=5";
+    let script =
+        "join allgather 0:sleep=800 1:sleep=800 barrier leave 0:exit=1 1:exit=1 sleep=200 exit=5";
     run(THREE, script).fails(5, "rank 2 exited with status 5");
 
     for (step, status, last) in [
