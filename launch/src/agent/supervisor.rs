@@ -102,7 +102,8 @@ impl<'a> Supervisor<'a> {
         })
     }
 
-    /// Serves the job and leaves no process of it. Returns the last message for the launcher, if any.
+    /// Serves the job and leaves no process of it. Returns the last message for the launcher, if
+    /// any.
     pub(super) fn run(mut self) -> Result<Option<FromAgent>, Refusal> {
         let outcome = self.serve();
         self.signal_all(Signal::KILL);

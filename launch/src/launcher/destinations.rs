@@ -14,7 +14,7 @@ use rustix::stdio::{stderr, stdout};
 
 use super::lines::{Lines, Prefix, Writer};
 use crate::error::{Attempt, Error};
-use crate::request::{Output, PatternValues};
+use crate::request::{HostRanks, Output, PatternValues};
 use crate::wire::Stream;
 
 /// The most files that are kept open. A job may have two for each rank.
@@ -41,8 +41,8 @@ enum Target {
 
 impl Destinations {
     /// Makes the files, so that a mistake in their names shows before any rank runs.
-    pub(super) fn create(output: &Output, values: PatternValues) -> Result<Self, Error> {
-        let values = Arc::new(values);
+    pub(super) fn create(output: &Output, map: &[HostRanks]) -> Result<Self, Error> {
+        let values = Arc::new(pattern_values(map));
         let prefix = output.prefix.clone().map(|pattern| -> Prefix {
             let values = Arc::clone(&values);
             Arc::new(move |rank| pattern.expand(rank, &values))
@@ -143,6 +143,15 @@ impl Destinations {
         }
         Ok(self.open[&index].as_fd())
     }
+}
+
+fn pattern_values(map: &[HostRanks]) -> PatternValues {
+    let mut host_of = vec![0; map.iter().map(|entry| entry.ranks.len()).sum()];
+    for (host, entry) in map.iter().enumerate() {
+        entry.ranks.iter().for_each(|&(rank, _)| host_of[rank] = host);
+    }
+    let host_names = map.iter().map(|entry| entry.host.clone()).collect();
+    PatternValues { host_names, host_of, start: Instant::now() }
 }
 
 fn create_file(path: &Path) -> io::Result<File> {

@@ -10,7 +10,7 @@ use std::{env, io};
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
 
-use super::state::list_ranks;
+use super::wording::list_ranks;
 use crate::agent::{AGENT_FLAG, serve_parent};
 use crate::error::{Attempt, Error};
 use crate::linux::{self, ChildSetup};
@@ -174,7 +174,8 @@ impl AgentHandle {
 }
 
 impl Drop for AgentHandle {
-    /// An agent that loses its connection ends its ranks and exits. A remote shell might hang on instead.
+    /// An agent that loses its connection ends its ranks and exits. A remote shell might hang on
+    /// instead.
     fn drop(&mut self) {
         self.connection.hang_up();
         if !self.is_local {

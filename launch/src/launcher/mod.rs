@@ -8,11 +8,11 @@ mod input;
 mod lines;
 mod printer;
 mod state;
+mod wording;
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use ripstop_topology::list_cpus;
 use rustix::io::Errno;
 use rustix::process::{Signal, getpid, kill_process};
 
@@ -22,11 +22,12 @@ use handle::AgentHandle;
 use input::Input;
 use lines::Writer;
 use printer::Printer;
-use state::{Action, JobState, SIGNALLED, signal_name};
+use state::{Action, JobState, SIGNALLED};
+use wording::{describe_binding, hosts_to_name, signal_name};
 
 use crate::error::{Attempt, Error};
 use crate::linux::{self, Signals};
-use crate::request::{HostRanks, Launch, PatternValues, Readers, map_ranks};
+use crate::request::{Launch, map_ranks};
 use crate::waits::{Heartbeat, Waits};
 use crate::wire::{Frame, FromAgent, Stream, ToAgent};
 
@@ -91,10 +92,8 @@ impl Launcher {
     fn start(launch: &Launch) -> Result<Self, Error> {
         linux::reserve_standard_descriptors();
         let mut map = map_ranks(launch)?;
-        let values = pattern_values(&map);
-        let job_size = values.host_of.len();
-        check_ranks_exist(launch, job_size)?;
-        let destinations = Destinations::create(&launch.output, values)?;
+        let job_size = map.iter().map(|entry| entry.ranks.len()).sum();
+        let destinations = Destinations::create(&launch.output, &map)?;
         // This host's agent is forked first, with the open-file limit that its ranks are to have.
         map.sort_by_key(|entry| !entry.is_local);
         // Blocking SIGTTIN turns reading the terminal from the background into the end of input.
@@ -392,52 +391,6 @@ impl Launcher {
             _ => Ok(status),
         }
     }
-}
-
-fn check_ranks_exist(launch: &Launch, job_size: usize) -> Result<(), Error> {
-    let reader = if let Readers::Rank(rank) = launch.readers { Some(rank) } else { None };
-    for (option, rank) in [
-        ("--debug-rank", launch.debugged_rank),
-        ("--stdin", reader),
-        ("--output-from", launch.output.only_rank),
-    ] {
-        if let Some(rank) = rank.filter(|&rank| rank >= job_size) {
-            let last = job_size - 1;
-            return Err(Error::Request(format!(
-                "{option} names rank {rank}, but the job's last is {last}"
-            )));
-        }
-    }
-    Ok(())
-}
-
-fn pattern_values(map: &[HostRanks]) -> PatternValues {
-    let mut host_of = vec![0; map.iter().map(|entry| entry.ranks.len()).sum()];
-    for (host, entry) in map.iter().enumerate() {
-        entry.ranks.iter().for_each(|&(rank, _)| host_of[rank] = host);
-    }
-    let host_names = map.iter().map(|entry| entry.host.clone()).collect();
-    PatternValues { host_names, host_of, start: Instant::now() }
-}
-
-fn describe_binding(mut cpus: Vec<usize>) -> String {
-    cpus.sort_unstable();
-    match cpus.len() {
-        0 => "not bound".into(),
-        1 => format!("bound to CPU {}", cpus[0]),
-        _ => format!("bound to CPUs {}", list_cpus(&cpus)),
-    }
-}
-
-/// For each rank, the host to name in messages. A job on this host alone needs none.
-fn hosts_to_name(map: &[HostRanks], job_size: usize) -> Vec<Option<String>> {
-    let mut hosts = vec![None; job_size];
-    if map.iter().any(|entry| !entry.is_local) {
-        for entry in map {
-            entry.ranks.iter().for_each(|&(rank, _)| hosts[rank] = Some(entry.host.clone()));
-        }
-    }
-    hosts
 }
 
 /// A reader that has had enough, such as `head`, ends the job as quietly as it ends any program.

@@ -66,7 +66,8 @@ fn connect_to_agent(contact: &Contact, rank: usize) -> Result<UnixStream, Error>
     };
     let hand_over = || -> io::Result<UnixStream> {
         let (mine, theirs) = UnixStream::pair()?;
-        // Sent first, so that the agent never holds it among the silent connections that it may drop.
+        // Sent first, so that the agent never holds it among the silent connections that it may
+        // drop.
         hello.send(&mine)?;
         let theirs = theirs.as_fd();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];

@@ -7,6 +7,7 @@ use super::launch::{Launch, Program};
 use super::pin::Pin;
 use super::policy::RankBy;
 use super::rankfile;
+use super::streams::Readers;
 use crate::error::Error;
 use crate::linux;
 
@@ -36,8 +37,26 @@ pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<HostRanks>, Error> {
             map.size += 1;
         }
     }
+    check_ranks_exist(launch, map.size)?;
     map.hosts.retain(|host| !host.ranks.is_empty());
     Ok(map.hosts)
+}
+
+fn check_ranks_exist(launch: &Launch, job_size: usize) -> Result<(), Error> {
+    let reader = if let Readers::Rank(rank) = launch.readers { Some(rank) } else { None };
+    for (option, rank) in [
+        ("--debug-rank", launch.debugged_rank),
+        ("--stdin", reader),
+        ("--output-from", launch.output.only_rank),
+    ] {
+        if let Some(rank) = rank.filter(|&rank| rank >= job_size) {
+            let last = job_size - 1;
+            return Err(Error::Request(format!(
+                "{option} names rank {rank}, but the job's last is {last}"
+            )));
+        }
+    }
+    Ok(())
 }
 
 #[derive(Default)]
@@ -167,7 +186,8 @@ impl Capacity {
     }
 }
 
-/// The index in `capacities` of each of `count` ranks. When all slots are taken, each is filled again.
+/// The index in `capacities` of each of `count` ranks. When all slots are taken, each is filled
+/// again.
 fn fill_slots(
     count: usize,
     capacities: &mut [Capacity],

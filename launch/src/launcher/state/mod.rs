@@ -7,6 +7,7 @@ mod tests;
 
 use std::collections::HashSet;
 
+use super::wording::{list_ranks, signal_name};
 use crate::wire::{End, Event, FromRank, ToRank};
 
 /// The status of a failure that brings none of its own.
@@ -405,22 +406,4 @@ fn describe(end: End, state: RankState) -> (u8, String) {
         End::Exited(status) => (status.max(FAILURE), format!("exited with status {status}{early}")),
         End::Vanished => (FAILURE, format!("ended{early}, though the process around it runs on")),
     }
-}
-
-pub(super) fn signal_name(signal: i32) -> String {
-    let name = signal_hook::low_level::signal_name(signal);
-    name.map_or_else(|| format!("signal {signal}"), |name| format!("{name} (signal {signal})"))
-}
-
-/// Writes ascending ranks as "rank 3" or "ranks 0-2, 5".
-pub(super) fn list_ranks(ranks: &[usize]) -> String {
-    let runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    format!(
-        "rank{} {}",
-        if ranks.len() == 1 { "" } else { "s" },
-        runs.collect::<Vec<_>>().join(", ")
-    )
 }

@@ -75,9 +75,3 @@ fn a_host_whose_ranks_have_finished_is_not_missed() {
     job.lost(&[1], "gone");
     assert_eq!(job.take_actions(), []);
 }
-
-#[test]
-fn ranks_are_listed_in_runs() {
-    assert_eq!(list_ranks(&[3]), "rank 3");
-    assert_eq!(list_ranks(&[0, 1, 2, 5, 7, 8]), "ranks 0-2, 5, 7-8");
-}

@@ -1,4 +1,5 @@
-//! The failure detector: it notices deaths and prints each message once, under a launcher that does neither for us.
+//! The failure detector: it notices deaths and prints each message once, under a launcher that does
+//! neither for us.
 //!
 //! Each rank holds a socket to its parent and children in a binary tree, with a thread asleep on
 //! each. A socket that closes without a `Leave` is a death. Messages for the user travel up to the
