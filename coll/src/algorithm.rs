@@ -2,6 +2,7 @@
 
 use crate::call::Call;
 use crate::cost::{Cost, Model};
+use crate::host_tree::Rule;
 use crate::script::Script;
 use crate::segment::{SCRATCH_LIMIT, Segment, Segmenting};
 use crate::shape::Shape;
@@ -9,6 +10,8 @@ use crate::shape::Shape;
 /// One form of an algorithm: its preconditions, its cost and its rounds.
 pub(crate) struct Algorithm {
     pub(crate) name: &'static str,
+    /// What it is called where it has stages on shared slots; `None` if it only sends messages.
+    pub(crate) on_slots: Option<&'static str>,
     /// Tells it from others of the same name.
     pub(crate) form: Option<&'static str>,
     pub(crate) order: Order,
@@ -65,6 +68,17 @@ impl Widths {
     pub(crate) const HOST_RADICES: Widths =
         Widths { limit: |shape| shape.layout.hosts(), ..Widths::RADICES };
 
+    /// How many slices cross the network at once, each with a rank of its own.
+    pub(crate) const RAILS: Widths = Widths {
+        label: Some("rails"),
+        values: &[1, 4, 16, usize::MAX],
+        limit: |shape| shape.places().unit_ranks(),
+    };
+
+    /// The same for the subtrees of the canonical tree.
+    pub(crate) const SUBTREE_RAILS: Widths =
+        Widths { limit: |shape| shape.subtrees().unit_ranks(), ..Widths::RAILS };
+
     /// The values that give different plans.
     pub(crate) fn worth_trying(&self, shape: &Shape) -> impl Iterator<Item = usize> + use<> {
         let limit = (self.limit)(shape).max(self.values[0]);
@@ -82,6 +96,7 @@ impl Algorithm {
     ) -> Algorithm {
         Algorithm {
             name,
+            on_slots: None,
             form: None,
             order: Order::Any,
             widths: Widths::NONE,
@@ -90,6 +105,17 @@ impl Algorithm {
             lanes: |shape| shape.lanes(),
             cost,
             write,
+        }
+    }
+
+    /// How its stages group a host's ranks.
+    pub(crate) fn rule(&self, shape: &Shape) -> Rule {
+        // An intercommunicator's stages only hand out finished results.
+        let folds = shape.layout.remote_ranks().is_none();
+        if folds && self.order == Order::Canonical {
+            Rule::subtrees(shape.element_bytes)
+        } else {
+            Rule::Places
         }
     }
 
@@ -130,8 +156,23 @@ pub(crate) fn shared_hosts(shape: &Shape) -> Verdict {
     require(shape.layout.hosts() < shape.ranks(), "needs ranks that share a host")
 }
 
+/// The precondition of algorithms that are nothing but stages.
+pub(crate) fn one_host(shape: &Shape) -> Verdict {
+    require(shape.layout.hosts() == 1, "needs all ranks on one host")
+}
+
+/// The precondition of algorithms that slice the canonical tree's subtrees.
+pub(crate) fn equal_subtrees(shape: &Shape) -> Verdict {
+    let size = shape.subtrees().unit_ranks();
+    require(size > 1 && shape.ranks().is_multiple_of(size), "needs equal subtrees on the hosts")
+}
+
+pub(crate) fn known_lengths(shape: &Shape) -> Verdict {
+    require(!shape.varying, "needs every rank to know every block's length")
+}
+
 /// The precondition of algorithms that carry other ranks' blocks in scratch.
 pub(crate) fn poolable(shape: &Shape) -> Verdict {
-    require(!shape.varying, "needs every rank to know every block's length")?;
+    known_lengths(shape)?;
     require(shape.total <= SCRATCH_LIMIT, "needs the blocks to fit in scratch")
 }

@@ -1,6 +1,7 @@
 //! One rank's arguments, in the form that algorithms use.
 
 use crate::cut::{self, Cut, Table};
+use crate::host_tree::{Grouping, HostTree, Rule};
 use crate::segment::{Segment, swaps};
 use crate::team::Team;
 use crate::{Collective, Layout, Region, Root, Space};
@@ -15,12 +16,27 @@ pub(crate) struct Call {
     /// The chosen one of the algorithm's widths.
     pub(crate) width: usize,
     pub(crate) element_bytes: usize,
+    /// Whether stages run on shared slots. If not, they are rounds of messages with the same result.
+    pub(crate) slots: bool,
+    /// What a rank posts in one turn, unless a single element is longer.
+    pub(crate) post_bytes: usize,
+    rule: Rule,
     /// This rank's bytes in a gather, scatter or allgather.
     pub(crate) own: usize,
     /// The collective's blocks; in an alltoall, those received.
     pub(crate) blocks: Table,
     /// The blocks that an alltoall sends; in place, the number of pieces in each.
     pub(crate) outgoing: Table,
+}
+
+/// What the choice of an algorithm adds to a call.
+#[derive(Clone, Copy)]
+pub(crate) struct Form {
+    pub(crate) width: usize,
+    pub(crate) element_bytes: usize,
+    pub(crate) slots: bool,
+    pub(crate) post_bytes: usize,
+    pub(crate) rule: Rule,
 }
 
 /// The two ends of a reduction, equally long.
@@ -32,15 +48,20 @@ pub(crate) struct Operands {
     pub(crate) result: Region,
 }
 
+impl Operands {
+    /// Nothing to reduce, so that only the waiting is left.
+    pub(crate) const SIGNAL: Operands = Operands { mine: Region::SIGNAL, result: Region::SIGNAL };
+}
+
 impl Call {
     pub(crate) fn new(
         collective: &Collective,
         in_place: bool,
         rank: usize,
         layout: &Layout,
-        width: usize,
-        element_bytes: usize,
+        form: Form,
     ) -> Call {
+        let Form { width, element_bytes, slots, post_bytes, rule } = form;
         let none = Table::Uniform(0);
         let (own, blocks, outgoing) = match collective {
             Collective::Gather { own, blocks, .. }
@@ -53,8 +74,29 @@ impl Call {
             Collective::Alltoall { send, receive } => (0, Table::new(receive), Table::new(send)),
             _ => (0, none.clone(), none),
         };
-        let (collective, layout) = (collective.clone(), layout.clone());
-        Call { collective, in_place, rank, layout, width, element_bytes, own, blocks, outgoing }
+        Call {
+            collective: collective.clone(),
+            in_place,
+            rank,
+            layout: layout.clone(),
+            width,
+            element_bytes,
+            slots: slots && layout.host_ranks(rank).len() > 1,
+            post_bytes,
+            rule,
+            own,
+            blocks,
+            outgoing,
+        }
+    }
+
+    /// The ranks that this one runs stages with.
+    pub(crate) fn host(&self) -> HostTree<'_> {
+        Grouping::new(&self.layout, self.rule).tree(self.rank)
+    }
+
+    pub(crate) fn shares_host_with(&self, rank: usize) -> bool {
+        self.layout.host_of(rank) == self.layout.host_of(self.rank)
     }
 
     /// This group in rank order.

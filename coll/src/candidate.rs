@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::algorithm::Algorithm;
 use crate::algorithms::Algorithms;
-use crate::call::Call;
+use crate::call::{Call, Form};
 use crate::cost::Model;
 use crate::segment::Segmenting;
 use crate::shape::Shape;
@@ -14,22 +14,30 @@ use crate::{Collective, Layout, Plan};
 #[derive(Clone, Copy)]
 pub struct Candidate {
     algorithm: &'static Algorithm,
-    width: usize,
-    element_bytes: usize,
+    form: Form,
     segmenting: Segmenting,
     prediction: Result<f64, &'static str>,
 }
 
-/// Weighs each form of each algorithm, at each width worth trying.
-pub(crate) fn for_each(algorithms: Algorithms, shape: &Shape, mut visit: impl FnMut(Candidate)) {
+/// Weighs each form of each algorithm that is `wanted`, at each width worth trying.
+pub(crate) fn for_each(
+    algorithms: Algorithms,
+    shape: &Shape,
+    wanted: impl Fn(&Algorithm) -> bool,
+    mut visit: impl FnMut(Candidate),
+) {
     let mut model = Model::new(shape);
-    // The very first candidate takes elements of any size, so that there is always a choice.
-    let mut last_resort = true;
-    for algorithm in algorithms.iter().copied().flatten() {
+    let all = algorithms.iter().copied().flatten().enumerate();
+    for (index, algorithm) in all.filter(|(_, algorithm)| wanted(algorithm)) {
         let mut candidate = Candidate {
             algorithm,
-            width: 0,
-            element_bytes: shape.element_bytes,
+            form: Form {
+                width: 0,
+                element_bytes: shape.element_bytes,
+                slots: algorithm.on_slots.is_some() && shape.fits_slots(),
+                post_bytes: shape.post_bytes,
+                rule: algorithm.rule(shape),
+            },
             segmenting: one_element_at_a_time(shape),
             prediction: Err("its scratch would not hold elements this large"),
         };
@@ -37,13 +45,14 @@ pub(crate) fn for_each(algorithms: Algorithms, shape: &Shape, mut visit: impl Fn
             visit(Candidate { prediction: Err(reason), ..candidate });
             continue;
         }
+        // The very first candidate takes elements of any size, so that there is always a choice.
+        let mut last_resort = (index == 0).then_some(candidate.segmenting);
         for width in algorithm.widths.worth_trying(shape) {
-            candidate.width = width;
-            let fallback = last_resort.then_some(candidate.segmenting);
-            last_resort = false;
-            visit(match algorithm.segmenting(shape, width).or(fallback) {
+            candidate.form.width = width;
+            visit(match algorithm.segmenting(shape, width).or(last_resort.take()) {
                 Some(segmenting) => {
-                    let seconds = model.predict(algorithm.cost, width, segmenting);
+                    let form = (width, candidate.form.rule);
+                    let seconds = model.predict(algorithm.cost, form, segmenting);
                     Candidate { segmenting, prediction: Ok(seconds), ..candidate }
                 }
                 None => candidate,
@@ -58,7 +67,7 @@ fn one_element_at_a_time(shape: &Shape) -> Segmenting {
 }
 
 impl Candidate {
-    /// The algorithm's name, as [`Plan::algorithm`] gives it. `Display` adds form and width.
+    /// The algorithm's name. `Display` adds form and width.
     pub fn algorithm(&self) -> &'static str {
         self.algorithm.name
     }
@@ -66,6 +75,12 @@ impl Candidate {
     /// The cost model's time in seconds, or the precondition that fails.
     pub fn prediction(&self) -> Result<f64, &'static str> {
         self.prediction
+    }
+
+    /// The same algorithm for a host that has no shared slots: its stages are rounds of messages.
+    /// Other hosts need not know, and the result has the same bits.
+    pub fn without_slots(self) -> Candidate {
+        Candidate { form: Form { slots: false, ..self.form }, ..self }
     }
 
     /// Plans `rank`'s part in the call that this candidate was weighed for.
@@ -80,12 +95,12 @@ impl Candidate {
         layout: &Layout,
     ) -> Plan {
         assert!(self.prediction.is_ok(), "{self:?} cannot run");
-        let call = Call::new(collective, in_place, rank, layout, self.width, self.element_bytes);
+        let call = Call::new(collective, in_place, rank, layout, self.form);
         Plan::new(self.algorithm, call, self.segmenting)
     }
 
     fn identity(&self) -> (&str, Option<&str>, usize) {
-        (self.algorithm.name, self.algorithm.form, self.width)
+        (self.algorithm.name, self.algorithm.form, self.form.width)
     }
 }
 
@@ -98,12 +113,12 @@ impl PartialEq for Candidate {
 impl fmt::Display for Candidate {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Algorithm { name, form, widths, .. } = self.algorithm;
-        let width = widths.label.filter(|_| self.width > 0);
+        let width = widths.label.filter(|_| self.form.width > 0);
         f.pad(&match (form, width) {
             (None, None) => name.to_string(),
             (Some(form), None) => format!("{name} ({form})"),
-            (None, Some(label)) => format!("{name} ({label} {})", self.width),
-            (Some(form), Some(label)) => format!("{name} ({form}, {label} {})", self.width),
+            (None, Some(label)) => format!("{name} ({label} {})", self.form.width),
+            (Some(form), Some(label)) => format!("{name} ({form}, {label} {})", self.form.width),
         })
     }
 }

@@ -2,18 +2,19 @@
 
 use std::fmt;
 
+use crate::algorithm::Algorithm;
 use crate::candidate::{self, Candidate};
+use crate::hardware::STAGE_RADIX;
 use crate::shape::Shape;
 use crate::{Collective, Layout, Plan, Root, Tuning, algorithms};
 
 /// A candidate displaces an earlier, simpler one only if its time is below this part of that one's.
 const MARGIN: f64 = 0.99;
 
-/// Plans `rank`'s part in a collective. All ranks arrive at the same algorithm.
+/// Plans `rank`'s part in a collective, with shared slots on every host.
 ///
 /// # Panics
-/// If MPI does not define the collective on this kind of communicator, or if the rank, the root or
-/// a list of blocks does not fit the layout.
+/// As [`choose`].
 pub fn plan(
     collective: &Collective,
     in_place: bool,
@@ -21,8 +22,38 @@ pub fn plan(
     layout: &Layout,
     tuning: &Tuning,
 ) -> Plan {
-    let choice = choose(collective, in_place, rank, layout, tuning, |_| {});
-    choice.plan(collective, in_place, rank, layout)
+    choose(collective, in_place, rank, layout, tuning).plan(collective, in_place, rank, layout)
+}
+
+/// The way to run a collective. All ranks arrive at the same.
+///
+/// # Panics
+/// If MPI does not define the collective on this kind of communicator, or if the rank, the root or
+/// a list of blocks does not fit the layout.
+pub fn choose(
+    collective: &Collective,
+    in_place: bool,
+    rank: usize,
+    layout: &Layout,
+    tuning: &Tuning,
+) -> Candidate {
+    let shape = shape(collective, rank, layout, tuning);
+    let needs_stages = slots_always_win(collective, &shape, tuning);
+    let mut best = None;
+    let wanted = |algorithm: &Algorithm| algorithm.on_slots.is_some() || !needs_stages;
+    candidate::for_each(
+        algorithms::of(collective, in_place, layout),
+        &shape,
+        wanted,
+        |candidate| {
+            let Ok(seconds) = candidate.prediction() else { return };
+            let unasked = !is_forced(&candidate, collective, tuning);
+            if best.as_ref().is_none_or(|(best, _)| (unasked, seconds) < *best) {
+                best = Some(((unasked, seconds * MARGIN), candidate));
+            }
+        },
+    );
+    best.expect("a collective's first algorithm has no preconditions").1
 }
 
 /// Every way to run a collective out of place, and the one that [`plan`] takes.
@@ -31,7 +62,10 @@ pub fn plan(
 pub fn explain(collective: &Collective, layout: &Layout, tuning: &Tuning) -> Explanation {
     let rank = if let Some(Root::Rank(root)) = collective.root() { root } else { 0 };
     let mut candidates = Vec::new();
-    let choice = choose(collective, false, rank, layout, tuning, |seen| candidates.push(seen));
+    let (algorithms, shape) =
+        (algorithms::of(collective, false, layout), shape(collective, rank, layout, tuning));
+    candidate::for_each(algorithms, &shape, |_| true, |seen| candidates.push(seen));
+    let choice = choose(collective, false, rank, layout, tuning);
     Explanation { candidates, choice, forced: is_forced(&choice, collective, tuning) }
 }
 
@@ -46,27 +80,28 @@ pub struct Explanation {
     pub forced: bool,
 }
 
-/// Shows every candidate to `observe`, and returns the best.
-fn choose(
-    collective: &Collective,
-    in_place: bool,
-    rank: usize,
-    layout: &Layout,
-    tuning: &Tuning,
-    mut observe: impl FnMut(Candidate),
-) -> Candidate {
-    let Tuning { link, reproducible, .. } = *tuning;
-    let shape = Shape { reproducible, ..Shape::new(collective, rank, layout, link) };
-    let mut best = None;
-    candidate::for_each(algorithms::of(collective, in_place, layout), &shape, |candidate| {
-        observe(candidate);
-        let Ok(seconds) = candidate.prediction() else { return };
-        let unasked = !is_forced(&candidate, collective, tuning);
-        if best.as_ref().is_none_or(|(best, _)| (unasked, seconds) < *best) {
-            best = Some(((unasked, seconds * MARGIN), candidate));
+fn shape<'a>(call: &Collective, rank: usize, layout: &'a Layout, tuning: &Tuning) -> Shape<'a> {
+    let Tuning { link, reproducible, crowded, piece_bytes, .. } = *tuning;
+    Shape { reproducible, crowded, ..Shape::new(call, rank, layout, link, piece_bytes) }
+}
+
+/// Stages do what messages would with fewer copies. On one host, or where CPUs are what a job is
+/// short of, that settles it, and messages are not weighed. But a rank with a block for each of
+/// many readers has only a little of each in a turn.
+fn slots_always_win(collective: &Collective, shape: &Shape, tuning: &Tuning) -> bool {
+    let has_rivals = match collective {
+        Collective::Allreduce { .. } => tuning.allreduce.is_some(),
+        Collective::Scatter { .. } | Collective::Alltoall { .. } => true,
+        Collective::ReduceScatter { .. } | Collective::Scan { .. } | Collective::Exscan { .. } => {
+            shape.ranks() > STAGE_RADIX
         }
-    });
-    best.expect("a collective's first algorithm has no preconditions").1
+        _ => false,
+    };
+    // Where the order of operands is fixed, stages may have no ranks to join.
+    let is_free = !shape.reproducible && shape.commutative != Some(false);
+    let hosts = shape.layout.hosts();
+    let copies_decide = hosts == 1 || (shape.crowded && is_free && hosts < shape.ranks());
+    copies_decide && shape.layout.remote_ranks().is_none() && shape.fits_slots() && !has_rivals
 }
 
 fn is_forced(candidate: &Candidate, collective: &Collective, tuning: &Tuning) -> bool {

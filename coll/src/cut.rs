@@ -4,6 +4,7 @@ use std::iter;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::hardware::CACHE_LINE;
 use crate::{Blocks, Region, Space};
 
 /// Maps a block's index to its first byte, and the number of blocks to the total length.
@@ -23,6 +24,20 @@ impl<F: Fn(usize) -> usize + Copy> Cut for F {}
 pub(crate) fn evenly(bytes: usize, element_bytes: usize, parts: usize) -> impl Cut {
     let elements = bytes / element_bytes;
     move |index| elements * index / parts * element_bytes
+}
+
+/// Like [`evenly`], but long blocks begin whole cache lines apart, which makes them faster to copy.
+/// It also gives a length that no block exceeds.
+pub(crate) fn by_lines(bytes: usize, element_bytes: usize, parts: usize) -> (impl Cut, usize) {
+    let lines = whole_lines(element_bytes);
+    let unit = if bytes / parts >= 16 * lines { lines } else { element_bytes };
+    let units = bytes.div_ceil(unit);
+    (move |index| (units * index / parts * unit).min(bytes), units.div_ceil(parts) * unit)
+}
+
+/// The fewest bytes that are both whole elements and whole cache lines.
+pub(crate) fn whole_lines(element_bytes: usize) -> usize {
+    element_bytes * (CACHE_LINE >> element_bytes.trailing_zeros().min(CACHE_LINE.ilog2()))
 }
 
 /// A caller's [`Blocks`], with each one's start at hand.

@@ -2,7 +2,18 @@
 //!
 //! They are constants because a choice may depend only on what all ranks share.
 
-use crate::layout::Level;
+/// What the members of a team have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Cache,
+    Numa,
+    Host,
+    Network,
+}
+
+impl Level {
+    pub(crate) const IN_HOST: [Level; 3] = [Level::Cache, Level::Numa, Level::Host];
+}
 
 /// Bytes a second that one core reduces.
 pub(crate) const REDUCE_RATE: f64 = 12e9;
@@ -15,6 +26,20 @@ pub(crate) const CACHED_BYTES: usize = 1 << 20;
 
 /// Seconds that each end spends on a message through shared memory.
 pub(crate) const SHARED_MEMORY_GAP: f64 = 0.05e-6;
+
+/// The bytes of a message through shared memory for which each end spends that again.
+pub(crate) const SHARED_MEMORY_PACKET: usize = 16 << 10;
+
+/// Seconds that a core spends on raising or reading one flag, when it has many to read at once.
+pub(crate) const FLAG_GAP: f64 = 0.02e-6;
+
+/// How many posts a rank reads at once: about as many misses as a core can have outstanding.
+pub(crate) const STAGE_RADIX: usize = 16;
+
+/// Seconds for a rank that shares its CPU to get it, find nothing to do, and give it up.
+pub(crate) const CONTEXT_SWITCH: f64 = 2.5e-6;
+
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// How many ranks' messages a NIC starts in the time that one rank needs for one.
 pub(crate) const NIC_QUEUES: f64 = 4.0;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::hardware::{Level, STAGE_RADIX};
 use crate::team::Team;
 
 /// Where a rank runs. Only equality of the numbers matters; each counts within the one before.
@@ -21,19 +22,6 @@ pub struct Place {
 #[derive(Clone, Debug)]
 pub struct Layout(Arc<Hierarchy>);
 
-/// What the members of a team have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Level {
-    Cache,
-    Numa,
-    Host,
-    Network,
-}
-
-impl Level {
-    pub(crate) const IN_HOST: [Level; 3] = [Level::Cache, Level::Numa, Level::Host];
-}
-
 #[derive(Debug)]
 struct Hierarchy {
     /// By level. The first one's units are the ranks, sorted so that each domain is one run.
@@ -42,8 +30,21 @@ struct Hierarchy {
     positions: Vec<usize>,
     /// Where each host begins in that order, and where the last ends.
     host_starts: Vec<usize>,
+    host_tiers: Vec<HostTier>,
     remote_ranks: Option<usize>,
     summary: Summary,
+}
+
+/// One step up from a host's ranks to the whole host: groups of the step below, few enough to be
+/// read in one stage.
+#[derive(Debug)]
+pub(crate) struct HostTier {
+    /// Where each group begins in the order of places, and where the last ends.
+    pub(crate) starts: Vec<usize>,
+    /// The most groups below that one holds.
+    pub(crate) fan: usize,
+    /// What a group's ranks have in common.
+    pub(crate) level: Level,
 }
 
 /// Units grouped into domains, which are the next tier's units.
@@ -60,10 +61,6 @@ struct Tier {
 /// The few numbers that the choice of an algorithm depends on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Summary {
-    /// By level, the most units in one domain.
-    pub(crate) fans: [usize; 4],
-    /// Whether the domains of each level are all alike.
-    pub(crate) even: bool,
     /// Whether every domain holds consecutive ranks.
     pub(crate) in_rank_order: bool,
     pub(crate) fewest_on_a_host: usize,
@@ -123,9 +120,7 @@ impl Layout {
 
     /// The ranks of `rank`'s host.
     pub(crate) fn host_team(&self, rank: usize) -> Team<'_> {
-        let [position, .., host] = self.units(rank);
-        let (start, end) = (self.host_start(host), self.host_start(host + 1));
-        Team::listed(&self.order()[start..end], position - start, 1)
+        Team::listed(self.host_ranks(rank), self.host_index(rank), 1)
     }
 
     /// How many ranks the hosts before this one hold.
@@ -133,44 +128,48 @@ impl Layout {
         self.0.host_starts[host]
     }
 
-    /// By level, the team of leaders that `rank` belongs to, if it does.
-    ///
-    /// Member 0 of each goes on to the next. `root` leads every domain that holds it.
-    pub(crate) fn ladder(&self, rank: usize, root: usize) -> [Option<Team<'_>>; 4] {
-        let (units, root_units) = (self.units(rank), self.units(root));
-        let mut teams = [None; 4];
-        for (level, tier) in self.0.tiers.iter().enumerate() {
-            let domain = tier.domains[units[level]];
-            let start = tier.starts[domain];
-            let leaders = &tier.leaders[start..tier.starts[domain + 1]];
-            let team = if tier.domains[root_units[level]] == domain {
-                Team::rooted(leaders, units[level] - start, root_units[level] - start, root)
-            } else {
-                Team::listed(leaders, units[level] - start, 1)
-            };
-            teams[level] = Some(team);
-            if team.me != 0 {
-                break;
-            }
-        }
-        teams
+    /// The ranks on `rank`'s host, in the order in which slots are shared among them.
+    pub fn host_ranks(&self, rank: usize) -> &[usize] {
+        let [.., host] = self.units(rank);
+        &self.order()[self.host_start(host)..self.host_start(host + 1)]
     }
 
-    /// In an even layout, `rank` and its like in the other units of its domain at `level`.
-    pub(crate) fn counterparts(&self, rank: usize, level: Level) -> Team<'_> {
-        let fans = &self.summary().fans;
-        let stride: usize = fans[..level as usize].iter().product();
-        let span = stride * fans[level as usize];
-        let position = self.0.positions[rank];
-        let start = position - position % span;
-        let ranks = &self.order()[start + position % stride..start + span];
-        Team::listed(ranks, (position - start) / stride, stride)
+    /// Where `rank` stands among its [host's ranks](Self::host_ranks).
+    pub fn host_index(&self, rank: usize) -> usize {
+        let [position, .., host] = self.units(rank);
+        position - self.host_start(host)
+    }
+
+    pub(crate) fn host_of(&self, rank: usize) -> usize {
+        self.units(rank)[Level::Network as usize]
+    }
+
+    pub(crate) fn host_tiers(&self) -> &[HostTier] {
+        &self.0.host_tiers
+    }
+
+    /// The nearest level that all ranks of any one host have in common.
+    pub(crate) fn host_level(&self) -> Level {
+        self.host_tiers().last().map_or(Level::Cache, |tier| tier.level)
+    }
+
+    /// One rank of each host, if `rank` is among them: `root` as member 0, and elsewhere the first.
+    pub(crate) fn leaders(&self, rank: usize, root: usize) -> Option<Team<'_>> {
+        let firsts = &self.0.tiers[Level::Network as usize].leaders;
+        let (host, roots_host) = (self.host_of(rank), self.host_of(root));
+        let leader = if host == roots_host { root } else { firsts[host] };
+        (rank == leader).then(|| Team::rooted(firsts, host, roots_host, root))
+    }
+
+    /// In an even layout, `rank` and its like on the other hosts.
+    pub(crate) fn counterparts(&self, rank: usize) -> Team<'_> {
+        let ranks = &self.order()[self.host_index(rank)..];
+        Team::listed(ranks, self.host_of(rank), self.summary().most_on_a_host)
     }
 
     /// The ranks that carry `rail` of `rails`, one on each host and `rank` among them.
     pub(crate) fn rail(&self, rank: usize, rail: usize, rails: usize) -> Team<'_> {
-        let [.., host] = self.units(rank);
-        Team::rail(self.order(), &self.0.host_starts, host, rail, rails)
+        Team::rail(self.order(), &self.0.host_starts, self.host_of(rank), rail, rails)
     }
 
     fn order(&self) -> &[usize] {
@@ -203,21 +202,59 @@ impl Hierarchy {
             units = tier.domain_leaders();
             tier
         });
-        let hosts = &tiers[Level::Network as usize].leaders;
-        let host_starts: Vec<usize> =
-            hosts.iter().map(|&leader| positions[leader]).chain([places.len()]).collect();
+        let starts_at = |level: Level| -> Vec<usize> {
+            let leaders = &tiers[level as usize + 1].leaders;
+            leaders.iter().map(|&leader| positions[leader]).chain([places.len()]).collect()
+        };
+        let domain_starts = Level::IN_HOST.map(starts_at);
+        let host_tiers = HostTier::stack(places.len(), &domain_starts);
+        let [.., host_starts] = domain_starts;
 
         let host_changes = (1..places.len()).filter(|&r| places[r].host != places[r - 1].host);
-        let fans = tiers.each_ref().map(|tier| run_lengths(&tier.starts).fold(1, usize::max));
         let summary = Summary {
-            fans,
-            even: fans.iter().product::<usize>() == places.len(),
             in_rank_order: positions.is_sorted(),
             fewest_on_a_host: run_lengths(&host_starts).fold(usize::MAX, usize::min),
             most_on_a_host: run_lengths(&host_starts).fold(1, usize::max),
             host_period: host_changes.fold(0, gcd),
         };
-        Hierarchy { tiers, positions, host_starts, remote_ranks, summary }
+        Hierarchy { tiers, positions, host_starts, host_tiers, remote_ranks, summary }
+    }
+}
+
+impl HostTier {
+    /// Climbs through the caches, NUMA nodes and hosts that begin at `domain_starts`. Levels are
+    /// skipped while one stage can read the next as well, and a level too wide for one is split.
+    fn stack(ranks: usize, domain_starts: &[Vec<usize>; 3]) -> Vec<HostTier> {
+        let singles: Vec<usize> = (0..=ranks).collect();
+        let mut stack: Vec<HostTier> = Vec::new();
+        loop {
+            let below = stack.last().map_or(&singles, |tier| &tier.starts);
+            let wider = Level::IN_HOST.into_iter().zip(domain_starts);
+            let mut wider = wider.filter(|(_, starts)| starts.len() < below.len());
+            let Some((level, starts)) = wider.next() else { return stack };
+            let mut tier = HostTier::over(below, starts, level);
+            for (level, starts) in wider {
+                let next = HostTier::over(below, starts, level);
+                if next.starts.len() == starts.len() && starts.len() < tier.starts.len() {
+                    tier = next;
+                }
+            }
+            stack.push(tier);
+        }
+    }
+
+    /// Joins the groups `below` within each domain, in as few and as equal runs as can be read.
+    fn over(below: &[usize], domain_starts: &[usize], level: Level) -> HostTier {
+        let index = |start| below.partition_point(|&other| other < start);
+        let (mut starts, mut fan) = (Vec::new(), 1);
+        for domain in domain_starts.windows(2) {
+            let groups = &below[index(domain[0])..index(domain[1])];
+            let run = groups.len().div_ceil(groups.len().div_ceil(STAGE_RADIX));
+            starts.extend(groups.iter().step_by(run));
+            fan = fan.max(run);
+        }
+        starts.extend(below.last());
+        HostTier { starts, fan, level }
     }
 }
 

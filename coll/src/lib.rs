@@ -1,11 +1,13 @@
 //! Collective algorithms as plans, with their checker, cost model and simulator.
 //!
-//! A [`Plan`] says what one rank sends, receives, reduces and copies to play its part in a
+//! A [`Plan`] says what one rank sends, receives, posts, reads and reduces to play its part in a
 //! [`Collective`]. This crate moves no data and reads no clock: an executor runs the plan.
 //!
 //! - A **block** is one rank's share of a buffer.
 //! - A **round** is a list of [`Step`]s. Its sends and receives are posted together; when all have
 //!   completed, its reduces and copies run in order.
+//! - A **stage** is a round that the ranks of a host run together, through shared slots. It moves
+//!   a long region in **turns**, one **piece** in each.
 //! - A **segment** is a part of a long vector with rounds and scratch memory of its own.
 //! - A **lane** runs one segment after another. Lanes run at once, which pipelines the work.
 //!
@@ -35,6 +37,7 @@ mod collective;
 mod cost;
 mod cut;
 mod hardware;
+mod host_tree;
 mod layout;
 mod link;
 mod patterns;
@@ -47,11 +50,11 @@ mod team;
 mod tuning;
 
 pub use candidate::Candidate;
-pub use choice::{Explanation, explain, plan};
+pub use choice::{Explanation, choose, explain, plan};
 pub use collective::{Blocks, Collective, Root, Vector};
 pub use layout::{Layout, Place};
 pub use link::{Link, LinkSetting, ParseLinkError};
 pub use plan::Plan;
 pub use segment::SCRATCH_LIMIT;
-pub use step::{Region, Space, Step};
+pub use step::{Operand, POST_BYTES, Region, Space, Step};
 pub use tuning::{AllreduceAlgorithm, Tuning, UnknownAlgorithm};

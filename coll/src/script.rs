@@ -15,26 +15,46 @@ pub(crate) struct Script<'a> {
     steps: &'a mut Vec<Step>,
     scratch_used: usize,
     scratch_peak: usize,
+    stages: usize,
 }
 
-impl Script<'_> {
+/// What one segment of an algorithm needs.
+pub(crate) struct Needs {
+    /// The most scratch that it holds at once.
+    pub(crate) scratch_bytes: usize,
+    pub(crate) stages: usize,
+}
+
+impl<'a> Script<'a> {
+    fn new(ahead: Option<usize>, steps: &'a mut Vec<Step>) -> Self {
+        Script { ahead, steps, scratch_used: 0, scratch_peak: 0, stages: 0 }
+    }
+
     /// Appends the steps of `algorithm`'s round `index`, if it has one.
     pub(crate) fn find_round(
         index: usize,
         steps: &mut Vec<Step>,
         algorithm: impl FnOnce(&mut Script),
     ) -> bool {
-        let mut script = Script { ahead: Some(index), steps, scratch_used: 0, scratch_peak: 0 };
+        let mut script = Script::new(Some(index), steps);
         algorithm(&mut script);
         script.ahead.is_none()
     }
 
-    /// The most scratch that `algorithm` holds at once.
-    pub(crate) fn measure_scratch(algorithm: impl FnOnce(&mut Script)) -> usize {
+    pub(crate) fn measure(algorithm: impl FnOnce(&mut Script)) -> Needs {
         let steps = &mut Vec::new();
-        let mut script = Script { ahead: None, steps, scratch_used: 0, scratch_peak: 0 };
+        let mut script = Script::new(None, steps);
         algorithm(&mut script);
-        script.scratch_peak
+        Needs { scratch_bytes: script.scratch_peak, stages: script.stages }
+    }
+
+    /// The next round, which is a stage on shared slots.
+    pub(crate) fn stage(&mut self, turns: usize, piece: usize, body: impl FnOnce(&mut Round)) {
+        self.stages += 1;
+        self.round(|round| {
+            round.push(Step::Stage { turns, piece });
+            body(round);
+        });
     }
 
     /// The next round.
@@ -113,6 +133,10 @@ impl Script<'_> {
 pub(crate) struct Round<'a>(&'a mut Vec<Step>);
 
 impl Round<'_> {
+    pub(crate) fn push(&mut self, step: Step) {
+        self.0.push(step);
+    }
+
     pub(crate) fn send(&mut self, to: usize, data: Region) {
         self.0.push(Step::Send { to, data });
     }

@@ -1,7 +1,12 @@
 //! What all ranks know of a call.
 
+use crate::host_tree::{Grouping, Rule};
 use crate::segment::SCRATCH_LIMIT;
+use crate::step::POST_BYTES;
 use crate::{Blocks, Collective, Layout, Link, Root};
+
+/// A turn is made long enough to give each reader this much, if a post can hold that.
+const LEAST_SHARE: usize = 1024;
 
 /// The inputs to the choice of an algorithm, which are the same on every rank.
 pub(crate) struct Shape<'a> {
@@ -9,6 +14,10 @@ pub(crate) struct Shape<'a> {
     pub(crate) link: Link,
     /// Whether a reduction must follow the canonical tree.
     pub(crate) reproducible: bool,
+    /// As [`Tuning::crowded`](crate::Tuning::crowded).
+    pub(crate) crowded: bool,
+    /// What a rank posts in one turn.
+    pub(crate) post_bytes: usize,
     /// What is cut into segments: the vector, or the longest block if all ranks know it.
     pub(crate) bytes: usize,
     /// All blocks together, if all ranks know them.
@@ -21,17 +30,22 @@ pub(crate) struct Shape<'a> {
 }
 
 impl<'a> Shape<'a> {
-    /// `rank` only says which of a rooted call's arguments count.
+    /// `rank` only says which of a rooted call's arguments count. A turn is made of
+    /// `piece_bytes`, unless that would leave each reader less than a few lines.
     pub(crate) fn new(
         collective: &Collective,
         rank: usize,
         layout: &'a Layout,
         link: Link,
+        piece_bytes: usize,
     ) -> Self {
+        let for_all = layout.summary().most_on_a_host * LEAST_SHARE;
         let mut shape = Shape {
             layout,
             link,
             reproducible: false,
+            crowded: false,
+            post_bytes: piece_bytes.max(for_all).min(POST_BYTES),
             bytes: 0,
             total: 0,
             element_bytes: 1,
@@ -90,6 +104,19 @@ impl<'a> Shape<'a> {
         self.layout.ranks()
     }
 
+    pub(crate) fn places(&self) -> Grouping<'a> {
+        Grouping::new(self.layout, Rule::Places)
+    }
+
+    pub(crate) fn subtrees(&self) -> Grouping<'a> {
+        Grouping::new(self.layout, Rule::subtrees(self.element_bytes))
+    }
+
+    /// Whether a turn can hold an element for every reader.
+    pub(crate) fn fits_slots(&self) -> bool {
+        self.element_bytes * (self.layout.summary().most_on_a_host - 1) <= POST_BYTES
+    }
+
     /// How many segments run at once. While one lane computes or waits for a handshake, a second
     /// keeps the link busy. Phases in shared memory and on the network each need such a pair.
     pub(crate) fn lanes(&self) -> usize {
@@ -121,6 +148,26 @@ impl<'a> Shape<'a> {
     /// The segment of an algorithm that cuts it into `blocks`, and keeps `copies` of it in scratch.
     pub(crate) fn cut_segment(&self, blocks: usize, copies: usize) -> usize {
         (blocks * self.piece()).min(self.lane_scratch() / copies)
+    }
+
+    /// The lanes of an algorithm that cuts a vector into slices. On one host a third lane posts
+    /// while the first waits for results, and ranks that share a CPU do all they can in one go.
+    pub(crate) fn sliced_lanes(&self) -> usize {
+        match (self.layout.hosts(), self.crowded) {
+            (1, true) => 8,
+            (1, false) => 3,
+            _ => self.lanes(),
+        }
+    }
+
+    /// The segment of such an algorithm with so many `rails`, if it keeps `copies` in scratch. On
+    /// one host it is about one turn, so that a slice is still in the cache when it is posted.
+    pub(crate) fn sliced_segment(&self, rails: usize, blocks_each: usize, copies: usize) -> usize {
+        let wanted = match self.layout.hosts() {
+            1 => self.post_bytes.max(rails * 4 * LEAST_SHARE),
+            _ => rails * blocks_each * self.piece(),
+        };
+        wanted.min(SCRATCH_LIMIT / self.sliced_lanes() / copies)
     }
 
     /// The segment of an algorithm that keeps one of its `blocks` at a time in scratch.

@@ -21,6 +21,8 @@ enum Members<'a> {
     Listed { ranks: &'a [usize], stride: usize },
     /// `root` in place of entry `turn`, and then the entries after that one, round the end.
     Rooted { ranks: &'a [usize], turn: usize, root: usize },
+    /// Every `stride`th rank from 0, but `root` in place of the last one that is not above it.
+    Heads { stride: usize, root: usize },
     /// From each run of `ranks`, the entry `rail / rails` of the way through it.
     Rail { ranks: &'a [usize], starts: &'a [usize], rail: usize, rails: usize },
 }
@@ -40,6 +42,14 @@ impl<'a> Team<'a> {
             members,
             skipped: 0,
         }
+    }
+
+    /// One rank of each run of `stride` among `ranks`, if `rank` is among them: `root` in its own
+    /// run, and elsewhere the first.
+    pub(crate) fn heads(ranks: usize, stride: usize, rank: usize, root: usize) -> Option<Self> {
+        let (len, members) = (ranks.div_ceil(stride), Members::Heads { stride, root });
+        Some(Team { len, me: rank / stride, members, skipped: 0 })
+            .filter(|team| team.rank(team.me) == rank)
     }
 
     /// Every `stride`th of `ranks`, from the first.
@@ -90,6 +100,8 @@ impl<'a> Team<'a> {
         let member = member + self.skipped;
         match self.members {
             Members::Strided { first, stride } => first + member * stride,
+            Members::Heads { stride, root } if member == root / stride => root,
+            Members::Heads { stride, .. } => member * stride,
             Members::Listed { ranks, stride } => ranks[member * stride],
             Members::Rooted { root, .. } if member == 0 => root,
             Members::Rooted { ranks, turn, .. } => ranks[(member + turn) % ranks.len()],
@@ -97,6 +109,11 @@ impl<'a> Team<'a> {
                 ranks[starts[member] + rail * (starts[member + 1] - starts[member]) / rails]
             }
         }
+    }
+
+    /// All members but this one.
+    pub(crate) fn others(self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.len).filter(move |&member| member != self.me)
     }
 
     /// The member `hops` after this one, round the end. `hops` is at most `len`.

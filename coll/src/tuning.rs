@@ -3,11 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Link;
 use crate::algorithms::allreduce;
+use crate::link::Link;
+use crate::step::POST_BYTES;
 
-/// What the user has said about algorithms. It must be the same on every rank.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// What the user and the machine say about algorithms. It must be the same on every rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tuning {
     /// The network between hosts.
     pub link: Link,
@@ -15,6 +16,22 @@ pub struct Tuning {
     pub allreduce: Option<AllreduceAlgorithm>,
     /// Whether every reduction follows the canonical tree.
     pub reproducible: bool,
+    /// How much of a long vector a core's cache can work on at a time.
+    pub piece_bytes: usize,
+    /// Whether ranks outnumber CPUs, so that every wait costs switches of context.
+    pub crowded: bool,
+}
+
+impl Default for Tuning {
+    fn default() -> Tuning {
+        Tuning {
+            link: Link::default(),
+            allreduce: None,
+            reproducible: false,
+            piece_bytes: POST_BYTES,
+            crowded: false,
+        }
+    }
 }
 
 /// An allreduce algorithm. The cost model still picks among its forms and widths.

@@ -15,7 +15,6 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 struct Card {
     host: [u8; HostId::BYTES],
     shared_memory: bool,
-    reserved_bytes: usize,
     /// The CPUs that it may run on, as inclusive ranges.
     cpus: Vec<(u16, u16)>,
     cpu_quota: Option<f64>,
@@ -54,7 +53,6 @@ impl Census {
         let card = Card {
             host: host_id.to_bytes(),
             shared_memory: config.shared_memory,
-            reserved_bytes: config.reserved_bytes,
             cpus: runs.map(|run| (run[0] as u16, run[run.len() - 1] as u16)).collect(),
             cpu_quota: host.cpu_quota(),
             server_name,
@@ -78,8 +76,7 @@ impl Census {
 
     /// Fails unless all ranks lay out their shared memory alike.
     pub(crate) fn check_settings(&self) -> Result<(), Error> {
-        let settings = |card: &Card| (card.shared_memory, card.reserved_bytes);
-        match self.cards.iter().position(|card| settings(card) != settings(&self.cards[0])) {
+        match self.cards.iter().position(|card| card.shared_memory != self.cards[0].shared_memory) {
             Some(peer) => Err(Error::Mismatch(format!(
                 "ranks 0 and {peer} have different shared-memory settings; give all ranks the same"
             ))),
@@ -111,9 +108,20 @@ impl Census {
 
     /// Whether this kernel has more of the job's ranks than CPUs for them.
     pub(crate) fn is_crowded(&self) -> bool {
-        let here = HostId::from_bytes(self.cards[self.rank].host);
-        let rivals =
-            self.cards.iter().filter(|card| HostId::from_bytes(card.host).shares_kernel(&here));
+        let here = HostId::from_bytes(self.cards[self.rank].host).kernel();
+        let is_here = |card: &&Card| HostId::from_bytes(card.host).kernel() == here;
+        Self::outnumber_cpus(self.cards.iter().filter(is_here))
+    }
+
+    pub(crate) fn is_any_crowded(&self) -> bool {
+        let mut kernels = FxHashMap::<_, Vec<_>>::default();
+        for card in &self.cards {
+            kernels.entry(HostId::from_bytes(card.host).kernel()).or_default().push(card);
+        }
+        kernels.values().any(|cards| Self::outnumber_cpus(cards.iter().copied()))
+    }
+
+    fn outnumber_cpus<'a>(rivals: impl Iterator<Item = &'a Card> + Clone) -> bool {
         let mut ranges: Vec<_> = rivals.clone().flat_map(|card| &card.cpus).collect();
         ranges.sort_unstable();
         let (mut cpus, mut counted_below) = (0, 0);
@@ -163,7 +171,6 @@ mod tests {
         Card {
             host,
             shared_memory: true,
-            reserved_bytes: 0,
             cpus: cpus.to_vec(),
             cpu_quota: None,
             server_name: 0,

@@ -23,12 +23,10 @@ pub struct Config {
     pub libfabric: Option<PathBuf>,
     /// Whether TCP connections use Reno where the system's default is BBR.
     pub replaces_bbr: bool,
-    /// Bytes of each rank's shared part that are set aside for the caller.
-    pub reserved_bytes: usize,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { shared_memory: true, libfabric: None, replaces_bbr: true, reserved_bytes: 0 }
+        Self { shared_memory: true, libfabric: None, replaces_bbr: true }
     }
 }

@@ -1,7 +1,5 @@
 //! The public face of the crate.
 
-use std::ptr::NonNull;
-
 use ripstop_topology::Host;
 
 use crate::census::Census;
@@ -9,7 +7,7 @@ use crate::copy::{Extent, copy};
 use crate::links::Links;
 use crate::network::Network;
 use crate::protocol::Protocol;
-use crate::shm::SharedMemory;
+use crate::shm::{SharedHeap, SharedMemory};
 use crate::{
     Awaited, Claimed, Config, Context, Delivery, Envelope, Error, Mode, Outcome, Pattern, Roster,
     Span, Traffic, Transfer,
@@ -25,6 +23,8 @@ pub struct Fabric {
     protocol: Protocol,
     hosts: Vec<usize>,
     crowded: bool,
+    any_crowded: bool,
+    heap: Option<SharedHeap>,
 }
 
 /// Opening, and what was found then.
@@ -41,7 +41,7 @@ impl Fabric {
     ) -> Result<Fabric, Error> {
         census.check_settings()?;
         let hosts = census.hosts();
-        let shared = SharedMemory::open(census.local_ranks(&hosts), config.reserved_bytes)?;
+        let (shared, heap) = SharedMemory::open(census.local_ranks(&hosts))?;
         let spans_hosts = hosts.iter().any(|&host| host != 0);
         let connect =
             || Network::open(roster, host, config, census.key(), census.is_one_namespace());
@@ -50,7 +50,9 @@ impl Fabric {
             links: Links::new(shared, network, &hosts, roster.rank()),
             protocol: Protocol::new(roster.size(), host.caches()),
             crowded: census.is_crowded(),
+            any_crowded: census.is_any_crowded(),
             hosts,
+            heap,
         })
     }
 
@@ -80,11 +82,19 @@ impl Fabric {
         self.crowded
     }
 
-    /// The [reserved bytes](Config::reserved_bytes) of `peer`, if it is on this host.
-    ///
-    /// They are zero, page-aligned and untouched at first, and mapped until the fabric is dropped.
-    pub fn reserved(&self, peer: usize) -> Option<NonNull<u8>> {
-        self.links.local_rank(peer).map(|local| self.links.shared.reserved(local))
+    /// Whether any kernel of the job is. All ranks get the same answer.
+    pub fn any_crowded(&self) -> bool {
+        self.any_crowded
+    }
+
+    /// The number of `peer` among the ranks of this host, if it is one of them.
+    pub fn local_rank(&self, peer: usize) -> Option<usize> {
+        self.links.local_rank(peer)
+    }
+
+    /// This host's heap, the first time that it is asked for, unless this rank is alone here.
+    pub fn take_heap(&mut self) -> Option<SharedHeap> {
+        self.heap.take()
     }
 }
 

@@ -36,6 +36,7 @@ pub use message::{
     Awaited, Claimed, Context, Delivery, Envelope, Mode, Outcome, Pattern, Traffic, Transfer,
 };
 pub use network::{Providers, providers};
+pub use shm::{HeapRange, SharedHeap};
 pub use span::{Scattered, Span};
 pub use wire::NOTICE_LIMIT;
 

@@ -24,6 +24,7 @@
 mod arithmetic;
 mod element;
 mod elementwise;
+mod environment;
 mod exact;
 mod isa;
 mod kernel;
@@ -33,6 +34,7 @@ mod table;
 mod workers;
 
 pub use element::{Element, Operator};
+pub use environment::in_default_environment;
 pub use exact::ExactSum;
 pub use isa::{Error, Isa};
 pub use kernel::Kernel;

@@ -33,7 +33,6 @@
 //! ripstop runs on Linux. It offers no one-sided access, file I/O or GPU buffers.
 
 mod arguments;
-mod board;
 mod buffer;
 mod collective;
 mod communicator;

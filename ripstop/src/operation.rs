@@ -120,6 +120,11 @@ pub(crate) type At<'a> = (&'a Stream, usize);
 const STAGED_BYTES: usize = 64 << 10;
 
 impl UserReducer {
+    /// The packed size of an item, which is not 0 if there is anything to reduce.
+    pub(crate) fn item_bytes(&self) -> usize {
+        self.datatype.size()
+    }
+
     /// Computes `into = left op right` over `len` packed bytes.
     ///
     /// # Safety
@@ -130,6 +135,7 @@ impl UserReducer {
         if dense
             && let (Some(to), Some(from)) = (into.0.run(into.1, len), left.0.run(left.1, len))
             && to != from
+            && !is_misaligned(from, size, len)
         {
             // SAFETY: packed items are laid-out items here, and `to` does not overlap `from`.
             return unsafe {
@@ -166,6 +172,11 @@ impl UserReducer {
         catch_unwind(AssertUnwindSafe(|| unsafe { self.function.apply(left, right, count) }))
             .map_err(|_| Error::new(ErrorKind::Operation, "the reduction's function panicked"))
     }
+}
+
+/// Whether short items may be vectors that need more alignment than a slot's 16 bytes.
+fn is_misaligned(items: *const u8, item_bytes: usize, len: usize) -> bool {
+    len < 128 && item_bytes.is_multiple_of(32) && !items.addr().is_multiple_of(item_bytes.min(64))
 }
 
 /// Room for some items in their datatype's own layout.

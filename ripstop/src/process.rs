@@ -19,8 +19,6 @@ pub(crate) struct Process {
     pub(crate) tuning: Tuning,
     /// Where each rank of the job runs.
     pub(crate) places: Box<[Place]>,
-    /// The piece size that the ranks of this host agreed on.
-    pub(crate) piece_bytes: usize,
     /// Whether ranks outnumber CPUs here, so that spinning only delays the rank waited for.
     pub(crate) crowded: bool,
     /// Whether the program has said that its threads may make calls at the same time.

@@ -47,9 +47,9 @@ impl HostId {
         Ok(HostId { boot: boot.to_be_bytes(), namespace: namespace.ino() })
     }
 
-    /// Whether both run on one kernel, and so compete for its CPUs, in whatever namespaces.
-    pub fn shares_kernel(&self, other: &HostId) -> bool {
-        self.boot == other.boot
+    /// Equal for all that run on one kernel, and so compete for its CPUs, in whatever namespaces.
+    pub fn kernel(&self) -> [u8; 16] {
+        self.boot
     }
 
     /// The form that travels between ranks.
@@ -101,8 +101,8 @@ mod tests {
         let here = HostId::current().unwrap();
         assert_eq!(HostId::from_bytes(here.to_bytes()), here);
         let container = HostId { namespace: here.namespace + 1, ..here };
-        assert!(container != here && container.shares_kernel(&here));
-        assert!(!HostId { boot: [0; 16], ..here }.shares_kernel(&here));
+        assert!(container != here && container.kernel() == here.kernel());
+        assert_ne!(HostId { boot: [0; 16], ..here }.kernel(), here.kernel());
     }
 
     #[test]

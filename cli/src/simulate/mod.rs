@@ -135,8 +135,11 @@ impl Args {
     fn simulate(&self, layout: &Layout, bytes: usize) -> Row {
         let (link, algorithm, reproducible) = (self.link(), self.algorithm, self.reproducible);
         let call = self.collective.call(bytes);
-        let explanation =
-            explain(&call, layout, &Tuning { link, allreduce: algorithm, reproducible });
+        let explanation = explain(
+            &call,
+            layout,
+            &Tuning { link, allreduce: algorithm, reproducible, ..Tuning::default() },
+        );
         let simulator = Simulator::new(layout, link);
         let wanted = |candidate: &&Candidate| {
             candidate.prediction().is_ok()

@@ -3,7 +3,7 @@
 //!
 //! | Algorithm | Idea | Preconditions | Cost |
 //! |---|---|---|---|
-//! | `direct` | Each rank sends its block to all | | p - 1 messages |
+//! | `direct` | Each rank posts or sends its block to all | | p - 1 messages |
 //! | `circulant` | The blocks held double in each round | | ceil(log2 p) rounds |
 //! | `ring` | Blocks travel a ring that enters each host once | | p - 1 rounds |
 //! | `leaders` | Circulant among hosts | Hosts of consecutive ranks | log2 h network rounds |
@@ -11,20 +11,26 @@
 //! **Paper:** Bruck, Ho, Kipnis, Upfal and Weathersby, "Efficient algorithms for all-to-all
 //! communications in multiport message-passing systems", IEEE TPDS 8(11), 1997.
 
-use std::ops::Range;
-
 use crate::algorithm::{Algorithm, require, shared_hosts};
 use crate::call::Call;
-use crate::cost::{Cost, Model};
-use crate::layout::Level;
-use crate::patterns::{binomial, circulant, levels, pairwise, ring};
+use crate::cost::{Cost, Load, Model};
+use crate::patterns::blocks::Local;
+use crate::patterns::stage::{Size, stage};
+use crate::patterns::{circulant, host, pairwise, ring};
 use crate::script::Script;
 use crate::segment::Segment;
 use crate::shape::Shape;
 use crate::{Region, Space};
 
 pub(super) const FORMS: &[Algorithm] = &[
-    Algorithm::new("direct", |model| pairwise::cost(model, model.everyone(), model.bytes), direct),
+    Algorithm {
+        on_slots: Some("slots-direct"),
+        ..Algorithm::new(
+            "direct",
+            |model| pairwise::staged_cost(model, Load::shared, model.bytes),
+            direct,
+        )
+    },
     Algorithm::new("circulant", circulant_cost, circulate),
     Algorithm::new(
         "ring",
@@ -32,6 +38,7 @@ pub(super) const FORMS: &[Algorithm] = &[
         ring,
     ),
     Algorithm {
+        on_slots: Some("slots-leaders"),
         requires: |shape| {
             shared_hosts(shape)?;
             require(shape.layout.summary().in_rank_order, "needs hosts of consecutive ranks")
@@ -52,10 +59,9 @@ fn everything(call: &Call) -> Region {
     call.blocks.run(Space::Output, 0..call.layout.ranks())
 }
 
-fn direct(script: &mut Script, call: &Call, _: Segment) {
-    pairwise::allgather(script, call.layout.ranks(), call.rank, own(call), |rank| {
-        block(call, rank)
-    });
+fn direct(script: &mut Script, call: &Call, segment: Segment) {
+    let local = Local::shared(call, segment.len);
+    pairwise::exchange(script, call, local, |_| Some(own(call)), |rank| Some(block(call, rank)));
 }
 
 fn circulate(script: &mut Script, call: &Call, _: Segment) {
@@ -76,24 +82,26 @@ fn ring(script: &mut Script, call: &Call, _: Segment) {
     ring::allgather(script, team, |member| block(call, team.rank(member)));
 }
 
-fn leaders(script: &mut Script, call: &Call, _: Segment) {
-    let host = call.layout.host_team(call.rank);
-    let first = host.rank(0);
-    let place =
-        |run: Range<usize>| call.blocks.run(Space::Output, first + run.start..first + run.end);
-    binomial::gather(script, host, 0, own(call), place);
-
-    let ladder = call.layout.ladder(call.rank, 0);
-    if let Some(leaders) = levels::leaders(&ladder) {
+fn leaders(script: &mut Script, call: &Call, segment: Segment) {
+    let team = call.host().team;
+    stage(script, call, Size { longest: segment.len, slots: 1, folded: 0 }, |stage| {
+        if team.me > 0 {
+            return stage.post(team.rank(0), 0, own(call));
+        }
+        let others = team.others().map(|member| team.rank(member));
+        others.for_each(|rank| stage.read(rank, 0, block(call, rank)));
+        stage.round.copy(block(call, call.rank), own(call));
+    });
+    if let Some(leaders) = call.layout.leaders(call.rank, 0) {
         let cut = |host| call.blocks.start(call.layout.host_start(host));
         circulant::allgather(script, leaders, cut, everything(call));
     }
-    levels::bcast(script, &ladder, everything(call));
+    host::bcast(script, call, 0, everything(call));
 }
 
 fn leaders_cost(model: &Model) -> Cost {
-    let (hosts, total) = (model.level(Level::Network, 1), model.shape.total as f64);
-    binomial::cost(model, model.host(), model.bytes)
+    let (hosts, total) = (model.hosts(1), model.shape.total as f64);
+    model.flat_stage(Load::fan_in(model.host().len, model.bytes))
         + circulant::allgather_cost(model, hosts, hosts.len, total)
-        + levels::bcast_cost(model, total)
+        + host::bcast_cost(model, total)
 }

@@ -2,44 +2,59 @@
 //!
 //! | Algorithm | Idea | Preconditions | Cost |
 //! |---|---|---|---|
-//! | `pairwise` | A message each way for every pair | | p - 1 messages |
+//! | `pairwise` | A post or a message each way for every pair | | A stage, and a message for each rank elsewhere |
 //! | `bruck` | A block hops by each bit of its distance | Equal, small blocks | log2 p messages of half the blocks |
 //! | `swap` | Each pair trades its blocks through scratch | In place | p - 1 rounds or more |
 //!
-//! `pairwise` and `swap` send empty blocks too, so that any pair that disagrees finds out.
+//! `pairwise` and `swap` pass empty blocks too, so that any pair that disagrees finds out. Each has
+//! a form without a stage, for hosts of so many ranks that a turn moves too little of each block.
 //!
 //! **Paper:** Bruck, Ho, Kipnis, Upfal and Weathersby, "Efficient algorithms for all-to-all
 //! communications in multiport message-passing systems", IEEE TPDS 8(11), 1997.
 
 use crate::Space;
-use crate::algorithm::{Algorithm, poolable};
+use crate::algorithm::{Algorithm, known_lengths, poolable};
 use crate::call::Call;
-use crate::cost::{Cost, Model};
-use crate::patterns::pairwise::{self, Peers};
+use crate::cost::{Cost, Load, Model};
+use crate::patterns::blocks::Local;
+use crate::patterns::pairwise;
 use crate::script::Script;
 use crate::segment::{SWAP_BYTES, Segment};
 use crate::team::powers_below;
 
 pub(super) const FORMS: &[Algorithm] = &[
-    Algorithm::new("pairwise", pairwise_cost, directly),
+    Algorithm {
+        on_slots: Some("slots-pairwise"),
+        ..Algorithm::new("pairwise", staged_cost, directly)
+    },
+    Algorithm {
+        form: Some("messages"),
+        requires: known_lengths,
+        ..Algorithm::new("pairwise", messages_cost, directly)
+    },
     Algorithm { requires: poolable, ..Algorithm::new("bruck", bruck_cost, bruck) },
 ];
 
-pub(super) const IN_PLACE: &[Algorithm] = &[Algorithm::new("swap", pairwise_cost, swap)];
+pub(super) const IN_PLACE: &[Algorithm] = &[
+    Algorithm { on_slots: Some("slots-swap"), ..Algorithm::new("swap", staged_cost, swap) },
+    Algorithm {
+        form: Some("messages"),
+        requires: known_lengths,
+        ..Algorithm::new("swap", messages_cost, swap)
+    },
+];
 
-fn directly(script: &mut Script, call: &Call, _: Segment) {
-    pairwise::meet_all(script, call.layout.ranks(), call.rank, |round, Peers { from, to }| {
-        let incoming = call.blocks.block(Space::Output, from);
-        let outgoing = call.outgoing.block(Space::Input, to);
-        if to == call.rank {
-            return round.copy(incoming, outgoing);
-        }
-        round.receive(from, incoming);
-        round.send(to, outgoing);
-    });
+fn directly(script: &mut Script, call: &Call, segment: Segment) {
+    let outgoing = |to| Some(call.outgoing.block(Space::Input, to));
+    let incoming = |from| Some(call.blocks.block(Space::Output, from));
+    pairwise::exchange(script, call, Local::personal(call, 1, segment.len), outgoing, incoming);
 }
 
-fn pairwise_cost(model: &Model) -> Cost {
+fn staged_cost(model: &Model) -> Cost {
+    pairwise::staged_cost(model, Load::transposed, model.bytes)
+}
+
+fn messages_cost(model: &Model) -> Cost {
     pairwise::cost(model, model.everyone(), model.bytes)
 }
 
@@ -55,7 +70,7 @@ fn bruck(script: &mut Script, call: &Call, segment: Segment) {
         script.round(|round| {
             for (slot, distance) in moving() {
                 let block = if distance % bit == 0 { fresh(distance) } else { waiting(distance) };
-                round.copy(outgoing.slot(slot, len), block);
+                round.copy(outgoing.nth(slot, len), block);
             }
         });
         script.round(|round| {
@@ -63,7 +78,7 @@ fn bruck(script: &mut Script, call: &Call, segment: Segment) {
             round.receive(team.behind(bit), incoming.first(bytes));
             round.send(team.ahead(bit), outgoing.first(bytes));
             for (slot, distance) in moving() {
-                round.copy(waiting(distance), incoming.slot(slot, len));
+                round.copy(waiting(distance), incoming.nth(slot, len));
             }
         });
     }
@@ -76,7 +91,19 @@ fn bruck_cost(model: &Model) -> Cost {
     powers_below(2, team.len).map(round).sum()
 }
 
-fn swap(script: &mut Script, call: &Call, _: Segment) {
+fn swap(script: &mut Script, call: &Call, segment: Segment) {
+    let block = |peer| call.blocks.block(Space::Output, peer);
+    let local = Local::personal(call, 1, segment.len);
+    local.exchange(script, |round, peer| {
+        if peer != call.rank {
+            local.post(round, peer, 0, block(peer));
+            local.read(round, peer, 0, block(peer));
+        }
+    });
+    let is_done = |peer| peer == call.rank || local.carries(peer, block(peer));
+    if call.layout.hosts() == 1 && (0..call.layout.ranks()).all(is_done) {
+        return;
+    }
     let (ranks, pieces) = (call.layout.ranks(), &call.outgoing);
     let incoming = script.scratch(call.blocks.start(ranks).min(SWAP_BYTES));
     // Pairs meet in the order of their ranks' sum, so both come to each other at the same point.
@@ -85,8 +112,8 @@ fn swap(script: &mut Script, call: &Call, _: Segment) {
         let piece = (first + index) % rounds;
         let peer = pieces.index_at(piece);
         let column = Segment { offset: (piece - pieces.start(peer)) * SWAP_BYTES, len: SWAP_BYTES };
-        let data = column.column(call.blocks.block(Space::Output, peer));
-        if peer != call.rank {
+        let data = column.column(block(peer));
+        if !is_done(peer) {
             round.receive(peer, incoming.first(data.len));
             round.send(peer, data);
             round.copy(data, incoming);

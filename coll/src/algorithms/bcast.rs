@@ -1,4 +1,4 @@
-//! Broadcast: to one leader on each host, and from there down by NUMA node and cache. The root
+//! Broadcast: to one leader on each host, which posts it for the others there. The root
 //! leads its own host. Among h hosts the data travels in one of three ways.
 //!
 //! | Algorithm | Idea | Cost |
@@ -15,8 +15,7 @@ use crate::algorithm::{Algorithm, Widths};
 use crate::call::Call;
 use crate::cost::{Cost, Model, Spread};
 use crate::cut::Cut;
-use crate::layout::Level;
-use crate::patterns::{binomial, circulant, knomial, levels};
+use crate::patterns::{binomial, circulant, host, knomial};
 use crate::script::Script;
 use crate::segment::Segment;
 use crate::team::Team;
@@ -24,6 +23,7 @@ use crate::{Region, Space};
 
 pub(super) const FORMS: &[Algorithm] = &[
     Algorithm {
+        on_slots: Some("slots-knomial"),
         widths: Widths::HOST_RADICES,
         segment: |shape, _| shape.whole_segment(0),
         ..Algorithm::new(
@@ -35,6 +35,7 @@ pub(super) const FORMS: &[Algorithm] = &[
         )
     },
     Algorithm {
+        on_slots: Some("slots-scatter-allgather"),
         segment: |shape, _| shape.layout.hosts() * shape.piece(),
         ..Algorithm::new(
             "scatter-allgather",
@@ -43,6 +44,7 @@ pub(super) const FORMS: &[Algorithm] = &[
         )
     },
     Algorithm {
+        on_slots: Some("slots-chain"),
         segment: |shape, _| shape.whole_segment(0),
         ..Algorithm::new(
             "chain",
@@ -58,15 +60,15 @@ fn write(
     segment: Segment,
     among_hosts: fn(&mut Script, &Call, Team, Region),
 ) {
-    let (ladder, data) = (call.layout.ladder(call.rank, call.root()), segment.of(Space::Output));
-    if let Some(leaders) = levels::leaders(&ladder) {
+    let data = segment.of(Space::Output);
+    if let Some(leaders) = call.layout.leaders(call.rank, call.root()) {
         among_hosts(script, call, leaders, data);
     }
-    levels::bcast(script, &ladder, data);
+    host::bcast(script, call, call.root(), data);
 }
 
 fn cost(model: &Model, among_hosts: impl Fn(Spread) -> Cost) -> Cost {
-    among_hosts(model.level(Level::Network, 1)) + levels::bcast_cost(model, model.bytes)
+    among_hosts(model.hosts(1)) + host::bcast_cost(model, model.bytes)
 }
 
 fn tree(script: &mut Script, call: &Call, team: Team, data: Region) {
@@ -77,7 +79,7 @@ fn tree(script: &mut Script, call: &Call, team: Team, data: Region) {
 fn scatter_allgather(script: &mut Script, call: &Call, team: Team, data: Region) {
     let block_start = call.cut(data.len, (team.len - 1).max(1));
     let cut = move |member: usize| block_start(member.saturating_sub(1));
-    binomial::scatter(script, team, 0, cut.block(data, team.me), |blocks| cut.run(data, blocks));
+    binomial::scatter(script, team, 0, |blocks| cut.run(data, blocks));
     if let Some(others) = team.without_root() {
         circulant::allgather(script, others, block_start, data);
     }

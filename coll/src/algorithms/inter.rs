@@ -1,14 +1,13 @@
 //! Collectives between the two groups of an intercommunicator.
 //!
 //! Neither group knows the other's layout well enough to agree on a choice, so each collective has
-//! one algorithm. Vectors climb the canonical tree to a group's rank 0, cross once, and come down by
-//! host, NUMA node and cache (`bridge`). Blocks go straight to their destination (`direct`).
+//! one algorithm. Vectors climb the canonical tree to a group's rank 0, cross once, and come down to
+//! each host's leader, which posts them (`bridge`). Blocks go straight to their destination (`direct`).
 
-use super::barrier::SIGNAL;
 use crate::algorithm::{Algorithm, Order};
 use crate::call::{Call, Operands};
 use crate::cost::Cost;
-use crate::patterns::{binomial, knomial, levels, pairwise};
+use crate::patterns::{binomial, host, knomial, pairwise};
 use crate::script::{Round, Script};
 use crate::segment::Segment;
 use crate::{Collective, Region, Root, Space};
@@ -34,6 +33,7 @@ pub(super) fn algorithms(collective: &Collective) -> &'static [&'static [Algorit
 
 const fn bridge(write: fn(&mut Script, &Call, Segment)) -> Algorithm {
     Algorithm {
+        on_slots: Some("slots-bridge"),
         order: Order::Canonical,
         segment: |shape, _| shape.whole_segment(2),
         ..Algorithm::new("bridge", |_| Cost::default(), write)
@@ -64,11 +64,10 @@ fn climb(script: &mut Script, call: &Call, mine: Region, cross: impl FnOnce(&mut
 
 /// Broadcasts from this group's rank 0.
 fn descend(script: &mut Script, call: &Call, data: Region) {
-    let ladder = call.layout.ladder(call.rank, 0);
-    if let Some(leaders) = levels::leaders(&ladder) {
+    if let Some(leaders) = call.layout.leaders(call.rank, 0) {
         knomial::bcast(script, leaders, 2, data);
     }
-    levels::bcast(script, &ladder, data);
+    host::bcast(script, call, 0, data);
 }
 
 fn trade(script: &mut Script, call: &Call, Operands { mine, result }: Operands) {
@@ -80,7 +79,7 @@ fn trade(script: &mut Script, call: &Call, Operands { mine, result }: Operands) 
 }
 
 fn barrier(script: &mut Script, call: &Call, _: Segment) {
-    trade(script, call, Operands { mine: SIGNAL, result: SIGNAL });
+    trade(script, call, Operands::SIGNAL);
 }
 
 fn allreduce(script: &mut Script, call: &Call, segment: Segment) {

@@ -3,8 +3,9 @@
 //! | Algorithm | Idea | Preconditions | Cost |
 //! |---|---|---|---|
 //! | `tree` (binomial) | One block after another climbs to its owner | | p log2 p rounds |
-//! | `tree` (direct) | Each rank gets its block from all | | p - 1 messages |
+//! | `tree` (direct) | Each rank folds its block from all | | A stage, and a message for each rank elsewhere |
 //! | `tree` (halving) | Recursive halving, then to the owners | Packable | log2 p + 1 rounds |
+//! | `slices` | A host folds each block once, and one rank sends it to its owner | Commutative, packable | A stage, and h messages |
 //! | `circulant` | Halving at any rank count | Commutative, packable | ceil(log2 p) rounds |
 //! | `ring` | Each block travels round to its owner | Commutative | p - 1 rounds |
 //!
@@ -13,12 +14,13 @@
 //!
 //! **Papers:** those of the allreduce algorithms with the same names.
 
-use crate::algorithm::{Algorithm, Order, Verdict, require};
+use crate::algorithm::{Algorithm, Order, Verdict, require, shared_hosts};
 use crate::call::{Call, Operands};
-use crate::cost::{Cost, Model};
+use crate::cost::{Cost, Load, Model};
 use crate::cut::{Cut, Table};
+use crate::patterns::combine::Inbox;
 use crate::patterns::halving::{self, Halving};
-use crate::patterns::{binomial, circulant, knomial, pairwise, ring};
+use crate::patterns::{binomial, circulant, knomial, pairwise, ring, slicing};
 use crate::script::Script;
 use crate::segment::{SCRATCH_LIMIT, Segment};
 use crate::shape::Shape;
@@ -34,6 +36,7 @@ pub(super) const FORMS: &[Algorithm] = &[
         ..Algorithm::new("tree", block_by_block_cost, block_by_block)
     },
     Algorithm {
+        on_slots: Some("slots-tree"),
         form: Some("direct"),
         order: Order::Canonical,
         segment: |shape, _| shape.transposed_segment() / shape.ranks(),
@@ -46,6 +49,22 @@ pub(super) const FORMS: &[Algorithm] = &[
         requires: packable,
         segment: packed_column,
         ..Algorithm::new("tree", halving_cost, halve)
+    },
+    Algorithm {
+        on_slots: Some("slots-slices"),
+        requires: |shape| {
+            let most_carried = shape.ranks().div_ceil(shape.layout.summary().fewest_on_a_host);
+            require(shape.layout.hosts() > 1, "same as the direct tree here")?;
+            require(most_carried <= 64, "needs at most 64 blocks for each rank to carry")?;
+            let fits = !shape.varying || 2 * shape.ranks() * shape.bytes <= SCRATCH_LIMIT / 4;
+            require(fits, "needs equal blocks, or short ones")?;
+            shared_hosts(shape)
+        },
+        segment: |shape, _| match shape.varying {
+            true => usize::MAX,
+            false => shape.cut_segment(shape.ranks(), 3) / shape.ranks(),
+        },
+        ..Algorithm::new("slices", slices_cost, slices)
     },
     Algorithm {
         requires: packable,
@@ -114,19 +133,55 @@ fn block_by_block(script: &mut Script, call: &Call, segment: Segment) {
 }
 
 fn block_by_block_cost(model: &Model) -> Cost {
-    knomial::reduce_cost(model, model.everyone(), 2) * model.shape.ranks()
+    knomial::reduce_cost(model, model.everyone(), 2, model.bytes) * model.shape.ranks()
 }
 
 fn direct(script: &mut Script, call: &Call, segment: Segment) {
-    with_result(script, call, segment, |script, result| {
+    let fold = |script: &mut Script, result| {
         let mine = |block| column(call, segment, block);
-        pairwise::reduce_scatter(script, call.layout.ranks(), call.rank, mine, result);
-    });
+        pairwise::reduce_scatter(script, call, segment.len, mine, result);
+    };
+    match call.blocks {
+        // In place the result covers exactly block 0, which has left by the time it is written.
+        Table::Uniform(_) if call.slots => fold(script, destination(call, segment)),
+        _ => with_result(script, call, segment, fold),
+    }
 }
 
 fn direct_cost(model: &Model) -> Cost {
-    let team = model.everyone();
-    pairwise::cost(model, team, model.bytes) + model.reduce(model.bytes) * (team.len - 1)
+    let (_, remote) = model.everyone().peers();
+    pairwise::staged_cost(model, Load::transposed, model.bytes) + model.reduce(model.bytes) * remote
+}
+
+fn slices(script: &mut Script, call: &Call, segment: Segment) {
+    let (operands, cut) = pack(script, call, segment);
+    let slicing = slicing::into_blocks(call, cut, segment.len);
+    let folded = slicing.reduce_scatter(script, operands);
+    let carriers = call.layout.rail(call.rank, call.rank, call.layout.ranks());
+    let carried = slicing.carried(call.host().team.me);
+    let (mine, result) = (cut.block(folded, call.rank), cut.block(operands.result, call.rank));
+    let own = if carried.contains(&call.rank) { carriers.me } else { carriers.len };
+    script.with_scratch(carriers.len * mine.len, |script, scratch| {
+        let inbox = Inbox::within(scratch, carriers.len, own, Operands { mine, result });
+        script.round(|round| {
+            for host in (0..carriers.len).filter(|&host| host != own) {
+                round.receive(carriers.rank(host), inbox.of(host));
+            }
+            for owner in carried.filter(|&owner| owner != call.rank) {
+                round.send(owner, cut.block(folded, owner));
+            }
+            inbox.combine(round);
+            round.copy(destination(call, segment), result);
+        });
+    });
+}
+
+fn slices_cost(model: &Model) -> Cost {
+    let ((bytes, packing), carriers) = (packing_cost(model), model.hosts(model.host().len));
+    let delivery = model.exchange(carriers.shifted(1), carriers.len - 1, model.bytes);
+    packing
+        + slicing::flat_cost(model, model.shape.ranks(), bytes)
+        + delivery.with(model.reduce(model.bytes) * carriers.len)
 }
 
 fn ring(script: &mut Script, call: &Call, segment: Segment) {

@@ -52,6 +52,19 @@ pub enum Problem {
     /// An allreduce's result is bracketed or ordered differently on two ranks.
     #[error("ends with another expression than rank {0}")]
     Disagrees(usize),
+    /// A rank's stages, their turns or their order differ from those of another on its host.
+    #[error("takes other turns than rank {0} on its host")]
+    OutOfTurn(usize),
+    /// A stage posts more in a turn than [`crate::POST_BYTES`].
+    #[error("posts {0} bytes in one turn")]
+    PostTooLong(usize),
+    /// No step of the reader takes this post.
+    #[error("makes the post {0:?}, which nobody reads")]
+    Unread(Step),
+    /// A slot is written again while this other rank may still be reading it: in the same stage,
+    /// or in the next call, because the plan wrongly says that it has heard from that rank.
+    #[error("reuses a slot that rank {0} may still be reading")]
+    SlotReusedEarly(usize),
     /// A rank can leave a barrier before this other one has entered it.
     #[error("may leave the barrier before rank {0} enters it")]
     LeavesEarly(usize),

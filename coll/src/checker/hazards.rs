@@ -3,7 +3,7 @@
 use super::flaw::Problem;
 use super::meaning::Meaning;
 use super::world::Part;
-use crate::{Region, SCRATCH_LIMIT, Space, Step};
+use crate::{Operand, Region, SCRATCH_LIMIT, Space, Step};
 
 pub(super) fn check(part: &Part, first: &Part, meaning: &Meaning) -> Result<(), Problem> {
     if (part.segments.len(), part.lanes) != (first.segments.len(), first.lanes) || part.lanes == 0 {
@@ -92,25 +92,30 @@ fn check_races(mut accesses: Vec<Access>) -> Result<(), Problem> {
     Ok(())
 }
 
-fn read(step: Step) -> impl Iterator<Item = Region> {
+pub(super) fn read(step: Step) -> impl Iterator<Item = Region> {
     let regions = match step {
-        Step::Send { data: from, .. } | Step::Copy { from, .. } => [Some(from), None],
+        Step::Send { data: from, .. }
+        | Step::Post { data: from, .. }
+        | Step::Copy { from, .. }
+        | Step::Operand(Operand::Own(from)) => [Some(from), None],
         Step::Reduce { left, right, .. } => [Some(left), Some(right)],
-        Step::Receive { .. } => [None, None],
+        _ => [None, None],
     };
     regions.into_iter().flatten()
 }
 
-fn written(step: Step) -> Option<Region> {
+pub(super) fn written(step: Step) -> Option<Region> {
     match step {
-        Step::Receive { into, .. } | Step::Reduce { into, .. } | Step::Copy { into, .. } => {
-            Some(into)
-        }
-        Step::Send { .. } => None,
+        Step::Receive { into, .. }
+        | Step::Reduce { into, .. }
+        | Step::Copy { into, .. }
+        | Step::Read { into, .. }
+        | Step::Fold { into } => Some(into),
+        _ => None,
     }
 }
 
-fn overlap(a: Region, b: Region) -> bool {
+pub(super) fn overlap(a: Region, b: Region) -> bool {
     a.space == b.space && a.offset.max(b.offset) < a.end().min(b.end())
 }
 

@@ -4,6 +4,9 @@
 //!
 //! - it finishes even when every send waits for its receive, and each message has the length that
 //!   its receiver expects;
+//! - it finishes even when no rank gets through a stage until all of its host have reached it, and
+//!   a host runs the stages of all lanes in their one order;
+//! - no slot is used again while a rank may be reading it, in this call or the next;
 //! - every result holds each contribution exactly once, from the right position, in rank order if
 //!   the operation is not commutative, and along the canonical tree if that is asked for;
 //! - all ranks of an allreduce get the same expression, and none leaves a barrier early;
@@ -23,9 +26,12 @@
 
 mod flaw;
 mod hazards;
+mod heard;
 mod machine;
 mod meaning;
 mod memory;
+mod results;
+mod stages;
 mod terms;
 mod world;
 
@@ -37,26 +43,26 @@ use world::World;
 
 /// Checks the parts of an intracommunicator's ranks, given in rank order.
 pub fn check(parts: &[Part], tuning: &Tuning) -> Result<(), Flaw> {
-    prove(&World { parts: parts.iter().collect(), second_group: parts.len() }, tuning)
+    prove(&World::new(parts, &[]), tuning)
 }
 
 /// Checks the parts of an intercommunicator's two groups. A flaw numbers the second after the first.
 pub fn check_inter(first: &[Part], second: &[Part], tuning: &Tuning) -> Result<(), Flaw> {
-    prove(&World { parts: first.iter().chain(second).collect(), second_group: first.len() }, tuning)
+    prove(&World::new(first, second), tuning)
 }
 
 fn prove(world: &World, tuning: &Tuning) -> Result<(), Flaw> {
     let ranks = 0..world.parts.len();
     let meanings: Vec<_> = ranks.clone().map(|rank| meaning::of(world, rank)).collect();
     for (rank, (part, meaning)) in world.parts.iter().zip(&meanings).enumerate() {
-        hazards::check(part, world.parts[0], meaning).map_err(|problem| Flaw { rank, problem })?;
+        let neighbour = world.hosts[world.host_of[rank]][0];
+        hazards::check(part, world.parts[0], meaning)
+            .and_then(|()| stages::check(part, (neighbour, world.parts[neighbour])))
+            .map_err(|problem| Flaw { rank, problem })?;
     }
-    let mut machine = Machine::new(world, &meanings);
-    for segment in 0..world.parts[0].segments.len() {
-        machine.run(segment)?;
-    }
+    let mut results = Machine::new(world, &meanings).run()?;
     for rank in ranks {
-        machine.verify(rank, tuning.reproducible).map_err(|problem| Flaw { rank, problem })?;
+        results.verify(rank, tuning.reproducible).map_err(|problem| Flaw { rank, problem })?;
     }
     Ok(())
 }

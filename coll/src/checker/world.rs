@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use crate::{Collective, Plan, Step};
 
 /// One rank's call, and its plan written out.
@@ -17,6 +19,12 @@ pub struct Part {
     pub scratch_bytes: usize,
     /// The rounds of each segment.
     pub segments: Vec<Vec<Vec<Step>>>,
+    /// A number that the ranks of its host have in common.
+    pub host: usize,
+    /// For each segment, as [`Plan::stage_position`].
+    pub stage_positions: Vec<Vec<usize>>,
+    /// As [`Plan::hears_whole_host`].
+    pub hears_whole_host: bool,
 }
 
 impl Part {
@@ -29,7 +37,12 @@ impl Part {
             };
             (0..).map_while(round).collect()
         };
+        let positions =
+            |segment| (0..plan.stages()).map(|stage| plan.stage_position(segment, stage)).collect();
         Part {
+            host: plan.host(),
+            stage_positions: (0..plan.segments()).map(positions).collect(),
+            hears_whole_host: plan.stages() > 0 && plan.hears_whole_host(),
             collective: collective.clone(),
             in_place,
             lanes: plan.lanes(),
@@ -43,10 +56,27 @@ impl Part {
 pub(super) struct World<'a> {
     pub(super) parts: Vec<&'a Part>,
     /// Its first rank, or the number of ranks if there is none.
-    pub(super) second_group: usize,
+    second_group: usize,
+    /// The ranks that run stages together: those of one group on one host.
+    pub(super) hosts: Vec<Vec<usize>>,
+    /// Each rank's index in `hosts`.
+    pub(super) host_of: Vec<usize>,
 }
 
-impl World<'_> {
+impl<'a> World<'a> {
+    pub(super) fn new(first: &'a [Part], second: &'a [Part]) -> Self {
+        let parts: Vec<_> = first.iter().chain(second).collect();
+        let (mut hosts, mut indices) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
+        let join = |(rank, part): (usize, &&Part)| {
+            let host = *indices.entry((rank < first.len(), part.host)).or_insert(hosts.len());
+            hosts.resize(hosts.len().max(host + 1), Vec::new());
+            hosts[host].push(rank);
+            host
+        };
+        let host_of = parts.iter().enumerate().map(join).collect();
+        World { parts, second_group: first.len(), hosts, host_of }
+    }
+
     fn is_inter(&self) -> bool {
         self.second_group < self.parts.len()
     }

@@ -1,21 +1,27 @@
 //! Prices a round from the link's and the hardware's figures.
 
+use super::load::Load;
 use super::rounds::Cost;
 use super::spread::{Route, Spread};
 use crate::hardware::{
-    CACHED_BYTES, COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP, shared_memory,
+    CACHED_BYTES, CONTEXT_SWITCH, COPY_RATE, FLAG_GAP, Level, NIC_QUEUES, REDUCE_RATE,
+    SHARED_MEMORY_GAP, SHARED_MEMORY_PACKET, shared_memory,
 };
-use crate::layout::Level;
+use crate::host_tree::{Grouping, Rule};
 use crate::segment::Segmenting;
 use crate::shape::Shape;
 
 /// Prices the rounds of one candidate.
+///
+/// Where ranks outnumber CPUs nothing runs side by side, so a round costs the work of all a host's
+/// ranks, and a switch of context for each.
 pub(crate) struct Model<'a> {
     pub(crate) shape: &'a Shape<'a>,
     /// The candidate's width.
     pub(crate) width: usize,
     /// The length of the segment.
     pub(crate) bytes: f64,
+    rule: Rule,
     lanes: usize,
     latency: f64,
     gap: f64,
@@ -37,21 +43,67 @@ impl<'a> Model<'a> {
         let (latency, gap) = (link.latency.as_secs_f64(), link.gap.as_secs_f64());
         let byte_time = 1.0 / link.bandwidth as f64;
         let copy_time = link.copy_rate.map_or(0.0, |rate| 1.0 / rate as f64);
-        Model { shape, width: 0, bytes: 0.0, lanes: 1, latency, gap, byte_time, copy_time }
+        let rule = Rule::Places;
+        Model { shape, width: 0, bytes: 0.0, rule, lanes: 1, latency, gap, byte_time, copy_time }
     }
 
     /// The time of a whole call.
     pub(crate) fn predict(
         &mut self,
         cost: fn(&Model) -> Cost,
-        width: usize,
+        (width, rule): (usize, Rule),
         cut: Segmenting,
     ) -> f64 {
+        self.rule = rule;
         (self.width, self.bytes, self.lanes) = (width, cut.segment_bytes as f64, cut.lanes);
         let full = cost(self);
         self.bytes = cut.segment(cut.segments - 1).len as f64;
         let last = if cut.segments > 1 { cost(self) } else { full };
         full.whole_call(last, cut)
+    }
+
+    /// A stage in groups whose members have `level` in common.
+    pub(crate) fn stage(&self, level: Level, load: Load) -> Cost {
+        let Some(memory) = shared_memory(level).filter(|_| load.members > 1) else {
+            return Cost::default();
+        };
+        let posted = load.posts as f64 * load.block;
+        let turns = (posted as usize).div_ceil(self.shape.post_bytes).max(1) as f64;
+        let post = |blocks: usize| blocks as f64 * load.block / COPY_RATE;
+        let read = |blocks: usize| blocks as f64 * (turns * FLAG_GAP + load.block / memory.rate);
+        if self.shape.crowded {
+            return self
+                .in_turn((post(load.all_posts) + read(load.all_reads)) / load.members as f64);
+        }
+        let (post, read) = (turns * FLAG_GAP + post(load.posts), read(load.reads));
+        let (core, first_piece) = match load.mutual {
+            true => (post + read, 0.0),
+            false => (post.max(read), post.min(read) / turns),
+        };
+        Cost::round(memory.latency + first_piece + core, core, 0.0, self.lanes)
+    }
+
+    /// A stage among all the ranks of a unit.
+    pub(crate) fn flat_stage(&self, load: Load) -> Cost {
+        self.stage(self.shape.layout.host_level(), load)
+    }
+
+    /// A segment passes through all of a host's ranks, each of which reads it and posts it.
+    pub(crate) fn relay(&self) -> Cost {
+        let hops = self.host().len - 1;
+        if self.shape.crowded {
+            // The other ranks work while one waits, but half of them come too late for each lap.
+            let laps = self.in_turn(0.0) * (hops / 2);
+            return self.flat_stage(Load::shared(2, self.bytes)) + laps.once();
+        }
+        let load = if hops > 1 { Load::shared } else { Load::fan_in };
+        self.flat_stage(load(2, self.bytes)).after(hops.saturating_sub(1))
+    }
+
+    /// A round in which each of a crowded host's ranks gets a CPU, and works this long on average.
+    fn in_turn(&self, work: f64) -> Cost {
+        let seconds = self.host().len as f64 * (CONTEXT_SWITCH + work);
+        Cost::round(seconds, seconds, 0.0, 1)
     }
 
     /// A round in which a rank sends and receives `count` messages of `bytes` each.
@@ -75,14 +127,18 @@ impl<'a> Model<'a> {
         }
         let count = count as f64;
         if let Some(memory) = shared_memory(route.level) {
-            // A sender only posts its message, and each receiver copies its own.
-            let (post, read) = (SHARED_MEMORY_GAP, SHARED_MEMORY_GAP + bytes / memory.rate);
+            let gaps = (bytes as usize).div_ceil(SHARED_MEMORY_PACKET).max(1) as f64;
+            let gaps = gaps * SHARED_MEMORY_GAP;
+            let (post, read) = (gaps + bytes / COPY_RATE, gaps + bytes / memory.rate);
             let core = match flow {
                 Flow::In => post + count * read,
                 Flow::Out => count * post + read,
                 Flow::BothWays => count * (post + read),
             };
-            return Cost::round(memory.latency + core, core, 0.0, self.lanes);
+            return match self.shape.crowded {
+                true => self.in_turn(core),
+                false => Cost::round(memory.latency + core, core, 0.0, self.lanes),
+            };
         }
         let (gap, copies) = match flow {
             Flow::In => (0.0, 1.0),
@@ -103,7 +159,9 @@ impl<'a> Model<'a> {
         let behind_all = trips * self.latency + transfer + nic - slot;
         let behind_one_each = before_last + transfer + (route.sharers - 1) as f64 * slot;
         let lag = (behind_all.max(behind_one_each) - path).max(0.0);
-        let round = Cost::round(path, count * (gap + copying), nic, self.lanes).lagging(lag);
+        let core = count * (gap + copying);
+        let others = if self.shape.crowded { (route.sharers - 1) as f64 * core } else { 0.0 };
+        let round = Cost::round(path + others, core + others, nic, self.lanes).lagging(lag);
         round.with(self.reduce(count * bytes) * usize::from(self.spills(bytes)))
     }
 
@@ -146,11 +204,10 @@ impl<'a> Model<'a> {
     /// All ranks, in rank order.
     pub(crate) fn everyone(&self) -> Spread {
         let summary = self.shape.layout.summary();
-        let local = Level::IN_HOST.into_iter().rfind(|&level| summary.fans[level as usize] > 1);
         Spread {
             len: self.shape.ranks(),
             period: summary.host_period,
-            local: local.unwrap_or(Level::Cache),
+            local: self.shape.layout.host_level(),
             sharers: summary.most_on_a_host,
         }
     }
@@ -168,9 +225,22 @@ impl<'a> Model<'a> {
         Spread { len: everyone.sharers, period: 0, ..everyone }
     }
 
-    /// The largest team at a level, `teams` of which run at once on a host.
-    pub(crate) fn level(&self, level: Level, teams: usize) -> Spread {
-        let len = self.shape.layout.summary().fans[level as usize];
-        Spread { len, period: usize::from(level == Level::Network), local: level, sharers: teams }
+    /// One rank of each host, in `teams` such teams at once.
+    pub(crate) fn hosts(&self, teams: usize) -> Spread {
+        let len = self.shape.layout.hosts();
+        Spread { len, period: 1, local: Level::Network, sharers: teams }
+    }
+
+    /// One rank of each unit, in `teams` such teams at once.
+    pub(crate) fn units(&self, teams: usize) -> Spread {
+        if self.rule == Rule::Places {
+            return self.hosts(teams);
+        }
+        let heads = self.everyone().thinned(self.grouping().unit_ranks());
+        Spread { sharers: heads.sharers * teams, ..heads }
+    }
+
+    pub(crate) fn grouping(&self) -> Grouping<'a> {
+        Grouping::new(self.shape.layout, self.rule)
     }
 }

@@ -109,6 +109,11 @@ impl Cost {
         self.lagging(self.lag + stages as f64 * self.path)
     }
 
+    /// The cost of these rounds if only the first segment has them.
+    pub(super) fn once(self) -> Cost {
+        Cost::default().lagging(self.path)
+    }
+
     fn merge(self, other: Cost, merge: impl Fn(f64, f64) -> f64) -> Cost {
         Cost {
             path: merge(self.path, other.path),

@@ -1,6 +1,6 @@
 //! Where a team's members are, and so which way their messages take.
 
-use crate::layout::Level;
+use crate::hardware::Level;
 
 /// How a team's members are spread over the machine.
 #[derive(Clone, Copy)]

@@ -67,20 +67,17 @@ pub(crate) fn reduce(
     operands.mine
 }
 
-/// Collects the blocks at the root. `place` says where a run of them lies at this member, and
-/// `own` where its own block starts out.
+/// Collects the blocks at the root. `place` says where a run of them lies at this member.
 pub(crate) fn gather(
     script: &mut Script,
     team: Team,
     root: usize,
-    own: Region,
     place: impl Fn(Range<usize>) -> Region,
 ) {
     script.round(|round| {
         for merge in merges(team, root).filter(|merge| merge.keeps) {
             round.receive(merge.peer, place(merge.theirs));
         }
-        round.copy(place(team.me..team.me + 1), own);
     });
     if let Some(merge) = merges(team, root).find(|merge| !merge.keeps) {
         script.round(|round| round.send(merge.peer, place(merge.mine)));
@@ -92,7 +89,6 @@ pub(crate) fn scatter(
     script: &mut Script,
     team: Team,
     root: usize,
-    own: Region,
     place: impl Fn(Range<usize>) -> Region,
 ) {
     if let Some(merge) = merges(team, root).find(|merge| !merge.keeps) {
@@ -102,7 +98,6 @@ pub(crate) fn scatter(
         for merge in merges(team, root).rev().filter(|merge| merge.keeps) {
             round.send(merge.peer, place(merge.theirs));
         }
-        round.copy(own, place(team.me..team.me + 1));
     });
 }
 

@@ -9,16 +9,21 @@ use crate::Region;
 use crate::call::Operands;
 use crate::script::{Round, Script};
 
-/// The vectors of `count` members: this rank's own, and a slot of scratch for each of the others.
+/// The vectors of `count` members: this rank's own, and a part of scratch for each of the others.
 #[derive(Clone, Copy)]
 pub(crate) struct Inbox {
     count: usize,
     me: usize,
     operands: Operands,
-    slots: Region,
+    scratch: Region,
 }
 
 impl Inbox {
+    /// An inbox in scratch that the caller holds. If `me` is `count`, no vector is this rank's own.
+    pub(crate) fn within(scratch: Region, count: usize, me: usize, operands: Operands) -> Inbox {
+        Inbox { count, me, operands, scratch }
+    }
+
     /// Lends an inbox to `phase`.
     pub(crate) fn with(
         script: &mut Script,
@@ -27,8 +32,8 @@ impl Inbox {
         operands: Operands,
         phase: impl FnOnce(&mut Script, Inbox),
     ) {
-        script.with_scratch((count - 1) * operands.mine.len, |script, slots| {
-            phase(script, Inbox { count, me, operands, slots });
+        script.with_scratch((count - 1) * operands.mine.len, |script, scratch| {
+            phase(script, Inbox::within(scratch, count, me, operands));
         });
     }
 
@@ -37,7 +42,7 @@ impl Inbox {
         if member == self.me {
             return self.operands.mine;
         }
-        self.slots.slot(member - usize::from(member > self.me), self.operands.mine.len)
+        self.scratch.nth(member - usize::from(member > self.me), self.operands.mine.len)
     }
 
     /// Leaves the reduction of all the vectors in the result.

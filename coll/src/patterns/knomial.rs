@@ -66,10 +66,10 @@ pub(crate) fn bcast_cost(model: &Model, team: Spread, radix: usize, bytes: f64) 
     rounds(team.len, radix).map(round).sum()
 }
 
-pub(crate) fn reduce_cost(model: &Model, team: Spread, radix: usize) -> Cost {
+pub(crate) fn reduce_cost(model: &Model, team: Spread, radix: usize, bytes: f64) -> Cost {
     let round = |(span, children)| {
-        let arrival = model.fan_in(team.within(span).alone(), children, model.bytes);
-        arrival.with(model.reduce(model.bytes) * children)
+        let arrival = model.fan_in(team.within(span).alone(), children, bytes);
+        arrival.with(model.reduce(bytes) * children)
     };
     rounds(team.len, radix).map(round).sum()
 }

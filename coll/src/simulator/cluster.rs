@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use crate::hardware::{self, CACHED_BYTES, COPY_RATE, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP};
-use crate::layout::Level;
+use crate::hardware::{
+    self, CACHED_BYTES, COPY_RATE, FLAG_GAP, Level, NIC_QUEUES, REDUCE_RATE, SHARED_MEMORY_GAP,
+    SHARED_MEMORY_PACKET,
+};
 use crate::{Layout, Link, Space, Step};
 
 /// Picoseconds. Whole numbers keep runs exact, and the event queue fast.
@@ -33,8 +35,8 @@ pub(super) struct LocalPath(hardware::SharedMemory);
 /// A message through shared memory up to this long is buffered, so its sender need not wait.
 pub(super) const LOCAL_EAGER_BYTES: usize = 4096;
 
-/// A core's work at either end of a message through shared memory, apart from its bytes.
-pub(super) const LOCAL_OVERHEAD: Time = (SHARED_MEMORY_GAP * SECOND) as Time;
+/// A core's work to raise or read a flag.
+pub(super) const FLAG_TIME: Time = (FLAG_GAP * SECOND) as Time;
 
 impl Cluster {
     pub(super) fn new(layout: &Layout, link: Link) -> Cluster {
@@ -91,7 +93,7 @@ impl Cluster {
             {
                 at_rate(into.len, REDUCE_RATE)
             }
-            Step::Send { .. } | Step::Receive { .. } => 0,
+            _ => 0,
         }
     }
 
@@ -106,10 +108,20 @@ impl LocalPath {
         (self.0.latency * SECOND) as Time
     }
 
-    /// The receiving core's work.
+    /// The reading core's work on bytes in a slot or a message.
     pub(super) fn read_time(&self, bytes: usize) -> Time {
-        LOCAL_OVERHEAD + at_rate(bytes, self.0.rate)
+        at_rate(bytes, self.0.rate)
     }
+}
+
+/// A core's work to put bytes in a slot or a message.
+pub(super) fn write_time(bytes: usize) -> Time {
+    at_rate(bytes, COPY_RATE)
+}
+
+/// A core's work at either end of a message through shared memory, apart from its bytes.
+pub(super) fn packets_time(bytes: usize) -> Time {
+    bytes.div_ceil(SHARED_MEMORY_PACKET).max(1) as Time * (SHARED_MEMORY_GAP * SECOND) as Time
 }
 
 fn at_rate(bytes: usize, rate: f64) -> Time {

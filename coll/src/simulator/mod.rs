@@ -98,7 +98,10 @@ fn estimate_segment(plans: &[Plan]) -> (usize, usize) {
     for plan in sample.clone() {
         let mut rounds = 0;
         while plan.round(0, rounds, &mut steps) {
-            sends += steps.iter().filter(|step| matches!(step, Step::Send { .. })).count();
+            sends += steps
+                .iter()
+                .filter(|step| matches!(step, Step::Send { .. } | Step::Post { .. }))
+                .count();
             rounds += 1;
         }
         most_rounds = most_rounds.max(rounds);

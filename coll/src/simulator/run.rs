@@ -1,14 +1,15 @@
 //! One run of all ranks' plans, event by event.
 //!
-//! Each core, and each direction of each NIC, does one thing at a time in the order asked.
+//! Each core, and each direction of each NIC, does one thing at a time in the order asked. A
+//! post is a message that its reader can begin to copy once the first piece is written.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use radix_heap::RadixHeapMap;
 
-use super::cluster::{Cluster, LOCAL_EAGER_BYTES, LOCAL_OVERHEAD, SECOND, Time};
-use crate::{Plan, Step};
+use super::cluster::{self, Cluster, FLAG_TIME, LOCAL_EAGER_BYTES, SECOND, Time};
+use crate::{Operand, Plan, Step};
 
 /// How much of the plans to run: the first segments, and the first rounds of each.
 #[derive(Clone, Copy)]
@@ -84,6 +85,8 @@ struct Message {
     from: u32,
     to: u32,
     bytes: usize,
+    /// The turns of the stage if it is a post, and otherwise 0.
+    turns: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -143,22 +146,52 @@ impl Run<'_> {
 
         let (me, lanes_per_rank) = (index as u32, self.lanes_per_rank);
         let lane_of = |peer| (index - rank * lanes_per_rank + peer * lanes_per_rank) as u32;
+        let (turns, first_piece) = self.write_posts(rank, now);
         for position in 0..self.steps.len() {
             match self.steps[position] {
                 Step::Send { to, data } => {
-                    self.send(Message { from: me, to: lane_of(to), bytes: data.len }, now);
+                    self.send(Message { from: me, to: lane_of(to), bytes: data.len, turns }, now);
                 }
-                Step::Receive { from, .. } => self.receive(index, lane_of(from)),
-                Step::Reduce { .. } | Step::Copy { .. } => {}
+                Step::Post { to, data, .. } => {
+                    let path = self.cluster.local_path(rank, to).expect("readers share a host");
+                    let post = Message { from: me, to: lane_of(to), bytes: data.len, turns };
+                    self.announce(post, first_piece + path.latency());
+                }
+                Step::Receive { from, .. }
+                | Step::Read { from, .. }
+                | Step::Operand(Operand::Posted { from, .. }) => self.receive(index, lane_of(from)),
+                _ => {}
             }
         }
-        self.complete(me, now);
+        self.complete(me, if turns > 0 { self.cores[rank].free_at } else { now });
+    }
+
+    /// If the round is a stage, gives its posts to the core. Returns its turns, and the time from
+    /// which a reader can follow: that of the first piece, unless the poster reads too.
+    fn write_posts(&mut self, rank: usize, now: Time) -> (u32, Time) {
+        let Some(&Step::Stage { turns, .. }) = self.steps.first() else { return (0, now) };
+        let (mut work, mut last_slot, mut reads) = (0, None, false);
+        for step in &self.steps {
+            match *step {
+                Step::Post { slot, data, .. } if last_slot != Some(slot) => {
+                    let flags = if last_slot.is_none() { turns as Time * FLAG_TIME } else { 0 };
+                    (work, last_slot) = (work + flags + cluster::write_time(data.len), Some(slot));
+                }
+                Step::Read { .. } | Step::Fold { .. } => reads = true,
+                _ => {}
+            }
+        }
+        let written = self.cores[rank].serve(now, work);
+        (turns as u32, if reads { written } else { written - work + work / turns as Time })
     }
 
     fn send(&mut self, message: Message, now: Time) {
         let (from, to) = (self.rank(message.from), self.rank(message.to));
         let path = self.cluster.local_path(from, to);
-        let overhead = if path.is_some() { LOCAL_OVERHEAD } else { self.cluster.send_overhead };
+        let overhead = match path {
+            Some(_) => cluster::packets_time(message.bytes) + cluster::write_time(message.bytes),
+            None => self.cluster.send_overhead,
+        };
         let started = self.cores[from].serve(now, overhead);
         self.lanes[message.from as usize].pending += 1;
         match path {
@@ -240,9 +273,13 @@ impl Run<'_> {
     fn read(&mut self, message: Message, now: Time) {
         let (from, to) = (self.rank(message.from), self.rank(message.to));
         let path = self.cluster.local_path(from, to).expect("only local messages are read");
-        let done = self.cores[to].serve(now, path.read_time(message.bytes));
+        let overhead = match message.turns {
+            0 => cluster::packets_time(message.bytes),
+            turns => Time::from(turns) * FLAG_TIME,
+        };
+        let done = self.cores[to].serve(now, overhead + path.read_time(message.bytes));
         self.complete(message.to, done);
-        if message.bytes > LOCAL_EAGER_BYTES {
+        if message.turns == 0 && message.bytes > LOCAL_EAGER_BYTES {
             self.complete(message.from, done);
         }
     }

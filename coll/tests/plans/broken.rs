@@ -1,7 +1,9 @@
 //! The checker rejects plans that were broken on purpose, each for the right reason.
 
 use ripstop_coll::checker::{Part, Problem, check};
-use ripstop_coll::{Collective, Layout, Link, Region, SCRATCH_LIMIT, Space, Step, Tuning};
+use ripstop_coll::{
+    Collective, Layout, Link, Operand, Region, Root, SCRATCH_LIMIT, Space, Step, Tuning,
+};
 
 use crate::support::{self, ELEMENT, vector};
 
@@ -33,6 +35,11 @@ fn regions(step: &mut Step) -> Vec<&mut Region> {
         Step::Send { data: only, .. } | Step::Receive { into: only, .. } => vec![only],
         Step::Reduce { into, left, right } => vec![into, left, right],
         Step::Copy { into, from } => vec![into, from],
+        Step::Post { data: only, .. }
+        | Step::Read { into: only, .. }
+        | Step::Fold { into: only }
+        | Step::Operand(Operand::Own(only)) => vec![only],
+        Step::Stage { .. } | Step::Operand(Operand::Posted { .. }) => vec![],
     }
 }
 
@@ -171,6 +178,86 @@ fn any_step_removed_or_any_region_moved() {
                     parts[rank].segments[0][index].insert(position, step);
                     assert!(check(&parts, &Tuning::default()).is_err(), "{name} with {step:?}");
                 }
+            }
+        }
+    }
+}
+
+/// Sound parts of the named candidate on two hosts of three ranks.
+fn staged(name: &str, call: Collective) -> Vec<Part> {
+    let layout = Layout::regular(2, 3);
+    let candidate = support::candidate(name, &call, &layout, Link::TCP);
+    let parts = support::parts(&candidate, &vec![call; 6], false, &layout);
+    assert_eq!(check(&parts, &Tuning::default()), Ok(()));
+    parts
+}
+
+fn slices(count: usize) -> Vec<Part> {
+    staged("slices (scattering, rails 3)", Collective::Allreduce { vector: vector(count, true) })
+}
+
+#[test]
+fn a_slot_filled_again_before_its_reader_has_read_it() {
+    let mut parts = slices(30);
+    for step in parts.iter_mut().flat_map(steps) {
+        if let Step::Post { slot, .. } | Step::Operand(Operand::Posted { slot, .. }) = step {
+            *slot = 0;
+        }
+    }
+    assert_eq!(problem(&parts), Problem::SlotReusedEarly(1));
+}
+
+/// A root waits for nobody, so its next call could overwrite what a slow rank has yet to read.
+#[test]
+fn slots_taken_as_free_without_hearing_from_their_readers() {
+    let mut parts =
+        staged("knomial (radix 2)", Collective::Bcast { bytes: 8, root: Root::Rank(0) });
+    parts[0].hears_whole_host = true;
+    assert_eq!(problem(&parts), Problem::SlotReusedEarly(1));
+}
+
+#[test]
+fn a_rank_that_takes_a_turn_more_than_its_host() {
+    let mut parts = slices(30);
+    let Step::Stage { turns, .. } = &mut parts[4].segments[0][0][0] else { panic!() };
+    *turns += 1;
+    assert_eq!(problem(&parts), Problem::OutOfTurn(3));
+}
+
+#[test]
+fn a_piece_too_long_for_a_turn() {
+    let mut parts = slices(60_000);
+    for step in parts.iter_mut().flat_map(steps) {
+        if let Step::Stage { piece, .. } = step {
+            *piece *= 2;
+        }
+    }
+    assert!(matches!(problem(&parts), Problem::PostTooLong(_)));
+}
+
+#[test]
+fn stages_in_an_order_that_the_lanes_cannot_keep() {
+    let mut parts = slices(2_000_000);
+    let lanes = parts[0].lanes;
+    // The lane's second segment is due before its first has ended.
+    for positions in parts.iter_mut().map(|part| &mut part.stage_positions) {
+        (positions[0][1], positions[lanes][0]) = (positions[lanes][0], positions[0][1]);
+    }
+    assert!(matches!(problem(&parts), Problem::Deadlock(Step::Stage { .. })));
+}
+
+#[test]
+fn any_step_of_a_stage_removed_or_moved() {
+    let sound = slices(30);
+    for (index, round) in sound[1].segments[0].iter().enumerate() {
+        for (position, mut step) in round.iter().copied().enumerate() {
+            let mut parts = sound.clone();
+            parts[1].segments[0][index].remove(position);
+            assert!(check(&parts, &Tuning::default()).is_err(), "without {step:?}");
+            if let Some(region) = regions(&mut step).into_iter().next() {
+                region.offset += ELEMENT;
+                parts[1].segments[0][index].insert(position, step);
+                assert!(check(&parts, &Tuning::default()).is_err(), "with {step:?}");
             }
         }
     }

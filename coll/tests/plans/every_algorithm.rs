@@ -2,8 +2,8 @@
 
 use ripstop_coll::checker::{Part, check};
 use ripstop_coll::{
-    Blocks, Candidate, Collective, Layout, Place, Region, Root, Space, Tuning, Vector, explain,
-    plan,
+    Blocks, Candidate, Collective, Layout, Link, Place, Region, Root, Space, Tuning, Vector,
+    explain, plan,
 };
 
 use crate::families::*;
@@ -50,12 +50,18 @@ fn check_candidate(candidate: &Candidate, calls: &Calls, layout: &Layout) {
     // In place, an alltoall has an algorithm of its own.
     let in_place = !matches!(calls[0], Collective::Alltoall { .. })
         && calls.iter().enumerate().any(|(rank, call)| may_be_in_place(call, rank));
+    let has_stages = candidate.plan(&calls[0], false, 0, layout).stages() > 0;
+    let forms = [*candidate, candidate.without_slots()];
     for in_place in [false, true].into_iter().take(1 + usize::from(in_place)) {
-        if let Err(flaw) = check(&parts(candidate, calls, in_place, layout), &tuning) {
-            let (ranks, hosts, call) = (layout.ranks(), layout.hosts(), leading(calls));
-            panic!(
-                "{candidate}, {ranks} ranks, {hosts} hosts, in place {in_place}: {flaw}\n{call:?}"
-            );
+        for (form, slots) in forms.iter().zip(["with", "without"]).take(1 + usize::from(has_stages))
+        {
+            if let Err(flaw) = check(&parts(form, calls, in_place, layout), &tuning) {
+                let (ranks, hosts, call) = (layout.ranks(), layout.hosts(), leading(calls));
+                panic!(
+                    "{candidate} {slots} slots, {ranks} ranks, {hosts} hosts, in place {in_place}: \
+                     {flaw}\n{call:?}"
+                );
+            }
         }
     }
 }
@@ -164,7 +170,10 @@ fn uneven_and_round_robin_placements() {
         on_hosts([0, 0, 0, 1, 1, 2]),
         on_hosts([7, 3, 7, 5, 3, 7]),
         on_hosts((0..12).map(|rank| rank % 4)),
+        on_hosts([0; 2]),
         on_hosts([0; 7]),
+        on_hosts([0; 33]),
+        Layout::regular(3, 4),
         Layout::new(&(0..24).map(scattered).collect::<Vec<_>>()),
         Layout::new(&(0..27).map(lopsided).collect::<Vec<_>>()),
     ];
@@ -186,6 +195,38 @@ fn hierarchies_of_large_hosts() {
         let layout = Layout::new(places);
         for family in [allreduces, reduces, bcasts, barriers] {
             check_candidates(family, 1000, &layout);
+        }
+    }
+}
+
+/// What the cost model picks for 12,288 ranks, at sizes that take each kind of stage.
+#[test]
+fn host_steps_on_64_hosts_of_192_ranks() {
+    let core =
+        |rank: usize| Place { host: rank / 192, numa: rank % 192 / 24, cache: rank % 192 / 8 };
+    let layout = Layout::new(&(0..64 * 192).map(core).collect::<Vec<_>>());
+    let tuning = Tuning { link: Link::INFINIBAND, ..Tuning::default() };
+    let long = if exhaustive() { &[100_000, 1_000_000][..] } else { &[] };
+    for &count in [1, 3_000].iter().chain(long) {
+        for calls in
+            [allreduces, reduces, bcasts, barriers].map(|it| it(layout.ranks(), count).remove(0))
+        {
+            let choice = explain(&calls[0], &layout, &tuning).choice;
+            assert!(choice.plan(&calls[0], false, 0, &layout).stages() > 0, "{choice}");
+            assert_eq!(check(&parts(&choice, &calls, false, &layout), &tuning), Ok(()), "{choice}");
+        }
+    }
+}
+
+/// A host may lack slots without the others knowing.
+#[test]
+fn hosts_with_and_without_slots_work_together() {
+    let layout = on_hosts([0, 0, 0, 1, 1, 2, 2]);
+    for calls in FAMILIES.iter().flat_map(|family| family(layout.ranks(), 50_000)) {
+        for candidate in eligible(&calls, &layout, &Tuning::default()) {
+            let mut mixed = parts(&candidate, &calls, false, &layout);
+            mixed.splice(..3, parts(&candidate.without_slots(), &calls, false, &layout).drain(..3));
+            assert_eq!(check(&mixed, &Tuning::default()), Ok(()), "{candidate}");
         }
     }
 }
@@ -218,7 +259,7 @@ fn alltoall_in_place_on_1_to_70_ranks() {
         for unit in [0, 1, 1 << 19] {
             let call = |receive| Collective::Alltoall { send: Blocks::Uniform(0), receive };
             let uneven = |rank| call(varying(ranks, |peer| ragged(unit, rank + peer)));
-            let layout = Layout::regular(ranks, 1);
+            let layout = on_hosts((0..ranks).map(|rank| rank / (1 + ranks % 7)));
             check_choice(&vec![call(Blocks::Uniform(3 * unit)); ranks], true, &layout);
             check_choice(&(0..ranks).map(uneven).collect::<Calls>(), true, &layout);
         }
@@ -262,6 +303,9 @@ fn neighbours_may_repeat_be_absent_or_be_the_rank_itself() {
                     .into(),
             }
         };
-        check_choice(&(0..ranks).map(call).collect::<Calls>(), false, &Layout::regular(ranks, 1));
+        for per_host in 1..=ranks {
+            let layout = on_hosts((0..ranks).map(|rank| rank / per_host));
+            check_choice(&(0..ranks).map(call).collect::<Calls>(), false, &layout);
+        }
     }
 }

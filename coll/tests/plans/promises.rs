@@ -2,10 +2,11 @@
 
 use ripstop_coll::checker::Part;
 use ripstop_coll::{
-    AllreduceAlgorithm, Blocks, Collective, Layout, Link, Root, SCRATCH_LIMIT, Space, Step, Tuning,
-    explain, plan,
+    AllreduceAlgorithm, Blocks, Collective, Layout, Link, Operand, Place, Root, SCRATCH_LIMIT,
+    Space, Step, Tuning, explain, plan,
 };
 
+use crate::families::FAMILIES;
 use crate::support::{self, allreduce, on_hosts, vector};
 
 const LARGE: usize = 48 << 20;
@@ -46,8 +47,12 @@ fn assert_least_traffic(parts: &[Part], hosts: &[usize], tolerance: f64) {
 #[test]
 fn uneven_hosts_send_the_least_bytes_in_a_large_allreduce() {
     for hosts in [[0, 0, 0, 1, 1, 2], [0, 1, 2, 0, 1, 0]] {
-        let parts = chosen(&allreduce(LARGE), &on_hosts(hosts), &Tuning::default());
-        assert_least_traffic(&parts, &hosts, 0.05);
+        for crowded in [false, true] {
+            let tuning = Tuning { crowded, ..Tuning::default() };
+            let parts = chosen(&allreduce(LARGE), &on_hosts(hosts), &tuning);
+            assert_least_traffic(&parts, &hosts, 0.05);
+            assert!(!parts[0].stage_positions[0].is_empty());
+        }
     }
 }
 
@@ -130,6 +135,7 @@ fn shared_hosts_run_twice_the_lanes_in_the_same_scratch() {
 fn a_forced_algorithm_runs_where_its_preconditions_hold() {
     let layout = Layout::regular(3, 2);
     for name in AllreduceAlgorithm::names() {
+        let layout = if name == "direct" { Layout::regular(1, 6) } else { layout.clone() };
         let tuning = Tuning { allreduce: name.to_uppercase().parse().ok(), ..Tuning::default() };
         for bytes in [0, 8, LARGE] {
             assert_eq!(plan(&allreduce(bytes), false, 0, &layout, &tuning).algorithm(), name);
@@ -163,7 +169,62 @@ fn a_plan_for_65536_ranks_has_short_rounds_and_bounded_scratch() {
             assert!(plan.lanes() * plan.scratch_bytes() <= SCRATCH_LIMIT);
             let mut steps = Vec::new();
             assert!(plan.round(plan.segments() - 1, 0, &mut steps));
-            assert!(steps.len() <= 100, "{plan:?}: {} steps", steps.len());
+            assert!(steps.len() <= 2 * 128 + 1, "{plan:?}: {} steps", steps.len());
+        }
+    }
+}
+
+#[test]
+fn a_host_of_192_ranks_leaves_long_alltoalls_to_messages() {
+    let on_slots = |ranks, bytes| {
+        let blocks = || Blocks::Uniform(bytes);
+        let call = Collective::Alltoall { send: blocks(), receive: blocks() };
+        plan(&call, false, 0, &Layout::regular(1, ranks), &Tuning::default()).stages() > 0
+    };
+    assert!(on_slots(2, 1 << 20) && on_slots(8, 1 << 20) && on_slots(192, 512));
+    assert!(!on_slots(192, 1 << 20));
+}
+
+#[test]
+fn stages_follow_caches_and_numa_nodes_wherever_the_ranks_are() {
+    // Ranks alternate between two sockets, so no run of them shares a cache.
+    let core = |rank: usize| rank % 2 * 96 + rank / 2;
+    let place = |rank| Place { host: 0, numa: core(rank) / 24, cache: core(rank) / 8 };
+    let layout = Layout::new(&(0..192).map(place).collect::<Vec<_>>());
+    for call in [allreduce(8), allreduce(1 << 20), Collective::Barrier] {
+        let parts = chosen(&call, &layout, &Tuning::default());
+        let sources = |stage: usize| {
+            parts[77].segments[0][stage].iter().filter_map(|step| match step {
+                Step::Operand(Operand::Posted { from, .. }) => Some(place(*from)),
+                _ => None,
+            })
+        };
+        assert!(sources(0).count() == 7 && sources(0).all(|it| it == place(77)), "{call:?}");
+        assert!(sources(1).count() == 2 && sources(1).all(|it| it.numa == place(77).numa));
+    }
+}
+
+#[test]
+fn every_collective_has_stages_where_ranks_share_a_host() {
+    for layout in [Layout::regular(1, 2), Layout::regular(1, 8), Layout::regular(2, 4)] {
+        for (count, crowded) in [(1, false), (1, true), (100_000, false), (100_000, true)] {
+            let (tuning, hosts) = (Tuning { crowded, ..Tuning::default() }, layout.hosts());
+            for calls in FAMILIES.iter().flat_map(|family| family(layout.ranks(), count)) {
+                // Messages to a host's own ranks can travel beside those to other hosts, and
+                // short ones can be pooled.
+                let may_send = match &calls[0] {
+                    Collective::Alltoall { receive, .. } => matches!(receive, Blocks::Uniform(_)),
+                    Collective::ReduceScatter { .. } => count > 1 && !crowded,
+                    _ => false,
+                };
+                let is_staged =
+                    |(rank, call)| plan(call, false, rank, &layout, &tuning).stages() > 0;
+                assert!(
+                    calls.iter().enumerate().any(is_staged) || (hosts > 1 && may_send),
+                    "{hosts} hosts, crowded {crowded}: {:?}",
+                    calls[0]
+                );
+            }
         }
     }
 }

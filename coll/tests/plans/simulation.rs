@@ -140,7 +140,8 @@ fn reproducible_mode_costs_at_most_15_percent() {
     {
         let simulator = Simulator::new(&layout, link).message_budget(4_000);
         let time = |bytes, reproducible| {
-            let (call, tuning) = (allreduce(bytes), Tuning { link, reproducible, allreduce: None });
+            let (call, tuning) =
+                (allreduce(bytes), Tuning { link, reproducible, ..Tuning::default() });
             simulator.run(&explain(&call, &layout, &tuning).choice, &call).time
         };
         let log_ratio =

@@ -73,7 +73,7 @@ fn step() -> impl Strategy<Value = Step> {
 fn run(host: &Host, steps: Vec<Step>) {
     let mut census = Census::take(&Alone, host, &Config::default(), &[]).unwrap();
     let links =
-        &mut Links::new(SharedMemory::open(census.local_ranks(&[0]), 0).unwrap(), None, &[0], 0);
+        &mut Links::new(SharedMemory::open(census.local_ranks(&[0])).unwrap().0, None, &[0], 0);
     let mut protocol = Protocol::new(1, host.caches());
     let context = Context::BOOTSTRAP;
     let envelope = Envelope { context, source: 0, tag: 0, stamp: 0 };

@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
 use super::doorbell::Doorbell;
-use super::linux::{self, MemoryServer};
+use super::heap::SharedHeap;
+use super::linux::{self, MemoryServer, failure};
 use super::segment::{Geometry, Segment};
 use crate::Error;
 
@@ -30,11 +31,15 @@ pub(crate) struct LocalRanks {
 }
 
 impl LocalRanks {
-    pub(super) fn attach(mut self, geometry: Geometry) -> Result<Segment, Error> {
+    /// A rank that is alone on its host gets no heap.
+    pub(super) fn attach(
+        mut self,
+        geometry: Geometry,
+    ) -> Result<(Segment, Option<SharedHeap>), Error> {
         let bytes = geometry.segment_bytes();
         let Some(server) = self.server.take().filter(|_| self.members.len() > 1) else {
             let mapping = linux::map_private(bytes).map_err(|cause| failure("map", cause))?;
-            return Ok(Segment::new(mapping, geometry));
+            return Ok((Segment::new(mapping, geometry), None));
         };
         let deadline = Instant::now() + TIMEOUT;
         let file = if self.local_rank == 0 {
@@ -52,7 +57,7 @@ impl LocalRanks {
         // The first touch puts the page on this rank's NUMA node; nobody rings before the barrier.
         segment.doorbell(self.local_rank).bits()[0].store(0, Relaxed);
         self.barrier(&segment, deadline).map_err(|cause| failure("share", cause))?;
-        Ok(segment)
+        Ok((segment, Some(SharedHeap::new(file, bytes, self.members.len(), self.local_rank))))
     }
 
     /// Waits for all ranks.
@@ -74,17 +79,4 @@ impl LocalRanks {
         }
         Ok(())
     }
-}
-
-/// An error that names the limit behind `cause`.
-pub(crate) fn failure(verb: &str, cause: io::Error) -> Error {
-    let advice = match (cause.raw_os_error(), cause.kind()) {
-        (Some(libc::EMFILE), _) => "; raise the open-file limit (`ulimit -n`)",
-        (Some(libc::ENOMEM), _) => "; raise the address-space limit (`ulimit -v`)",
-        (_, io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) => {
-            "; a rank on this host stopped while the job was starting"
-        }
-        _ => "",
-    };
-    Error::SharedMemory(format!("cannot {verb} this host's shared memory: {cause}{advice}"))
 }

@@ -9,15 +9,30 @@ use std::sync::atomic::AtomicU32;
 use std::time::{Duration, Instant};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
-use rustix::fs::{MemfdFlags, SealFlags};
+use rustix::fs::{FallocateFlags, MemfdFlags, SealFlags};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, sockopt};
 use rustix::process::{self, Resource};
 use rustix::thread::futex;
 
+use crate::Error;
+
 /// How long a client may take to show the job's key.
 const KEY_TIMEOUT: Duration = Duration::from_secs(20);
-const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::GROW).union(SealFlags::SEAL);
+const SEALS: SealFlags = SealFlags::SHRINK.union(SealFlags::SEAL);
+
+/// An error that names the limit behind `cause`.
+pub(crate) fn failure(verb: &str, cause: io::Error) -> Error {
+    let advice = match (cause.raw_os_error(), cause.kind()) {
+        (Some(libc::EMFILE), _) => "; raise the open-file limit (`ulimit -n`)",
+        (Some(libc::ENOMEM), _) => "; raise the address-space limit (`ulimit -v`)",
+        (_, io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) => {
+            "; a rank on this host stopped while the job was starting"
+        }
+        _ => "",
+    };
+    Error::SharedMemory(format!("cannot {verb} this host's shared memory: {cause}{advice}"))
+}
 
 /// Bytes that nobody can guess.
 pub(crate) fn random() -> io::Result<[u8; 16]> {
@@ -26,16 +41,9 @@ pub(crate) fn random() -> io::Result<[u8; 16]> {
     Ok(bytes)
 }
 
-/// Zeroed memory with no name, whose size nobody can change.
+/// Zeroed memory with no name, which nobody can shrink under a mapping.
 pub(super) fn create(bytes: usize) -> io::Result<OwnedFd> {
-    // Past this limit the kernel answers with a fatal signal instead of an error.
-    if let Some(limit) = process::getrlimit(Resource::Fsize).current
-        && limit < bytes as u64
-    {
-        return Err(io::Error::other(format!(
-            "it needs {bytes} bytes and the file size limit is {limit}; raise `ulimit -f`"
-        )));
-    }
+    check_file_limit(bytes as u64)?;
     let file =
         rustix::fs::memfd_create("ripstop", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     rustix::fs::ftruncate(&file, bytes as u64)?;
@@ -50,7 +58,30 @@ pub(super) fn map(file: &OwnedFd, bytes: usize) -> io::Result<MmapRaw> {
     {
         return Err(io::Error::other("it is not sealed at the expected size"));
     }
-    let mapping = MmapOptions::new().len(bytes).map_raw(file)?;
+    map_at(file, 0, bytes)
+}
+
+/// Maps a further part of that memory, and makes it longer if no other rank has.
+pub(super) fn map_more(file: &OwnedFd, start: u64, bytes: usize) -> io::Result<MmapRaw> {
+    let end = start + bytes as u64;
+    check_file_limit(end)?;
+    // Unlike `ftruncate`, this does not mind if the file is longer already.
+    retry_on_intr(|| rustix::fs::fallocate(file, FallocateFlags::empty(), end - 1, 1))?;
+    map_at(file, start, bytes)
+}
+
+/// Past this limit the kernel answers with a fatal signal instead of an error.
+fn check_file_limit(bytes: u64) -> io::Result<()> {
+    match process::getrlimit(Resource::Fsize).current {
+        Some(limit) if limit < bytes => Err(io::Error::other(format!(
+            "it needs {bytes} bytes and the file size limit is {limit}; raise `ulimit -f`"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+fn map_at(file: &OwnedFd, start: u64, bytes: usize) -> io::Result<MmapRaw> {
+    let mapping = MmapOptions::new().offset(start).len(bytes).map_raw(file)?;
     // A forked child must not act as its parent, and a core dump must not fill in untouched pages.
     mapping.advise(Advice::DontFork)?;
     mapping.advise(Advice::DontDump)?;

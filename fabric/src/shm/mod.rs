@@ -5,20 +5,21 @@
 mod attach;
 mod channel;
 mod doorbell;
+mod heap;
 mod linux;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod segment;
 
-use std::ptr::NonNull;
 #[cfg(not(loom))]
 use std::sync::atomic::AtomicU64;
 
 use crate::pace::{LONG_PIECE, Pace};
-pub(crate) use attach::{LocalRanks, failure};
+pub(crate) use attach::LocalRanks;
 use channel::{Oversized, Reader, Writer};
 use doorbell::{Channels, Poller};
-pub(crate) use linux::{MemoryServer, random};
+pub use heap::{HeapRange, SharedHeap};
+pub(crate) use linux::{MemoryServer, failure, random};
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
 use segment::{ChannelView, DoorbellView, Geometry, RANK_LIMIT, Segment};
@@ -38,7 +39,7 @@ pub(crate) struct SharedMemory {
     incoming: Vec<Incoming>,
     poller: Poller<DoorbellView>,
     packet_bytes: usize,
-    segment: Segment,
+    _segment: Segment,
 }
 
 // SAFETY: the views point into `segment`, which moves with them and belongs to no thread.
@@ -58,7 +59,7 @@ struct Incoming {
 }
 
 impl SharedMemory {
-    pub(crate) fn open(host: LocalRanks, reserved_bytes: usize) -> Result<Self, Error> {
+    pub(crate) fn open(host: LocalRanks) -> Result<(Self, Option<SharedHeap>), Error> {
         let (ranks, local_rank) = (host.members.len(), host.local_rank);
         if ranks > RANK_LIMIT {
             return Err(Error::SharedMemory(format!(
@@ -66,8 +67,8 @@ impl SharedMemory {
             )));
         }
         let peers = host.members.clone();
-        let geometry = Geometry::new(ranks, reserved_bytes);
-        let segment = host.attach(geometry)?;
+        let geometry = Geometry::new(ranks);
+        let (segment, heap) = host.attach(geometry)?;
         let outgoing = (0..ranks).map(|other| Outgoing {
             writer: Writer::new(segment.channel(local_rank, other)),
             doorbell: segment.doorbell(other),
@@ -78,24 +79,21 @@ impl SharedMemory {
             peer,
             sound: true,
         });
-        Ok(Self {
+        let shared = Self {
             local_rank,
             outgoing: outgoing.collect(),
             incoming: incoming.collect(),
             poller: Poller::new(segment.doorbell(local_rank)),
             packet_bytes: geometry.packet_bytes(),
-            segment,
-        })
+            _segment: segment,
+        };
+        Ok((shared, heap))
     }
 
     /// The longest payload.
     #[inline]
     pub(crate) fn packet_bytes(&self) -> usize {
         self.packet_bytes
-    }
-
-    pub(crate) fn reserved(&self, local_rank: usize) -> NonNull<u8> {
-        self.segment.reserved(local_rank)
     }
 
     /// Sends a packet whose payload `fill` writes, if there is room for it.

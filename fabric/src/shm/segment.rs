@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! segment:  barrier page | part of rank 0 | part of rank 1 | ...
-//! part:     doorbell page | reserved bytes | channel to rank 0 | channel to rank 1 | ...
+//! part:     doorbell page | channel to rank 0 | channel to rank 1 | ...
 //! channel:  reader's position | watch | cells | ring
 //! ```
 //!
@@ -34,7 +34,6 @@ const CELLS_AT: usize = 2 * APART;
 pub(crate) struct Geometry {
     ranks: usize,
     page: usize,
-    reserved: usize,
     channel: usize,
     part: usize,
     cells: u32,
@@ -42,18 +41,16 @@ pub(crate) struct Geometry {
 }
 
 impl Geometry {
-    pub(crate) fn new(ranks: usize, reserved_bytes: usize) -> Self {
+    pub(crate) fn new(ranks: usize) -> Self {
         let page = rustix::param::page_size();
-        let reserved = reserved_bytes.next_multiple_of(page);
         let share = CHANNELS_BYTES / ranks / CHANNEL_ALIGNMENT * CHANNEL_ALIGNMENT;
         let channel = share.min(LARGEST_CHANNEL);
         let cells = (1 << (channel / 4 / CELL).ilog2()).min(256);
         Self {
             ranks,
             page,
-            reserved,
             channel,
-            part: page + reserved + (ranks * channel).next_multiple_of(page),
+            part: page + (ranks * channel).next_multiple_of(page),
             cells: cells as u32,
             ring_bytes: (channel - CELLS_AT - cells * CELL) as u32,
         }
@@ -86,10 +83,6 @@ impl Segment {
         self.at(0)
     }
 
-    pub(crate) fn reserved(&self, rank: usize) -> NonNull<u8> {
-        self.at(self.part(rank) + self.geometry.page)
-    }
-
     pub(crate) fn channel(&self, writer: usize, reader: usize) -> ChannelView {
         let Geometry { cells, ring_bytes, .. } = self.geometry;
         ChannelView { start: self.at(self.channel_offset(writer, reader)), cells, ring_bytes }
@@ -110,9 +103,9 @@ impl Segment {
     }
 
     fn channel_offset(&self, writer: usize, reader: usize) -> usize {
-        let Geometry { ranks, page, reserved, channel, .. } = self.geometry;
+        let Geometry { ranks, page, channel, .. } = self.geometry;
         assert!(reader < ranks);
-        self.part(writer) + page + reserved + reader * channel
+        self.part(writer) + page + reader * channel
     }
 
     fn at(&self, offset: usize) -> NonNull<u8> {
@@ -197,7 +190,7 @@ mod tests {
     #[test]
     fn a_part_stays_under_8_mib_and_its_channels_carry_packets_at_any_rank_count() {
         for ranks in 1..=RANK_LIMIT {
-            let geometry = Geometry::new(ranks, 0);
+            let geometry = Geometry::new(ranks);
             assert!(geometry.part < 8 << 20, "{geometry:?}");
             assert!(geometry.cells >= 8 && geometry.packet_bytes() >= 512, "{geometry:?}");
         }

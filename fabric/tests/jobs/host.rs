@@ -1,32 +1,35 @@
 //! What ranks on one host share.
 
-use ripstop_fabric::Config;
+use ripstop_fabric::{Config, SharedHeap};
 
 use crate::delivery::all_pairs_exchange_at_once;
-use crate::rank::{RESERVED_BYTES, Rank, jobs, open};
+use crate::rank::{Rank, jobs, open};
 
 jobs! { inside_a_host:
-    reserved_bytes_are_shared_zeroed_and_aligned on 3,
+    the_heap_is_shared_and_zeroed_in_whatever_order_it_grows on 3,
     a_ban_on_reading_other_processes_changes_nothing on 3,
     a_fork_disturbs_nothing on 2,
     a_rank_alone_talks_to_itself on 1,
     more_ranks_than_a_bell_word_holds_all_talk on 67,
 }
 
-fn reserved_bytes_are_shared_zeroed_and_aligned(rank: &mut Rank) {
-    let start = |rank: &Rank, peer| rank.fabric.reserved(peer).unwrap();
-    // SAFETY: the bytes are mapped, and barriers keep readers and the writer apart.
-    let read =
-        |rank: &Rank, peer| unsafe { start(rank, peer).cast::<[u8; RESERVED_BYTES]>().read() };
-    assert!(start(rank, rank.me).addr().get().is_multiple_of(4096));
-    assert_eq!(read(rank, rank.me), [0; RESERVED_BYTES]);
-    // SAFETY: as above.
-    unsafe { start(rank, rank.me).write_bytes(rank.me as u8 + 1, RESERVED_BYTES) };
+fn the_heap_is_shared_and_zeroed_in_whatever_order_it_grows(rank: &mut Rank) {
+    const LEN: usize = SharedHeap::GRAIN;
+    let heap = rank.fabric.take_heap().unwrap();
+    let map = |index| (index, heap.map(index * LEN, LEN).unwrap());
+    let ranges: Vec<_> = (0..rank.size).map(|step| map((rank.me + step) % rank.size)).collect();
+    let mark = |index: usize, peer: usize| (1 + index * 10 + peer) as u8;
+    // SAFETY: the bytes are mapped, and a barrier keeps readers and the writer apart.
+    let read = |start: std::ptr::NonNull<u8>| unsafe { start.cast::<[u8; LEN]>().read() };
+    for (index, range) in &ranges {
+        assert!(read(range.part(rank.me)) == [0; LEN]);
+        // SAFETY: as above.
+        unsafe { range.part(rank.me).write_bytes(mark(*index, rank.me), LEN) };
+    }
     all_pairs_exchange_at_once(rank);
     rank.barrier();
-    for peer in 0..rank.size {
-        assert_eq!(read(rank, peer), [peer as u8 + 1; RESERVED_BYTES]);
-        assert_eq!(rank.fabric.host_of(peer), 0);
+    for (index, range) in &ranges {
+        assert!((0..rank.size).all(|peer| read(range.part(peer)) == [mark(*index, peer); LEN]));
     }
 }
 
@@ -55,7 +58,8 @@ fn forbid_direct_reads() {
 }
 
 fn a_fork_disturbs_nothing(rank: &mut Rank) {
-    let shared = rank.fabric.reserved(rank.me).unwrap().as_ptr();
+    let range = rank.fabric.take_heap().unwrap().map(0, SharedHeap::GRAIN).unwrap();
+    let shared = range.part(rank.me).as_ptr();
     let mut status = -1;
     // SAFETY: the child makes only system calls, which do not touch the memory that they name.
     unsafe {

@@ -12,7 +12,6 @@ use ripstop_topology::Host;
 
 use crate::launcher::{Member, launch};
 
-pub const RESERVED_BYTES: usize = 10_000;
 /// The signal by which a rank dies on purpose.
 pub const DEATH: i32 = libc::SIGALRM;
 
@@ -65,7 +64,6 @@ pub fn run(path: &str, size: usize, transport: Transport, body: fn(&mut Rank)) {
             Transport::Shm => Some("/no/libfabric/here".into()),
             Transport::Network => env::var_os("RIPSTOP_TEST_LIBFABRIC").map(Into::into),
         },
-        reserved_bytes: RESERVED_BYTES,
         ..Config::default()
     };
     let fabric = open(&member, &config);

@@ -5,7 +5,6 @@
 //! and where it cannot, [`bins`] gather the terms that share an exponent.
 
 mod bins;
-mod environment;
 mod fixed;
 mod slices;
 
@@ -144,7 +143,7 @@ impl ExactSum {
     fn add<'a>(&mut self, batches: impl Iterator<Item = Terms<'a>>) {
         for terms in batches {
             // Slicing needs rounding to nearest, and a product may overflow though the sum does not.
-            environment::with_default(|| (self.add)(self, terms));
+            crate::environment::in_default_environment(|| (self.add)(self, terms));
             self.finite.carry();
         }
     }

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use ripstop_coll::{Blocks as Lengths, Collective as Shape, Region, Root, Space, Vector};
 use rustc_hash::FxBuildHasher;
 
+use super::data::Data;
 use crate::arguments::{Collective, Reduction};
 use crate::buffer::{Blocks, Buffer, Stream};
 use crate::communicator::{Combine, Communicator, Kind, Label, Mode, Signature, Size};
@@ -19,9 +20,7 @@ pub(crate) struct Call {
     pub(crate) label: Label,
     pub(crate) shape: Shape,
     pub(crate) in_place: bool,
-    pub(crate) input: Stream,
-    pub(crate) output: Stream,
-    pub(crate) reducer: Option<Reducer>,
+    pub(super) data: Data,
 }
 
 impl Call {
@@ -70,22 +69,15 @@ impl Call {
     }
 
     pub(super) fn empty(signature: Signature, shape: Shape) -> Self {
-        let (input, output) = (Stream::NONE, Stream::NONE);
-        Self {
-            signature,
-            label: Label::bare(&signature),
-            shape,
-            in_place: false,
-            input,
-            output,
-            reducer: None,
-        }
+        let (label, data) = (Label::bare(&signature), Data::default());
+        Self { signature, label, shape, in_place: false, data }
     }
 
     fn sending(mut self, blocks: Option<Blocks<'_>>, count: usize) -> Self {
         match blocks {
             Some(blocks) => {
-                (self.input, self.signature.sends) = (blocks.stream(count), representation(blocks));
+                self.data.input = blocks.stream(count);
+                self.signature.sends = representation(blocks);
             }
             None => (self.in_place, self.signature.sends) = (true, self.signature.expects),
         }
@@ -95,7 +87,7 @@ impl Call {
     fn receiving(mut self, blocks: Option<Blocks<'_>>, count: usize) -> Self {
         match blocks {
             Some(blocks) => {
-                self.output = blocks.stream(count);
+                self.data.output = blocks.stream(count);
                 self.signature.expects = representation(blocks);
             }
             None => self.in_place = true,
@@ -165,9 +157,11 @@ impl Lowering<'_> {
             label: Label::bare(&plain),
             shape: shape(vector),
             in_place: send.is_none(),
-            input: send.map_or(Stream::NONE, |send| reducer.stream(send, total)),
-            output: reducer.stream(receive, if send.is_none() { total } else { kept }),
-            reducer: Some(reducer),
+            data: Data {
+                input: send.map_or(Stream::NONE, |send| reducer.stream(send, total)),
+                output: reducer.stream(receive, if send.is_none() { total } else { kept }),
+                reducer: Some(reducer),
+            },
         })
     }
 
@@ -270,9 +264,16 @@ impl Lowering<'_> {
                 size = Size::Bytes(own);
             }
         }
-        let shape = Shape::Alltoall { send: sent.lengths(), receive: receive.lengths() };
-        let call = Call::empty(Signature::new(Kind::Alltoall, self.mode, size), shape);
         let peers = self.on.peer_count();
+        // Where only a pair knows a length, no rank may choose an algorithm by its own.
+        let lengths = |blocks: Blocks<'_>| match blocks.lengths() {
+            Lengths::Uniform(bytes) if size == Size::Pairwise && !self.on.is_inter() => {
+                Lengths::Varying(vec![bytes; peers].into())
+            }
+            lengths => lengths,
+        };
+        let shape = Shape::Alltoall { send: lengths(sent), receive: lengths(receive) };
+        let call = Call::empty(Signature::new(Kind::Alltoall, self.mode, size), shape);
         Ok(self.each_way(call.receiving(Some(receive), peers).sending(send, peers)))
     }
 

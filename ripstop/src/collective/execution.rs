@@ -1,379 +1,409 @@
-//! Runs a plan on the fabric.
+//! A plan part-way through.
 //!
-//! A plan's segments are independent. Several run at once, one on each *lane*, so that one is
-//! reduced while the next travels. A lane has its own tag and scratch, and one round in flight.
+//! Its segments are independent, and several run at once, one on each lane: one is folded in the
+//! host's slots while another travels the network. Messages go as their lanes come to them. Stages
+//! go in the one order that all ranks of the host keep, with posts a little ahead of reads.
 
+use std::any::Any;
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use ripstop_coll::{Plan, Region, SCRATCH_LIMIT, Space, Step};
-use ripstop_fabric::{Context, Envelope, Fabric, Mode, Outcome, Pattern, Span, Transfer};
+use ripstop_fabric::slots::Pool;
+use ripstop_fabric::{Fabric, Transfer};
 
-use super::{Call, Collectives, KeptPlan, Resources};
-use crate::buffer::Stream;
-use crate::communicator::{Directory, Stamp, Ticket};
-use crate::error::ensure;
-use crate::operation::Reducer;
-use crate::progress::{Advance, Held, Partners, Progress, Report, Task, TaskId};
-use crate::{Group, Result};
+use super::data::{Data, View};
+use super::host::HostTeam;
+use super::lane::{Lane, Phase};
+use super::schedule::Schedule;
+use super::stage::{Arrivals, WrongLength};
+use super::workspace::{Lines, Reading};
+use crate::Result;
+use crate::communicator::{Stamp, Ticket};
+use crate::progress::{Advance, Guarded, Held, Partners, Progress, Report, Task, TaskId, Worker};
 
-/// A plan part-way through.
-pub(crate) struct Execution {
-    kept: Arc<KeptPlan>,
-    route: Route,
+/// How many turns a rank posts beyond those it has read. Few keep the pieces in the cache; but
+/// ranks that share a CPU do better to fill their rings before they give it up.
+const LOOKAHEAD: u64 = 2;
+
+/// Work on more bytes than this is done with the lock released, if other threads may want it.
+pub(super) const LONG_WORK: usize = 16 << 10;
+
+/// Idle workspaces beyond the first are kept only while they are smaller than this.
+const KEPT_BYTES: usize = 64 << 10;
+
+/// The workspaces that no execution is using.
+static IDLE: LazyLock<Guarded<Vec<Workspace>>> = LazyLock::new(Guarded::default);
+
+pub(super) struct Execution {
+    schedule: Arc<Schedule>,
+    ticket: Ticket,
     data: Data,
-    workspace: Workspace,
-    resources: &'static Resources,
+    worker: &'static Worker,
+    /// `None` until it has begun, so that a call that waits for its turn holds nothing.
+    workspace: Option<Workspace>,
+    turns: Turns,
     /// Keeps the communicator alive, once this is a task.
-    pub(super) owner: Option<Arc<Collectives>>,
-}
-
-/// How a plan's peers are reached.
-pub(super) struct Route {
-    pub(super) everyone: Group,
-    pub(super) directory: Directory,
-    /// This rank's place in `everyone`.
-    pub(super) me: usize,
-    /// The place in `everyone` of the plan's peer 0. The others follow it, wrapping round.
-    pub(super) first: usize,
-    pub(super) ticket: Ticket,
-}
-
-struct Data {
-    input: Stream,
-    output: Stream,
-    reducer: Option<Reducer>,
-    element_bytes: usize,
+    pub(super) owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// The memory that an execution needs, kept for the next one so that it need not allocate.
+type Workspace = Box<Memory>;
+
 #[derive(Default)]
-struct Workspace {
+struct Memory {
     lanes: Vec<Lane>,
-    /// For all lanes. Only its capacity is used.
-    scratch: Vec<CacheLine>,
+    /// For all lanes.
+    scratch: Lines,
+    reading: Reading,
 }
 
+/// How far a call has got through its stages.
 #[derive(Default)]
-pub(crate) struct Workspaces(Vec<Workspace>);
-
-#[derive(Default)]
-struct Lane {
-    phase: Phase,
-    segment: usize,
-    round: usize,
-    /// The round's steps, unless the plan has them at hand.
-    derived: Vec<Step>,
-    /// Each transfer in flight, with the index of its step.
-    transfers: Vec<(Transfer, usize)>,
-    /// Its part of the workspace's.
-    scratch: Stream,
+struct Turns {
+    /// Its position in the team's queue.
+    place: u64,
+    is_waiting: bool,
+    /// The team's number for its first turn.
+    first: u64,
+    posting: Cursor,
+    reading: Cursor,
+    read: Read,
+    /// How many stages it has in all.
+    stages: usize,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    /// The stage's position in the host's order.
+    stage: usize,
+    turn: usize,
+}
+
+/// Where the turn being read stands.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Phase {
-    Post,
-    Await,
-    Combine,
+enum Read {
     #[default]
-    Idle,
+    Awaited,
+    /// Its posts have been found, and are to be read with the lock released.
+    Located,
+    Done,
 }
 
-#[repr(align(64))]
-struct CacheLine(#[expect(dead_code, reason = "reached through pointers")] [u8; 64]);
-
-/// The low bits of a tag tell lanes apart.
-const LANE_BITS: u32 = 8;
-
-/// Idle workspaces beyond the first are kept only while their scratch is smaller than this.
-const KEPT_SCRATCH_BYTES: usize = 64 << 10;
+/// What an attempt to get on achieved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Blocked,
+    Moved,
+    /// The lock must be released next: for long work, for the user's function, or after either.
+    Unlock,
+}
 
 impl Execution {
+    /// Joins the team's queue. `has_posted` says that the plan's one turn is out already.
+    ///
     /// # Safety
-    /// The call's buffers are lent until [`release`](Self::release).
-    #[inline(always)]
+    /// `data` is that of the call which the schedule was made for, and is lent until
+    /// [`release`](Task::release).
+    #[inline]
     pub(super) unsafe fn new(
-        call: Call,
-        kept: Arc<KeptPlan>,
-        route: Route,
-        resources: &'static Resources,
+        (schedule, ticket): (Arc<Schedule>, Ticket),
+        data: Data,
+        has_posted: bool,
+        worker: &'static Worker,
         held: &Held,
     ) -> Self {
-        let mut workspace = resources.workspaces.borrow_mut(held).0.pop().unwrap_or_default();
-        assert!(kept.plan.lanes() <= 1 << LANE_BITS);
-        workspace.prepare(&kept.plan);
-        let element_bytes = match call.shape {
-            ripstop_coll::Collective::ReduceScatter { element_bytes, .. } => element_bytes,
-            ripstop_coll::Collective::Reduce { vector, .. }
-            | ripstop_coll::Collective::Allreduce { vector }
-            | ripstop_coll::Collective::Scan { vector }
-            | ripstop_coll::Collective::Exscan { vector } => vector.element_bytes,
-            _ => 1,
+        let turns = Turns {
+            place: schedule.team.as_ref().map_or(0, |team| team.queue.borrow_mut(held).join()),
+            posting: Cursor { stage: has_posted.into(), turn: 0 },
+            stages: schedule.plan.stages() * schedule.plan.segments(),
+            ..Turns::default()
         };
-        let Call { input, output, reducer, .. } = call;
-        let data = Data { input, output, reducer, element_bytes };
-        Self { kept, route, data, workspace, resources, owner: None }
+        Self { schedule, ticket, data, worker, workspace: None, turns, owner: None }
     }
 
-    pub(super) fn step(&mut self, fabric: &mut Fabric) -> Result<Advance> {
-        let (mut moved, mut finished) = (false, true);
-        let lanes = self.workspace.lanes.iter_mut().take(self.kept.plan.lanes());
-        for (index, lane) in lanes.enumerate() {
+    /// Goes as far as it can now. `None` if earlier calls still have the team's slots.
+    pub(super) fn step(&mut self, progress: &mut Progress) -> Result<Option<Advance>> {
+        if self.workspace.is_none() && !self.begin(&progress.held)? {
+            return Ok(None);
+        }
+        let mut moved = false;
+        loop {
+            let mut outcome = self.advance_lanes(&mut progress.fabric)?;
+            moved |= outcome != Outcome::Blocked;
+            if outcome != Outcome::Unlock && self.turns.reading.stage < self.turns.stages {
+                outcome = self.take_turns(progress)?;
+                moved |= outcome != Outcome::Blocked;
+                if outcome == Outcome::Moved {
+                    continue;
+                }
+            }
+            return Ok(Some(match outcome {
+                Outcome::Unlock => Advance::Work,
+                _ if self.lanes().any(|lane| matches!(lane.phase, Phase::Stage(_))) => {
+                    Advance::Poll { moved }
+                }
+                _ if self.lanes().any(|lane| lane.phase != Phase::Idle) => Advance::Park { moved },
+                _ => self.conclude(&progress.held),
+            }));
+        }
+    }
+
+    pub(super) fn transfers(&self) -> impl Iterator<Item = Transfer> {
+        self.lanes().flat_map(Lane::transfers)
+    }
+
+    fn lanes(&self) -> impl Iterator<Item = &Lane> {
+        self.workspace.iter().flat_map(|memory| &memory.lanes).take(self.schedule.plan.lanes())
+    }
+
+    /// Nothing is sent before the team serves the call, so whoever hears from this rank knows that
+    /// it has left the slots of all earlier calls.
+    fn begin(&mut self, held: &Held) -> Result<bool> {
+        if let Some(team) = &self.schedule.team {
+            if !team.queue.borrow(held).serves(self.turns.place) {
+                return Ok(false);
+            }
+            self.turns.first = team.slots.borrow_mut(held).pool.team(team.id).finished();
+        }
+        let memory = self.workspace.insert(IDLE.borrow_mut(held).pop().unwrap_or_default());
+        let lanes = self.schedule.plan.lanes();
+        memory.scratch.reserve(lanes * lane_scratch(&self.schedule))?;
+        if memory.lanes.len() < lanes {
+            memory.lanes.resize_with(lanes, Lane::default);
+        }
+        memory.lanes[..lanes].iter_mut().enumerate().for_each(|(index, lane)| lane.start(index));
+        Ok(true)
+    }
+
+    fn conclude(&self, held: &Held) -> Advance {
+        if let Some(team) = self.schedule.team.as_ref().filter(|_| self.schedule.hears_whole_host) {
+            team.slots.borrow_mut(held).pool.team(team.id).heard_from_all(self.turns.first);
+        }
+        Advance::Finished
+    }
+
+    /// Takes every lane to where it has to wait: for messages, or for a stage.
+    fn advance_lanes(&mut self, fabric: &mut Fabric) -> Result<Outcome> {
+        let ticket = self.ticket;
+        let (run, lanes, reading, _) = self.parts();
+        let mut outcome = Outcome::Blocked;
+        for (index, lane) in lanes.iter_mut().enumerate() {
             loop {
                 match lane.phase {
-                    Phase::Post => lane.post(index, &self.kept, &self.route, &self.data, fabric),
-                    Phase::Await => {
-                        if !lane.collect(&self.kept, &self.route, fabric)? {
+                    Phase::Between => {
+                        lane.begin_round(run.schedule, (ticket, index), &run.view(index), fabric);
+                    }
+                    Phase::Messages => {
+                        if !lane.collect(run.schedule, ticket.stamp, fabric)? {
                             break;
                         }
                     }
-                    Phase::Combine
-                        if self.data.needs_user(self.kept.steps(lane.round, &lane.derived)) =>
-                    {
-                        return Ok(Advance::Work);
+                    Phase::Local if run.must_unlock(|| lane.local_work(run.schedule)) => {
+                        return Ok(Outcome::Unlock);
                     }
-                    Phase::Combine => lane.combine(&self.kept, &self.data)?,
-                    Phase::Idle => break,
+                    Phase::Local => {
+                        lane.run_local_steps(
+                            run.schedule,
+                            &run.view(index),
+                            &mut reading.partials,
+                        )?;
+                    }
+                    Phase::Stage(_) | Phase::Idle => break,
                 }
-                moved = true;
+                outcome = Outcome::Moved;
             }
-            finished &= lane.phase == Phase::Idle;
         }
-        Ok(if finished { Advance::Finished } else { Advance::Park { moved } })
+        Ok(outcome)
     }
 
-    fn transfers(&self) -> impl Iterator<Item = Transfer> {
-        self.workspace.lanes.iter().flat_map(|lane| &lane.transfers).map(|&(transfer, _)| transfer)
+    /// Posts what can be posted, and reads one turn if its posts are there.
+    fn take_turns(&mut self, Progress { held, tasks, .. }: &mut Progress) -> Result<Outcome> {
+        let stamp = self.ticket.stamp;
+        let (run, lanes, reading, turns) = self.parts();
+        let team = run.schedule.team.as_deref().expect("a plan with stages has a team");
+        let pool = &mut team.slots.borrow_mut(held).pool;
+        let posted = run.post_ahead((pool, team), lanes, &mut turns.posting, stamp)?;
+        // A turn is posted before it is read, since reading may overwrite an input in place.
+        let slots = pool.team(team.id);
+        let Some(index) =
+            lane_at(lanes, turns.reading).filter(|_| slots.posted() > slots.finished())
+        else {
+            return Ok(posted);
+        };
+        let stage = lanes[index].stage(run.schedule);
+        if turns.read == Read::Awaited {
+            match stage.arrivals(slots, stamp) {
+                Arrivals::All => {}
+                Arrivals::Some => return Ok(posted),
+                Arrivals::Foreign => return Err(Stamp::mismatch()),
+            }
+            stage.locate((pool, team.id), reading)?.map_err(
+                |WrongLength { member, sent, expected }| {
+                    run.schedule.route.wrong_length(team.job_ranks[member], sent, expected)
+                },
+            )?;
+            if posted == Outcome::Unlock || run.must_unlock(|| (stage.work, stage.reduces)) {
+                turns.read = Read::Located;
+                return Ok(Outcome::Unlock);
+            }
+            // SAFETY: the posts have just been located.
+            unsafe { stage.read(turns.reading.turn, &run.view(index), reading) }?;
+        }
+        pool.finish_turn(team.id);
+        turns.read = Read::Awaited;
+        if turns.reading.advance(stage.turns) {
+            lanes[index].end_stage();
+            let is_last = turns.reading.stage == turns.stages;
+            if let Some(next) = is_last.then(|| team.queue.borrow_mut(held).leave()).flatten() {
+                tasks.wake(next);
+            }
+        }
+        Ok(if posted == Outcome::Unlock { posted } else { Outcome::Moved })
     }
+
+    #[inline]
+    fn parts(&mut self) -> (Run<'_>, &mut [Lane], &mut Reading, &mut Turns) {
+        let memory = self.workspace.as_mut().expect("it has begun");
+        let (schedule, scratch) = (&*self.schedule, memory.scratch.start());
+        let run = Run { schedule, data: &self.data, worker: self.worker, scratch };
+        (run, &mut memory.lanes[..schedule.plan.lanes()], &mut memory.reading, &mut self.turns)
+    }
+}
+
+/// What stays the same while an execution runs.
+struct Run<'a> {
+    schedule: &'a Schedule,
+    data: &'a Data,
+    worker: &'a Worker,
+    scratch: *mut u8,
+}
+
+impl Run<'_> {
+    #[inline]
+    fn view(&self, lane: usize) -> View<'_> {
+        let scratch = self.scratch.wrapping_add(lane * lane_scratch(self.schedule));
+        // SAFETY: the data is lent as `Execution::new` asks, and `begin` reserved this scratch.
+        unsafe { self.data.view(scratch, &self.worker.process.kernels) }
+    }
+
+    /// `work` gives the bytes of some work, and whether it reduces.
+    #[inline]
+    fn must_unlock(&self, work: impl FnOnce() -> (usize, bool)) -> bool {
+        let (calls_user, is_shared) = (self.data.calls_user(), self.worker.is_shared());
+        (calls_user || is_shared) && {
+            let (bytes, reduces) = work();
+            (calls_user && reduces) || (is_shared && bytes > LONG_WORK)
+        }
+    }
+
+    /// The pool is needed to write a post, so after a long one other threads are let in.
+    fn post_ahead(
+        &self,
+        (pool, team): (&mut Pool, &HostTeam),
+        lanes: &[Lane],
+        cursor: &mut Cursor,
+        stamp: Stamp,
+    ) -> Result<Outcome> {
+        let ahead = if self.worker.process.crowded { u64::MAX } else { LOOKAHEAD };
+        let mut outcome = Outcome::Blocked;
+        while let Some(index) = lane_at(lanes, *cursor) {
+            let (stage, slots) = (lanes[index].stage(self.schedule), pool.team(team.id));
+            if slots.posted() - slots.finished() >= ahead
+                || !stage.post((pool, team.id), cursor.turn, &self.view(index), stamp)?
+            {
+                break;
+            }
+            cursor.advance(stage.turns);
+            if self.must_unlock(|| (stage.posted_bytes(), false)) {
+                return Ok(Outcome::Unlock);
+            }
+            outcome = Outcome::Moved;
+        }
+        Ok(outcome)
+    }
+}
+
+impl Cursor {
+    /// Moves on in a stage of so many turns, and says whether that was its last.
+    fn advance(&mut self, turns: usize) -> bool {
+        self.turn += 1;
+        if self.turn == turns {
+            *self = Self { stage: self.stage + 1, turn: 0 };
+        }
+        self.turn == 0
+    }
+}
+
+fn lane_at(lanes: &[Lane], cursor: Cursor) -> Option<usize> {
+    lanes.iter().position(|lane| lane.phase == Phase::Stage(cursor.stage))
+}
+
+fn lane_scratch(schedule: &Schedule) -> usize {
+    schedule.plan.scratch_bytes().next_multiple_of(Lines::ALIGNMENT)
 }
 
 impl Task for Execution {
     fn advance(&mut self, progress: &mut Progress, me: TaskId) -> Result<Advance> {
-        let advance = self.step(&mut progress.fabric)?;
+        let Some(advance) = self.step(progress)? else {
+            let team = self.schedule.team.as_ref().expect("only a team has a queue");
+            if !mem::replace(&mut self.turns.is_waiting, true) {
+                team.queue.borrow_mut(&progress.held).wait(me);
+            }
+            return Ok(Advance::Park { moved: false });
+        };
         if let Advance::Park { .. } = advance {
             self.transfers().for_each(|transfer| me.wake_on(&mut progress.fabric, transfer));
         }
         Ok(advance)
     }
 
-    fn report(&self, Progress { fabric, .. }: &Progress) -> Report {
-        let peers = Vec::from_iter(self.transfers().filter_map(|it| fabric.peer_of(it)));
-        let is_idle = |lane: &Lane| matches!(lane.phase, Phase::Await | Phase::Idle);
-        let is_blocked = self.workspace.lanes.iter().all(is_idle)
-            && self.transfers().all(|transfer| fabric.awaited(transfer).is_some());
-        let blocked_by = is_blocked.then(|| Partners { each: peers.clone(), any: peers.clone() });
-        Report { position: 0, peers, blocked_by }
-    }
-
-    /// Runs the local steps that [`step`](Self::step) stopped before.
     fn work(&mut self) -> Result<()> {
-        let ready = self.workspace.lanes.iter_mut().filter(|lane| lane.phase == Phase::Combine);
-        ready.into_iter().try_for_each(|lane| lane.combine(&self.kept, &self.data))
+        let (run, lanes, reading, turns) = self.parts();
+        if let Some(index) = lane_at(lanes, turns.reading).filter(|_| turns.read == Read::Located) {
+            let stage = lanes[index].stage(run.schedule);
+            // SAFETY: its posts have been located, and only this execution finishes the turn.
+            unsafe { stage.read(turns.reading.turn, &run.view(index), reading) }?;
+            turns.read = Read::Done;
+        }
+        for (index, lane) in lanes.iter_mut().enumerate().filter(|it| it.1.phase == Phase::Local) {
+            lane.run_local_steps(run.schedule, &run.view(index), &mut reading.partials)?;
+        }
+        Ok(())
     }
 
     fn release(&mut self, Progress { fabric, held, .. }: &mut Progress) {
-        let mut workspaces = self.resources.workspaces.borrow_mut(held);
-        let mut workspace = mem::take(&mut self.workspace);
-        for lane in &mut workspace.lanes {
-            lane.phase = Phase::Idle;
-            lane.transfers.drain(..).for_each(|(transfer, _)| fabric.abandon(transfer));
-        }
-        if workspaces.0.is_empty() || workspace.scratch_bytes() <= KEPT_SCRATCH_BYTES {
-            workspaces.0.push(workspace);
-        }
-    }
-}
-
-impl Workspace {
-    fn prepare(&mut self, plan: &Plan) {
-        let lines = plan.scratch_bytes().div_ceil(size_of::<CacheLine>());
-        let lanes = plan.lanes().min(plan.segments());
-        if self.lanes.len() < lanes {
-            self.lanes.resize_with(lanes, Lane::default);
-        }
-        let needed = lanes * lines * size_of::<CacheLine>();
-        if needed > self.scratch_bytes() {
-            // Large scratch is taken whole and touched as needed. Growing it step by step would
-            // leave the earlier blocks behind in the heap.
-            let bytes =
-                if needed > KEPT_SCRATCH_BYTES { needed.max(SCRATCH_LIMIT) } else { needed };
-            self.scratch = Vec::with_capacity(bytes / size_of::<CacheLine>());
-        }
-        for (segment, lane) in self.lanes[..lanes].iter_mut().enumerate() {
-            (lane.phase, lane.segment, lane.round) = (Phase::Post, segment, 0);
-            let scratch = self.scratch.as_mut_ptr().wrapping_add(segment * lines);
-            lane.scratch = Stream::Contiguous(scratch.cast());
+        let Some(mut memory) = self.workspace.take() else { return };
+        memory.lanes.iter_mut().take(self.schedule.plan.lanes()).for_each(|lane| lane.stop(fabric));
+        let mut idle = IDLE.borrow_mut(held);
+        if idle.is_empty() || memory.scratch.bytes() + memory.reading.partials.bytes() <= KEPT_BYTES
+        {
+            idle.push(memory);
         }
     }
 
-    fn scratch_bytes(&self) -> usize {
-        self.scratch.capacity() * size_of::<CacheLine>()
-    }
-}
-
-impl Lane {
-    /// Posts the next round's messages, moving to the lane's next segment when this one is over.
-    fn post(
-        &mut self,
-        index: usize,
-        kept: &KeptPlan,
-        route: &Route,
-        data: &Data,
-        fabric: &mut Fabric,
-    ) {
-        while !kept.seek(self.segment, self.round, &mut self.derived) {
-            (self.segment, self.round) = (self.segment + kept.plan.lanes(), 0);
-            if self.segment >= kept.plan.segments() {
-                self.phase = Phase::Idle;
-                return;
+    /// It needs the other ends of its transfers, and the posts that its turn lacks. Any member of
+    /// the team may make room for its own.
+    fn report(&self, Progress { fabric, held, .. }: &Progress) -> Report {
+        let Turns { posting, reading, stages, .. } = self.turns;
+        let peers = Vec::from_iter(self.transfers().filter_map(|it| fabric.peer_of(it)));
+        let mut partners = Partners { each: peers.clone(), any: peers.clone() };
+        let is_at_stage = |lane: &Lane| matches!(lane.phase, Phase::Stage(_));
+        let needs_slots = self.workspace.is_none() || self.lanes().any(is_at_stage);
+        if let Some(team) = self.schedule.team.as_ref().filter(|_| needs_slots && stages > 0) {
+            let me = self.worker.process.rank();
+            partners.any.extend(team.job_ranks.iter().filter(|&&rank| rank != me));
+            if let Some(lane) = self.lanes().find(|lane| lane.phase == Phase::Stage(reading.stage))
+            {
+                let pool = &mut team.slots.borrow_mut(held).pool;
+                let missing = lane.stage(&self.schedule).missing(pool.team(team.id));
+                partners.each.extend(missing.map(|member| team.job_ranks[member]));
             }
         }
-        let (steps, scratch) = (kept.steps(self.round, &self.derived), &self.scratch);
-        let span = |region: Region| data.stream(region, scratch).span(region.offset, region.len);
-        let tag = route.ticket.number << LANE_BITS | index as u64;
-        // Sends first, as others are waiting for them. Nothing arrives until progress is made.
-        for (step, &action) in steps.iter().enumerate() {
-            if let Step::Send { to, data } = action {
-                // SAFETY: a checked plan stays within buffers that are lent until `release`.
-                let transfer = unsafe { route.send(fabric, to, tag, span(data)) };
-                self.transfers.extend(transfer.map(|transfer| (transfer, step)));
-            }
-        }
-        for (step, &action) in steps.iter().enumerate() {
-            if let Step::Receive { from, into } = action {
-                // SAFETY: as above.
-                let transfer = unsafe { fabric.receive(&route.pattern(from, tag), span(into)) };
-                self.transfers.push((transfer, step));
-            }
-        }
-        self.phase = Phase::Await;
-    }
-
-    /// Takes in finished transfers. Says whether the round's messages are all done.
-    fn collect(&mut self, kept: &KeptPlan, route: &Route, fabric: &mut Fabric) -> Result<bool> {
-        // Every one is looked at, so that a failure is not hidden behind a transfer that is stuck.
-        for index in (0..self.transfers.len()).rev() {
-            let (transfer, step) = self.transfers[index];
-            let Some(outcome) = fabric.take(transfer) else { continue };
-            self.transfers.swap_remove(index);
-            match (outcome, kept.steps(self.round, &self.derived)[step]) {
-                (Outcome::Failed(error), _) => return Err(error.into()),
-                (Outcome::Received(delivery), Step::Receive { from, into }) => {
-                    // The sender's type is that of its other blocks, if this one is empty.
-                    let stamp = delivery.stamp;
-                    let stamp = if delivery.len == 0 { Stamp::untyped(stamp) } else { stamp };
-                    if !route.ticket.stamp.accepts(stamp) {
-                        return Err(Stamp::mismatch());
-                    }
-                    let (sent, expected) = (delivery.len, into.len);
-                    ensure!(
-                        sent == expected,
-                        Mismatch,
-                        "rank {} sent {sent} bytes where rank {} expected {expected}",
-                        route.everyone.job_rank(route.member(from)),
-                        route.everyone.job_rank(route.me)
-                    );
-                }
-                _ => {}
-            }
-        }
-        if self.transfers.is_empty() {
-            self.phase = Phase::Combine;
-        }
-        Ok(self.transfers.is_empty())
-    }
-
-    /// Runs the round's reductions and copies.
-    fn combine(&mut self, kept: &KeptPlan, data: &Data) -> Result<()> {
-        let scratch = &self.scratch;
-        let at = |region: Region| (data.stream(region, scratch), region.offset);
-        let address = |region: Region| {
-            let run = data.stream(region, scratch).run(region.offset, region.len);
-            run.expect("kernels are only bound to contiguous streams")
-        };
-        for &step in kept.steps(self.round, &self.derived) {
-            // SAFETY: a checked plan stays within buffers that are lent until `release`, and
-            // overlaps them only as the kernels allow.
-            unsafe {
-                match (step, &data.reducer) {
-                    (Step::Copy { into, from }, _) => {
-                        at(into).0.copy_from(into.offset, at(from).0, from.offset, into.len);
-                    }
-                    (Step::Reduce { into, left, right }, Some(Reducer::Kernel(kernel))) => {
-                        let count = into.len / data.element_bytes;
-                        kernel.apply(address(into), address(left), address(right), count);
-                    }
-                    (Step::Reduce { into, left, right }, Some(Reducer::User(user)))
-                        if into.len > 0 =>
-                    {
-                        user.reduce(at(into), at(left), at(right), into.len)?;
-                    }
-                    _ => {}
-                }
-            }
-        }
-        (self.phase, self.round) = (Phase::Post, self.round + 1);
-        Ok(())
-    }
-}
-
-impl Data {
-    fn stream<'a>(&'a self, region: Region, scratch: &'a Stream) -> &'a Stream {
-        match region.space {
-            Space::Input => &self.input,
-            Space::Output => &self.output,
-            Space::Scratch => scratch,
-        }
-    }
-
-    fn needs_user(&self, steps: &[Step]) -> bool {
-        matches!(self.reducer, Some(Reducer::User(_)))
-            && steps.iter().any(|step| matches!(step, Step::Reduce { .. }))
-    }
-}
-
-impl Route {
-    fn member(&self, peer: usize) -> usize {
-        let (member, size) = (self.first + peer, self.everyone.size());
-        if member < size { member } else { member - size }
-    }
-
-    fn inbox(&self, member: usize) -> Context {
-        Context(self.directory.of(member).collectives)
-    }
-
-    fn pattern(&self, from: usize, tag: u64) -> Pattern {
-        let member = self.member(from);
-        Pattern {
-            context: self.inbox(self.me),
-            source: Some(member as u32),
-            tag: Some(tag),
-            peer: Some(self.everyone.job_rank(member)),
-        }
-    }
-
-    /// `None` if the message has already gone.
-    unsafe fn send(
-        &self,
-        fabric: &mut Fabric,
-        to: usize,
-        tag: u64,
-        span: Span,
-    ) -> Option<Transfer> {
-        let member = self.member(to);
-        let (context, stamp) = (self.inbox(member), self.ticket.stamp.word);
-        let envelope = Envelope { context, source: self.me as u32, tag, stamp };
-        let peer = self.everyone.job_rank(member);
-        // SAFETY: the caller lends the span until the transfer ends.
-        unsafe {
-            match span {
-                Span::Contiguous { address, len }
-                    if fabric.try_send(peer, &envelope, address, len) =>
-                {
-                    None
-                }
-                _ => Some(fabric.send(peer, &envelope, span, Mode::Standard)),
-            }
-        }
+        let is_waiting = |lane: &Lane| !matches!(lane.phase, Phase::Between | Phase::Local);
+        let is_blocked = !partners.any.is_empty()
+            && self.lanes().all(is_waiting)
+            && self.transfers().all(|transfer| fabric.awaited(transfer).is_some());
+        let position = [posting, reading].iter().map(|it| (it.stage << 24) + it.turn).sum();
+        Report { position, peers, blocked_by: is_blocked.then_some(partners) }
     }
 }

@@ -1,55 +1,54 @@
 //! A collective that is prepared once and started many times.
 //!
-//! Ranks may start persistent calls in different orders, so each has a tag of its own and, if all
-//! ranks can spare a page, a channel of its own.
+//! Ranks may start persistent calls in different orders, so each has a tag and a team of its own.
 
 use std::sync::Arc;
 
+use super::call::Call;
+use super::data::Data;
+use super::schedule::Schedule;
 use super::setup::Allgather;
-use super::state::NO_PAGE;
-use super::{Call, Collectives};
+use super::start::launch;
+use super::state::Collectives;
 use crate::Result;
 use crate::arguments::Collective;
-use crate::board::Exchange;
 use crate::communicator::{Mode, Ticket};
 use crate::progress::TaskId;
 
-/// Pages that persistent calls leave in the pool, for communicators yet to be made.
-const SPARED_PAGES: usize = 6;
-
 pub(crate) struct Persistent {
     communicator: Arc<Collectives>,
-    call: Call,
+    /// `None` if the call moves nothing.
+    schedule: Option<Arc<Schedule>>,
+    data: Data,
     ticket: Ticket,
-    channel: Option<usize>,
 }
 
 impl Persistent {
-    pub(crate) fn new(communicator: &Arc<Collectives>, collective: Collective<'_>) -> Result<Self> {
-        let (call, worker) =
-            (Call::new(communicator, collective, Mode::Persistent)?, communicator.worker());
-        let ticket = communicator.admit(&worker.lock().held, &call.signature, call.label)?;
-        let mut channel = None;
-        if !call.signature.moves_nothing() && Exchange::of(&call, communicator).is_some() {
-            let mine = communicator.resources.with_slots(|slots| slots.pool.take(SPARED_PAGES));
-            let pages = Allgather::under(communicator, ticket, mine.unwrap_or(NO_PAGE))?.wait()?;
-            channel = communicator.open_channel(&worker.lock(), mine, pages.iter().copied());
+    pub(crate) fn new(on: &Arc<Collectives>, collective: Collective<'_>) -> Result<Self> {
+        let (call, worker) = (Call::new(on, collective, Mode::Persistent)?, on.worker());
+        let ticket = on.admit(&worker.lock().held, &call.signature, call.label)?;
+        let (everyone, moves) = (&on.members.flat_layout, !call.signature.moves_nothing());
+        let mut team = None;
+        // The sides of an intercommunicator need not have one stamp to exchange offers under.
+        if moves && !on.is_inter() && everyone.hosts() < everyone.ranks() {
+            let reservation = on.resources.reserve();
+            let offers = Allgather::under(on, ticket, reservation.offer)?.wait()?;
+            team = reservation.open(on, &worker.lock(), &offers)?;
         }
-        Ok(Self { communicator: communicator.clone(), call, ticket, channel })
+        let schedule = moves.then(|| on.new_schedule(&call, team.as_ref(), &worker.lock().held));
+        let schedule = schedule.transpose()?.map(Arc::new);
+        Ok(Self { communicator: on.clone(), schedule, data: call.data, ticket })
     }
 
     /// # Safety
     /// The call's buffers are lent until the task is collected.
     pub(crate) unsafe fn start(&self) -> Result<Option<TaskId>> {
+        let on = &self.communicator;
+        let mut progress = on.worker().lock();
+        on.state(&progress.held).check()?;
         // SAFETY: the caller lends the buffers.
-        unsafe { self.call.clone().resume(&self.communicator, self.ticket, self.channel) }
-    }
-}
-
-impl Drop for Persistent {
-    fn drop(&mut self) {
-        if let Some(channel) = self.channel {
-            self.communicator.resources.close_channel(channel);
-        }
+        Ok(self.schedule.as_ref().and_then(|schedule| unsafe {
+            launch(on, &mut progress, (schedule, self.ticket), &self.data, Mode::Persistent)
+        }))
     }
 }

@@ -6,11 +6,18 @@ use bytemuck::Pod;
 use ripstop_coll::{Collective as Shape, Root};
 use ripstop_fabric::Context;
 
-use super::{Call, Collectives, Execution, KeptPlan, Resources, Route, begin};
+use super::call::Call;
+use super::execution::Execution;
+use super::host::Resources;
+use super::route::Route;
+use super::schedule::{Schedule, Site};
+use super::start::{begin, begin_call, launch};
+use super::state::Collectives;
 use crate::Result;
 use crate::arguments::Collective;
 use crate::buffer::{Blocks, Buffer, Stream};
 use crate::communicator::{ContextIds, Directory, Kind, Members, Mode, Signature, Size, Ticket};
+use crate::process::Process;
 use crate::progress::{Need, Origin, Progress};
 use crate::request::{Pending, Request};
 
@@ -25,16 +32,19 @@ impl<T: Pod + Send> Allgather<T> {
     pub(crate) fn start(on: &Arc<Collectives>, kind: Kind, mode: Mode, mine: T) -> Result<Self> {
         let (call, answers) = allgather(&on.members, kind, mode, mine);
         // SAFETY: `answers` is kept, untouched, until the request has completed.
-        let task = unsafe { call.begin(on) }?;
+        let task = unsafe { begin_call(on, call, None) }?;
         Ok(Self { request: Request::new(on.worker(), Pending::of_task(task)), answers })
     }
 
     /// One that stands for another call, under that call's ticket.
     pub(super) fn under(on: &Arc<Collectives>, ticket: Ticket, mine: T) -> Result<Self> {
         let (call, answers) = allgather(&on.members, Kind::Found, Mode::Blocking, mine);
-        let channel = on.own.borrow(&on.worker().lock().held).channel;
+        let mut progress = on.worker().lock();
+        let schedule = on.schedule(&call, &progress.held)?;
         // SAFETY: `answers` is kept, untouched, until the request has completed.
-        let task = unsafe { call.resume(on, ticket, channel) }?;
+        let task =
+            unsafe { launch(on, &mut progress, (&schedule, ticket), &call.data, Mode::Blocking) };
+        drop(progress);
         Ok(Self { request: Request::new(on.worker(), Pending::of_task(task)), answers })
     }
 
@@ -59,19 +69,15 @@ pub(crate) fn allgather_by_key<T: Pod>(
     let worker = resources.registry.worker;
     let (call, answers) = allgather(members, Kind::Found, Mode::Blocking, mine);
     let (me, bootstrap) = (members.flat_rank(), Context::BOOTSTRAP.0);
-    let tuning = &worker.process.tuning;
-    let plan =
-        KeptPlan::once(ripstop_coll::plan(&call.shape, true, me, &members.flat_layout, tuning));
-    let route = Route {
-        everyone: members.everyone.clone(),
-        directory: Directory::Alike(ContextIds { messages: bootstrap, collectives: bootstrap }),
-        me,
-        first: 0,
-        ticket: call.signature.ticket(key, false),
-    };
-    let mut progress = worker.lock();
+    let directory = Directory::Alike(ContextIds { messages: bootstrap, collectives: bootstrap });
+    let route = Route { everyone: members.everyone.clone(), directory, me, first: 0 };
+    let (site, Process { tuning, kernels, .. }) =
+        (Site::of_both_groups(members, route), &worker.process);
+    let schedule = Arc::new(Schedule::new((&call.shape, true), site, tuning, kernels));
+    let (ticket, mut progress) = (call.signature.ticket(key, false), worker.lock());
     // SAFETY: `answers` is kept, untouched, until the task has been collected.
-    let execution = unsafe { Execution::new(call, plan, route, resources, &progress.held) };
+    let execution =
+        unsafe { Execution::new((schedule, ticket), call.data, false, worker, &progress.held) };
     let task = progress.spawn(Origin::default(), execution);
     drop(progress);
     // It has no communicator for a death to break, and may be waiting for a rank that has given up.
@@ -117,7 +123,7 @@ fn allgather<T: Pod>(members: &Members, kind: Kind, mode: Mode, mine: T) -> (Cal
     let mut answers = vec![mine; members.everyone.size()];
     let own = size_of::<T>();
     let shape = Shape::Allgather { own, blocks: ripstop_coll::Blocks::Uniform(own) };
-    let call = Call::empty(Signature::new(kind, mode, Size::Bytes(own)), shape);
-    let output = Stream::Contiguous(answers.as_mut_ptr().cast());
-    (Call { in_place: true, output, ..call }, answers)
+    let mut call = Call::empty(Signature::new(kind, mode, Size::Bytes(own)), shape);
+    (call.in_place, call.data.output) = (true, Stream::Contiguous(answers.as_mut_ptr().cast()));
+    (call, answers)
 }

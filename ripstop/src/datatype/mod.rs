@@ -92,6 +92,12 @@ impl Datatype {
         Datatype::derive(constructor, Width::Int)
     }
 
+    /// Tells it from every other type that is alive.
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// Like [`Datatype::new`], but the type [decodes](Datatype::contents) as MPI's large-count
     /// constructors do.
     pub fn with_large_counts(constructor: Constructor) -> Result<Datatype, DatatypeError> {

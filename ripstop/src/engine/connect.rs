@@ -1,7 +1,6 @@
 //! Meeting the other ranks, and opening the fabric to them.
 
 use ripstop_coll::{Link, Place, Tuning};
-use ripstop_fabric::slots::Pool;
 use ripstop_fabric::{Census, Config, Fabric, Roster};
 use ripstop_launch::Job;
 use ripstop_ops::Kernels;
@@ -20,7 +19,6 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
         shared_memory: settings.shared_memory,
         libfabric: settings.libfabric.clone(),
         replaces_bbr: settings.replaces_bbr,
-        reserved_bytes: Pool::RESERVED_BYTES,
     };
     let (roster, mine) = (JobRoster(job), Introduction::new(&host, settings, &kernels));
     let (census, introductions) = mine.exchange(&roster, &host, &config)?;
@@ -33,17 +31,16 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
     let places: Box<[Place]> = (introductions.iter().enumerate())
         .map(|(rank, it)| Place { host: fabric.host_of(rank), numa: it.numa, cache: it.cache })
         .collect();
-    let piece_bytes = (introductions.iter().zip(&places))
-        .filter(|(_, place)| place.host == places[job.rank()].host)
-        .fold(usize::MAX, |least, (it, _)| least.min(it.piece_bytes));
     let preset = default_link(fabric.provider());
     let tuning = Tuning {
         link: settings.link.as_ref().map_or(preset, |setting| setting.over(preset)),
         allreduce: settings.allreduce,
         reproducible: settings.reproducible,
+        piece_bytes: introductions.iter().fold(usize::MAX, |least, it| least.min(it.piece_bytes)),
+        crowded: fabric.any_crowded(),
     };
     let (crowded, concurrent) = (fabric.crowded(), false.into());
-    Ok((Process { job, kernels, tuning, places, piece_bytes, crowded, concurrent }, fabric))
+    Ok((Process { job, kernels, tuning, places, crowded, concurrent }, fabric))
 }
 
 /// Published figures for the kind of network in use, until the site gives its own.

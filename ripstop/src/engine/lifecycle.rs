@@ -81,10 +81,8 @@ impl Engine {
     unsafe fn bring_up() -> Result<&'static Self> {
         let job = job()?;
         let settings = Settings::from_environment()?;
-        let (process, fabric) = connect::to_job(job, &settings)?;
-        let pages = if settings.slots { Pool::PAGES } else { 0 };
-        // SAFETY: the fabric reserved that much, and lives for ever.
-        let pool = unsafe { Pool::new(&fabric, job.rank(), pages) };
+        let (process, mut fabric) = connect::to_job(job, &settings)?;
+        let pool = fabric.take_heap().filter(|_| settings.slots).map(Pool::new).transpose()?;
         // SAFETY: the caller's promise is the same.
         let worker = leak(unsafe { Worker::new(process, fabric) });
         let registry = leak(Registry::new(worker));

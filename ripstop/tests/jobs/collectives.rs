@@ -324,7 +324,6 @@ fn a_root_cannot_run_over_a_slow_reader() {
 fn persistent_calls_start_in_any_order() {
     for job in jobs(&[3], BOTH) {
         job.run(|world| {
-            // More than there are pages, so that some use slots and some messages.
             let mut vectors = vec![[0u32; 5]; 40];
             let prepare = |vector: &mut [u32; 5]| {
                 // SAFETY: the vectors outlive the requests, and are only touched between starts.

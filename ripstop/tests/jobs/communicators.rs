@@ -70,12 +70,12 @@ fn two_groups_connect_exchange_and_merge() {
 }
 
 #[test]
-fn thousands_live_at_once_and_freed_pages_are_used_again() {
+fn thousands_live_at_once_and_freed_slots_are_used_again() {
     for job in jobs(&[3], SHM) {
         job.run(|world| {
             let many: Vec<_> = (0..5000).map(|_| world.duplicate().unwrap()).collect();
             assert!(allreduce_algorithm(&many[0]).starts_with("slots"));
-            assert!(!allreduce_algorithm(&many[4999]).starts_with("slots"));
+            assert!(allreduce_algorithm(&many[4999]).starts_with("slots"));
             for (index, communicator) in many.iter().enumerate().step_by(7) {
                 assert_eq!(total(communicator, index), index * world.size());
             }

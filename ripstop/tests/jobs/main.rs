@@ -11,4 +11,5 @@ mod reproducible;
 mod resources;
 mod sanitizer;
 mod slices;
+mod slots;
 mod typed;

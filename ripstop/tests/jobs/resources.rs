@@ -44,7 +44,7 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 /// A field of `/proc/self/status`.
-fn status(field: &str) -> usize {
+pub fn status(field: &str) -> usize {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
     line.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().unwrap()

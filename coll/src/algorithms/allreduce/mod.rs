@@ -19,5 +19,6 @@ algorithms! {
     ring,
     circulant,
     leaders,
+    direct,
     slices,
 }

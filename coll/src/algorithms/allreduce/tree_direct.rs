@@ -11,6 +11,7 @@ use crate::algorithm::{Algorithm, Order};
 use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model};
 use crate::cut::Cut;
+use crate::patterns::blocks::Local;
 use crate::patterns::pairwise;
 use crate::script::Script;
 use crate::segment::Segment;
@@ -23,12 +24,12 @@ pub(super) const FORMS: &[Algorithm] = &[Algorithm {
 }];
 
 fn write(script: &mut Script, call: &Call, segment: Segment) {
-    let (ranks, me) = (call.layout.ranks(), call.rank);
     let Operands { mine, result } = call.operands(segment);
-    let cut = call.cut(segment.len, ranks);
-    let finished = cut.block(result, me);
-    pairwise::reduce_scatter(script, ranks, me, |block| cut.block(mine, block), finished);
-    pairwise::allgather(script, ranks, me, finished, |block| cut.block(result, block));
+    let cut = call.cut(segment.len, call.layout.ranks());
+    let finished = cut.block(result, call.rank);
+    pairwise::reduce_scatter(script, call, segment.len, |block| cut.block(mine, block), finished);
+    let (local, place) = (Local::shared(call, segment.len), |block| Some(cut.block(result, block)));
+    pairwise::exchange(script, call, local, |_| Some(finished), place);
 }
 
 fn cost(model: &Model) -> Cost {

@@ -1,8 +1,8 @@
 //! The canonical tree for short vectors: recursive doubling that never moves a bracket.
 //!
-//! Subtrees that lie on one host reduce to their first rank. Those ranks then swap whole vectors
-//! among k sibling subtrees at a time. Where the last sibling is short of ranks, as many ranks of
-//! the others as it has do the swap, and pass the result on.
+//! Subtrees that lie on one host reduce to their first rank, through slots. Those ranks then swap
+//! whole vectors among k sibling subtrees at a time. Where the last sibling is short of ranks, as
+//! many ranks of the others as it has do the swap, and pass the result on.
 //!
 //! - **Paper:** none for this form; a fixed tree for reproducible sums is the idea of ReproRed
 //!   (doi:10.1093/bioinformatics/btag044).
@@ -14,37 +14,31 @@
 use crate::algorithm::{Algorithm, Order, Widths};
 use crate::call::{Call, Operands};
 use crate::cost::{Cost, Model};
-use crate::layout::Layout;
-use crate::patterns::{combine, knomial, levels};
+use crate::patterns::{combine, host, knomial};
 use crate::script::Script;
 use crate::segment::Segment;
 use crate::team::{Team, powers_below};
 
 pub(super) const FORMS: &[Algorithm] = &[Algorithm {
+    on_slots: Some("slots-tree"),
     form: Some("doubling"),
     order: Order::Canonical,
     widths: Widths {
         values: &[2, 4, 8, 16, 32],
-        limit: |shape| shape.ranks().div_ceil(local_subtree(shape.layout)).next_power_of_two(),
+        limit: |shape| shape.subtrees().units().next_power_of_two(),
         ..Widths::RADICES
     },
-    segment: |shape, radix| shape.whole_segment(radix - 1),
+    segment: |shape, radix| shape.whole_segment(radix.max(shape.subtrees().widest()) - 1),
     ..Algorithm::new("tree", cost, write)
 }];
 
 fn write(script: &mut Script, call: &Call, segment: Segment) {
-    let Operands { mine, result } = call.operands(segment);
-    let (ranks, size) = (call.layout.ranks(), local_subtree(&call.layout));
-    let first = call.rank - call.rank % size;
-    let subtree = Team::strided(first..ranks.min(first + size), 1, call.rank);
-    let local_radix = levels::radix(segment.len);
-
-    let mine = knomial::reduce(script, subtree, local_radix, Operands { mine, result });
-    if call.rank == first {
-        let heads = Team::strided(0..ranks, size, first);
-        allreduce(script, heads, call.width, Operands { mine, result });
+    let (operands, size) = (call.operands(segment), call.host().grouping.unit_ranks());
+    let mine = host::reduce(script, call, 0, operands);
+    if let Some(heads) = Team::heads(call.layout.ranks(), size, call.rank, 0) {
+        allreduce(script, heads, call.width, Operands { mine, ..operands });
     }
-    knomial::bcast(script, subtree, local_radix, result);
+    host::bcast(script, call, 0, operands.result);
 }
 
 /// `team` is strided from rank 0.
@@ -78,18 +72,8 @@ fn siblings(remaining: usize, stride: usize, radix: usize) -> (usize, usize) {
     (members.div_ceil(stride), (members - 1) % stride + 1)
 }
 
-/// The size of the largest subtrees that each lie on one host; 1 if there is only one host.
-fn local_subtree(layout: &Layout) -> usize {
-    match layout.summary().host_period {
-        0 => 1,
-        period => 1 << period.trailing_zeros(),
-    }
-}
-
 fn cost(model: &Model) -> Cost {
-    let (bytes, radix, size) = (model.bytes, model.width, local_subtree(model.shape.layout));
-    let (subtree, heads) = (model.host().first(size), model.everyone().thinned(size));
-    let local_radix = levels::radix(bytes as usize);
+    let (bytes, radix, heads) = (model.bytes, model.width, model.units(1));
     // The last group of a round may be short, and then runs beside the full ones.
     let (mut full, mut last) = (Cost::default(), Cost::default());
     for stride in powers_below(radix, heads.len) {
@@ -106,7 +90,5 @@ fn cost(model: &Model) -> Cost {
         }
         full = full + swap(radix);
     }
-    knomial::reduce_cost(model, subtree, local_radix)
-        + last
-        + knomial::bcast_cost(model, subtree, local_radix, bytes)
+    host::reduce_cost(model) + last + host::bcast_cost(model, bytes)
 }

@@ -1,13 +1,18 @@
 //! The floating-point environment, which belongs to the program.
 
 use std::arch::asm;
+use std::hint::black_box;
 
 /// Runs `work` with rounding to nearest, subnormals and no traps, and then puts back the program's
-/// modes and flags. `work` must reach its arithmetic through a call that is not inlined, since the
-/// compiler moves arithmetic past these instructions.
-pub(super) fn with_default(work: impl FnOnce()) {
+/// modes and flags.
+pub fn in_default_environment<T>(work: impl FnOnce() -> T) -> T {
+    // The compiler moves arithmetic past the instructions that set the modes, but not past a call.
+    #[inline(never)]
+    fn call<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
     let _restore = Saved::replace_with_default();
-    work();
+    black_box(call(black_box(work)))
 }
 
 /// MXCSR.

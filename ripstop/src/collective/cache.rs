@@ -1,0 +1,120 @@
+//! What a communicator's latest calls came to, so that a solver's loop builds nothing.
+
+use std::sync::Arc;
+
+use ripstop_coll::{Blocks, Collective as Shape};
+use rustc_hash::FxHashMap;
+
+use super::call::Call;
+use super::key::{Key, Plain};
+use super::schedule::Schedule;
+use crate::Result;
+use crate::communicator::{Label, Signature};
+use crate::datatype::Datatype;
+use crate::operation::Reducer;
+
+/// The cache starts again when it weighs this much, in steps: about 2 MiB.
+const WEIGHT_LIMIT: usize = 16 << 10;
+
+/// What an entry weighs apart from its steps and lengths.
+const ENTRY_WEIGHT: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Cache {
+    /// By a call's shape, whether it is in place, and whether it spans both groups as one.
+    schedules: FxHashMap<(Shape, bool, bool), Arc<Schedule>>,
+    calls: Vec<Lowered>,
+    indices: FxHashMap<Key, usize>,
+    /// The index of the call that was last asked for.
+    latest: usize,
+    weight: usize,
+}
+
+/// A [`Call`] whose buffers are plain runs of memory, without their addresses.
+pub(super) struct Lowered {
+    key: Key,
+    pub(super) signature: Signature,
+    pub(super) label: Label,
+    pub(super) schedule: Arc<Schedule>,
+    pub(super) reducer: Option<Reducer>,
+    /// From the address that the caller gives to the first byte, of each buffer.
+    offsets: [usize; 2],
+    _datatypes: [Option<Datatype>; 2],
+}
+
+impl Cache {
+    #[inline]
+    pub(super) fn call(&mut self, key: &Key) -> Option<&Lowered> {
+        if self.calls.get(self.latest).is_none_or(|latest| latest.key != *key) {
+            self.latest = self.find(key)?;
+        }
+        self.calls.get(self.latest)
+    }
+
+    #[inline(never)]
+    fn find(&self, key: &Key) -> Option<usize> {
+        self.indices.get(key).copied()
+    }
+
+    /// Keeps what a plain call has been lowered to, unless its buffers have gaps.
+    pub(super) fn keep_call(&mut self, plain: &Plain, call: &Call, schedule: &Arc<Schedule>) {
+        let Some((input, output)) = call.data.input.contiguous().zip(call.data.output.contiguous())
+        else {
+            return;
+        };
+        self.make_room(ENTRY_WEIGHT + schedule.weight());
+        let [send, receive] = plain.addresses.map(<*mut u8>::addr);
+        self.latest = self.calls.len();
+        self.indices.insert(plain.key, self.latest);
+        self.calls.push(Lowered {
+            key: plain.key,
+            signature: call.signature,
+            label: call.label,
+            schedule: schedule.clone(),
+            reducer: call.data.reducer.clone(),
+            offsets: [input.addr().wrapping_sub(send), output.addr().wrapping_sub(receive)],
+            _datatypes: plain.datatypes.map(Option::<&_>::cloned),
+        });
+    }
+
+    pub(super) fn schedule(
+        &mut self,
+        call: &Call,
+        make: impl FnOnce() -> Result<Schedule>,
+    ) -> Result<Arc<Schedule>> {
+        let key = (call.shape.clone(), call.in_place, call.signature.kind.spans_both_groups());
+        if let Some(schedule) = self.schedules.get(&key) {
+            return Ok(schedule.clone());
+        }
+        let schedule = Arc::new(make()?);
+        self.make_room(ENTRY_WEIGHT + schedule.weight() + listed_lengths(&call.shape) / 4);
+        self.schedules.insert(key, schedule.clone());
+        Ok(schedule)
+    }
+
+    fn make_room(&mut self, weight: usize) {
+        if self.weight + weight > WEIGHT_LIMIT {
+            *self = Self::default();
+        }
+        self.weight += weight;
+    }
+}
+
+impl Lowered {
+    /// Where the data of the call with these addresses starts.
+    #[inline]
+    pub(super) fn starts(&self, [send, receive]: [*mut u8; 2]) -> [*mut u8; 2] {
+        [send.wrapping_add(self.offsets[0]), receive.wrapping_add(self.offsets[1])]
+    }
+}
+
+fn listed_lengths(shape: &Shape) -> usize {
+    match shape {
+        Shape::ReduceScatter { blocks: Blocks::Varying(lengths), .. }
+        | Shape::Gather { blocks: Blocks::Varying(lengths), .. }
+        | Shape::Scatter { blocks: Blocks::Varying(lengths), .. }
+        | Shape::Allgather { blocks: Blocks::Varying(lengths), .. }
+        | Shape::Alltoall { receive: Blocks::Varying(lengths), .. } => lengths.len(),
+        _ => 0,
+    }
+}

@@ -1,0 +1,154 @@
+//! This rank's shared slots, and the teams that use them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use ripstop_fabric::slots::{Pool, Reserved, TeamId};
+
+use super::workspace::Reading;
+use crate::Result;
+use crate::communicator::{Communicator, Registry};
+use crate::progress::{Guarded, Progress, TaskId};
+
+/// What the collectives of all communicators share.
+pub(crate) struct Resources {
+    pub(crate) registry: &'static Registry,
+    /// `None` if slots are off, or this rank is alone on its host.
+    pub(super) slots: Option<Guarded<Slots>>,
+}
+
+pub(super) struct Slots {
+    pub(super) pool: Pool,
+    /// For calls that finish without letting go of the lock.
+    pub(super) reading: Reading,
+}
+
+/// The ranks of a communicator that share this host, with slots. Dropping it takes the lock.
+pub(super) struct HostTeam {
+    pub(super) id: TeamId,
+    pub(super) slots: &'static Guarded<Slots>,
+    pub(super) queue: Guarded<Queue>,
+    /// By member.
+    pub(super) job_ranks: Box<[usize]>,
+    registry: &'static Registry,
+}
+
+/// A team serves its calls in the order in which they began, as every member does.
+#[derive(Default)]
+pub(super) struct Queue {
+    begun: u64,
+    served: u64,
+    /// The tasks of those that have to wait, oldest first.
+    waiting: VecDeque<TaskId>,
+}
+
+/// What a rank's collectives tell the other members of a new team.
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Offer(u32);
+
+/// What has been set aside for a new team. It is lost if the founding fails here: that may have
+/// succeeded on other ranks, which then use it.
+pub(crate) struct Reservation {
+    pub(super) resources: &'static Resources,
+    block: Option<Reserved>,
+    pub(crate) offer: Offer,
+}
+
+impl Offer {
+    const NONE: Self = Self(u32::MAX);
+}
+
+impl Resources {
+    pub(crate) fn new(registry: &'static Registry, pool: Option<Pool>) -> Self {
+        let slots = pool.map(|pool| Guarded::new(Slots { pool, reading: Reading::default() }));
+        Self { registry, slots }
+    }
+
+    pub(crate) fn reserve(&'static self) -> Reservation {
+        let worker = self.registry.worker;
+        let block = self.slots.as_ref().and_then(|slots| {
+            let reserved = slots.borrow_mut(&worker.lock().held).pool.reserve();
+            let cause = match reserved {
+                Ok(Some(block)) => return Some(block),
+                Ok(None) => format!("a rank has over {} of them", Pool::TEAM_LIMIT),
+                Err(error) => error.to_string(),
+            };
+            let warning = "further communicators and persistent collectives use messages in \
+                place of shared slots, which is slower";
+            worker.process.job.report(warning, &format!("ripstop: warning: {warning}: {cause}"));
+            None
+        });
+        let offer = block.as_ref().map_or(Offer::NONE, |block| Offer(block.number()));
+        Reservation { resources: self, block, offer }
+    }
+}
+
+impl Reservation {
+    /// Ends a reservation whose offer all ranks know to have been passed over.
+    pub(crate) fn withdraw(self) {
+        if let (Some(slots), Some(block)) = (&self.resources.slots, self.block) {
+            slots.borrow_mut(&self.resources.registry.worker.lock().held).pool.give_back(block);
+        }
+    }
+
+    /// The team of the communicator's ranks on this host, if there are several and each has made
+    /// an offer. `offers` are in the order of `everyone`.
+    pub(super) fn open(
+        self,
+        on: &Communicator,
+        progress: &Progress,
+        offers: &[Offer],
+    ) -> Result<Option<Arc<HostTeam>>> {
+        let (Some(slots), Some(block)) = (&self.resources.slots, self.block) else {
+            return Ok(None);
+        };
+        let (ranks, pool) =
+            (on.members.layout.host_ranks(on.rank()), &mut slots.borrow_mut(&progress.held).pool);
+        let offers = ranks.iter().map(|rank| offers[on.members.first_local + rank]);
+        if ranks.len() == 1 || offers.clone().any(|offer| offer == Offer::NONE) {
+            pool.give_back(block);
+            return Ok(None);
+        }
+        let job_ranks: Box<[_]> = ranks.iter().map(|&rank| on.group().job_rank(rank)).collect();
+        let local = |&rank| progress.fabric.local_rank(rank).expect("they share this host");
+        let id = pool.open(block, job_ranks.iter().map(local).zip(offers.map(|offer| offer.0)))?;
+        let (queue, registry) = (Guarded::default(), self.resources.registry);
+        Ok(Some(Arc::new(HostTeam { id, slots, queue, job_ranks, registry })))
+    }
+}
+
+impl Drop for HostTeam {
+    fn drop(&mut self) {
+        self.slots.borrow_mut(&self.registry.worker.lock().held).pool.close(self.id);
+    }
+}
+
+impl Queue {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.begun == self.served
+    }
+
+    /// Gives a call its position.
+    pub(super) fn join(&mut self) -> u64 {
+        self.begun += 1;
+        self.begun - 1
+    }
+
+    pub(super) fn serves(&self, position: u64) -> bool {
+        self.served == position
+    }
+
+    /// Notes a task to wake when it is served. Tasks do so once each, in the order of their positions.
+    pub(super) fn wait(&mut self, task: TaskId) {
+        self.waiting.push_back(task);
+    }
+
+    /// Ends the call being served, and gives the task of the next if that is waiting.
+    pub(super) fn leave(&mut self) -> Option<TaskId> {
+        self.served += 1;
+        self.waiting.pop_front()
+    }
+}
