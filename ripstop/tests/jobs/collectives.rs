@@ -5,7 +5,7 @@ use ripstop::raw::{
     Blocks, Buffer, Collective, Communicator, Constructor, Datatype, Operation, Reduction, Root,
 };
 
-use crate::harness::{BOTH, INTENDED_PANIC, SHM, at_most, each_size, jobs};
+use crate::harness::{BOTH, INTENDED_PANIC, SHM, at_most, each_size, fixed_jobs, jobs};
 use crate::slices::*;
 use crate::typed;
 
@@ -248,7 +248,7 @@ fn each_rank_may_start_its_data_anywhere_in_a_line() {
         let (me, size) = (world.rank(), world.size());
         let byte = |rank, at| (pattern(rank, at) >> 24) as u8;
         for (start, len) in (0..64).zip([4096, 4099, 1 << 16, 70_001, 1 << 17].repeat(13)) {
-            let start = (start + 29 * me) % 64;
+            let (start, len) = ((start + 29 * me) % 64, (400_000 / size).min(len));
             let mut memory = vec![0; start];
             memory.extend((0..size * len).map(|at| byte(me, at)));
             let (input, mut output) = (&memory[start..], vec![0; size * len]);
@@ -369,7 +369,7 @@ fn the_progress_thread_finishes_a_call_while_the_program_sleeps() {
 
 #[test]
 fn a_panic_in_a_users_operation_is_an_error() {
-    for job in jobs(&[2], SHM) {
+    for job in fixed_jobs(&[2], SHM) {
         job.run(|world| {
             let (copy, operation) = (
                 world.duplicate().unwrap(),

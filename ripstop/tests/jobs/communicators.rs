@@ -146,7 +146,8 @@ fn only_a_job_that_spans_hosts_needs_libfabric() {
         let job = job.set("RIPSTOP_LIBFABRIC", "/nowhere/libfabric.so.1").case("sum");
         let ending = job.attempt(|world| println!("{} {}", case(), total(world, 2)));
         if job.transport == crate::harness::Transport::Shm {
-            assert_eq!((ending.status, ending.stdout.matches("sum 4").count()), (Some(0), 2));
+            let sums = ending.stdout.matches(&format!("sum {}", 2 * job.ranks)).count();
+            assert_eq!((ending.status, sums), (Some(0), job.ranks));
         } else {
             assert_eq!(ending.status, Some(1));
             assert_eq!(

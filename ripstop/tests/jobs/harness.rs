@@ -9,7 +9,7 @@
 //! These variables aim the tests elsewhere:
 //!
 //! - `RIPSTOP_TEST_TRANSPORT`: `shm` or `network`, to run only that.
-//! - `RIPSTOP_TEST_RANKS`: rank counts, with commas, in place of each test's own.
+//! - `RIPSTOP_TEST_RANKS`: rank counts, with commas, in place of those given to [`jobs`].
 //! - `RIPSTOP_TEST_LAUNCHER`: a command to put before `-n N PROGRAM`.
 //! - `RIPSTOP_TEST_SECONDS`: how long a job may take.
 //! - `RIPSTOP_TEST_MAX_BYTES`: the longest vector.
@@ -49,15 +49,20 @@ pub struct Ending {
     pub stderr: String,
 }
 
-/// A job for each rank count on each transport.
+/// A job for each rank count on each transport, for a test that works on other counts too.
 pub fn jobs(ranks: &[usize], transports: &[Transport]) -> Vec<Job> {
-    if env::var_os(ROLE).is_some() {
-        return vec![Job { ranks: 0, transport: Transport::Shm, variables: Vec::new() }];
-    }
     let ranks = match env::var("RIPSTOP_TEST_RANKS") {
         Ok(list) => list.split(',').map(|ranks| ranks.parse().unwrap()).collect(),
         Err(_) => ranks.to_vec(),
     };
+    fixed_jobs(&ranks, transports)
+}
+
+/// Like [`jobs`], for a test that is written for just these counts.
+pub fn fixed_jobs(ranks: &[usize], transports: &[Transport]) -> Vec<Job> {
+    if env::var_os(ROLE).is_some() {
+        return vec![Job { ranks: 0, transport: Transport::Shm, variables: Vec::new() }];
+    }
     let only = env::var("RIPSTOP_TEST_TRANSPORT").ok();
     let wanted = |it: &&Transport| {
         only.as_ref().is_none_or(|only| only.eq_ignore_ascii_case(&format!("{it:?}")))

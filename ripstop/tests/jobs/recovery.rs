@@ -7,7 +7,7 @@ use ripstop::ErrorKind::{RankFailed, Revoked};
 use ripstop::{Any, Call, Communicator, Group, Max, Min, Result, Sum};
 use rustix::process::{Signal, getpid, kill_process};
 
-use crate::harness::{BOTH, Job, NETWORK, jobs, together};
+use crate::harness::{BOTH, Job, NETWORK, fixed_jobs, jobs, together};
 use crate::typed::{kind, on, world};
 
 fn survive(jobs: Vec<Job>, deaths: usize, body: fn(&Communicator) -> Result<()>) {
@@ -55,7 +55,7 @@ fn calls_that_need_a_dead_rank_fail_and_others_go_on() {
 
 #[test]
 fn a_death_fails_wildcards_and_agreements_until_it_is_acknowledged() {
-    survive(jobs(&[4], BOTH), 1, |world| {
+    survive(fixed_jobs(&[4], BOTH), 1, |world| {
         kill(world, 0);
         assert_eq!(kind(world.receive(&mut [0], Any, 0)), Some(RankFailed));
         assert_eq!(kind(world.try_probe::<u8>(Any, 0)), Some(RankFailed));
@@ -101,7 +101,7 @@ fn a_revocation_ends_every_kind_of_wait() {
         assert!(team.is_revoked()? && !world.is_revoked()?);
         assert_eq!(kind(team.send(&[0], 0, 0)), Some(Revoked));
         assert_eq!(kind(team.receive(&mut [0], 0, 0)), Some(Revoked));
-        assert_eq!(team.shrink()?.allreduce_value(1, Sum)?, 5);
+        assert_eq!(team.shrink()?.allreduce_value(1, Sum)?, world.size());
         Ok(())
     });
 }
@@ -111,21 +111,21 @@ fn ranks_agree_though_leaders_die_while_they_agree_and_shrink() {
     survive(jobs(&[5], BOTH), 3, |world| {
         let (mut team, mut history) = (world.shrink()?, 0_u64);
         let mut is_doomed = false;
-        while team.size() > 2 {
+        while team.size() > world.size() - 3 {
             if team.rank() == 0 && !std::mem::replace(&mut is_doomed, true) {
                 thread::spawn(|| {
                     thread::sleep(Duration::from_millis(5));
                     die()
                 });
             }
-            let mut flags = !(1 << world.rank());
+            let mut flags = !(1 << (world.rank() % 32));
             let agreed = team.agree(&mut flags).is_ok();
             team = team.shrink()?;
             for seen in [flags.into(), agreed.into(), team.size() as u64] {
                 history = history.wrapping_mul(31).wrapping_add(seen);
             }
         }
-        assert_eq!(ranks(team.group()), [3, 4]);
+        assert_eq!(ranks(team.group()), Vec::from_iter(3..world.size()));
         assert_eq!(team.allreduce_value(history, Min)?, team.allreduce_value(history, Max)?);
         Ok(())
     });
@@ -133,7 +133,7 @@ fn ranks_agree_though_leaders_die_while_they_agree_and_shrink() {
 
 #[test]
 fn an_intercommunicator_agrees_and_shrinks() {
-    survive(jobs(&[5], BOTH), 1, |world| {
+    survive(fixed_jobs(&[5], BOTH), 1, |world| {
         let side = world.rank() % 2;
         let both = world.split(side as u32, 0)?.connect(world, 1 - side, 0)?;
         kill(world, 0);
@@ -149,7 +149,7 @@ fn an_intercommunicator_agrees_and_shrinks() {
 
 #[test]
 fn a_death_in_mid_transfer_is_not_blamed_on_an_old_revocation() {
-    survive(jobs(&[2], NETWORK), 1, |world| {
+    survive(fixed_jobs(&[2], NETWORK), 1, |world| {
         world.revoke()?;
         let (team, mut data) = (world.shrink()?, vec![0_u8; 64 << 20]);
         if team.rank() == 0 {

@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use ripstop::raw::{Blocks, Buffer, Collective, Root};
 
-use crate::harness::{BOTH, NETWORK, SHM, at_most, jobs};
+use crate::harness::{BOTH, NETWORK, SHM, at_most, fixed_jobs, jobs};
 use crate::slices::*;
 
 thread_local! {
@@ -124,7 +124,7 @@ fn memory_stays_under_32_mib_whatever_the_message_size() {
 fn only_a_rank_with_cores_to_spare_reduces_on_several_threads() {
     let cpus = thread::available_parallelism().unwrap().get();
     // A job of one rank is left unbound; with a rank for each CPU, each owns one.
-    for job in jobs(&[1, cpus], SHM) {
+    for job in fixed_jobs(&[1, cpus], SHM) {
         job.run(|world| {
             let (input, mut inout) = (vec![1u32; 8 << 20], vec![2u32; 8 << 20]);
             let before = status("Threads");

@@ -8,10 +8,16 @@ use ripstop::{
     Or, Product, Request, Result, Root, Sum, UserOperation, World, bf16, f16,
 };
 
-use crate::harness::{BOTH, INTENDED_PANIC, SHM, Transport, jobs};
+use crate::harness::{BOTH, INTENDED_PANIC, SHM, Transport, fixed_jobs, jobs};
 
 pub fn on(ranks: &[usize], transports: &[Transport], body: fn(&Communicator) -> Result<()>) {
     for job in jobs(ranks, transports) {
+        job.run(|_| body(&world()).unwrap());
+    }
+}
+
+fn on_fixed(ranks: usize, transports: &[Transport], body: fn(&Communicator) -> Result<()>) {
+    for job in fixed_jobs(&[ranks], transports) {
         job.run(|_| body(&world()).unwrap());
     }
 }
@@ -150,7 +156,7 @@ fn blocks_even_and_uneven_reach_their_places_in_every_mode() {
 
 #[test]
 fn every_family_of_types_is_reduced_as_itself() {
-    on(&[3], SHM, |world| {
+    on_fixed(3, SHM, |world| {
         let rank = world.rank();
         macro_rules! sums_and_maxima {
             ($($type:ty),*) => {$(
@@ -194,7 +200,7 @@ fn closures_keep_rank_order_and_their_panics_are_errors() {
         scale: u32,
     }
 
-    on(&[5], BOTH, |world| {
+    on_fixed(5, BOTH, |world| {
         let append = UserOperation::ordered(|a: Digits, b: Digits| Digits {
             value: a.value * b.scale + b.value,
             scale: a.scale * b.scale,
@@ -221,7 +227,7 @@ fn closures_keep_rank_order_and_their_panics_are_errors() {
 fn wrong_lengths_and_layouts_are_refused_before_anything_is_sent() {
     use ErrorKind::{Argument, Buffer, Count, Rank, Topology};
 
-    on(&[2], SHM, |world| {
+    on_fixed(2, SHM, |world| {
         let (rank, data) = (world.rank(), &mut [7_u32; 4]);
         let line = world.cartesian(&[Axis { side: 2, periodic: false }])?;
         let cell = |at: usize| Layout::strided(at..at + 1, 0, 1);
@@ -267,7 +273,7 @@ fn wrong_lengths_and_layouts_are_refused_before_anything_is_sent() {
 
 #[test]
 fn received_bytes_never_make_an_invalid_bool() {
-    on(&[1], SHM, |world| {
+    on_fixed(1, SHM, |world| {
         (0..5).try_for_each(|_| world.send(&[1_u8, 2], 0, 0))?;
         let check = |failure, flags: &[bool]| {
             assert_eq!(failure, Some(ErrorKind::Mismatch));
@@ -293,7 +299,7 @@ fn received_bytes_never_make_an_invalid_bool() {
 
 #[test]
 fn a_receive_is_withdrawn_before_its_buffer_is_given_back() {
-    on(&[1], SHM, |world| {
+    on_fixed(1, SHM, |world| {
         let mut data = [0];
         let unwound = panic::catch_unwind(AssertUnwindSafe(|| {
             ripstop::scope::<()>(|scope| {
@@ -321,7 +327,7 @@ fn a_receive_is_withdrawn_before_its_buffer_is_given_back() {
 
 #[test]
 fn messages_in_each_mode_are_found_by_wildcards() {
-    on(&[3], BOTH, |world| {
+    on_fixed(3, BOTH, |world| {
         let rank = world.rank();
         let long = vec![rank as u64; 100_000];
         if rank == 0 {
@@ -359,7 +365,7 @@ fn messages_in_each_mode_are_found_by_wildcards() {
 
 #[test]
 fn two_groups_use_each_others_sizes_and_roots() {
-    on(&[3], BOTH, |world| {
+    on_fixed(3, BOTH, |world| {
         let side = world.rank() % 2;
         let both = world.split(side as u32, 0)?.connect(world, 1 - side, 0)?;
         let root = [Root::Elsewhere, Root::Rank(1), Root::Here][world.rank()];
@@ -378,7 +384,7 @@ fn two_groups_use_each_others_sizes_and_roots() {
 
 #[test]
 fn graphs_keep_their_neighbours_through_a_nonblocking_duplicate() {
-    on(&[3], SHM, |world| {
+    on_fixed(3, SHM, |world| {
         let rank = world.rank();
         let path = world.undirected_graph(&[vec![1], vec![2, 0], vec![1]])?;
         let ring = world.graph_from_edges(&[((rank + 1) % 3, (rank + 2) % 3)])?;

@@ -3,7 +3,7 @@ use std::sync::mpsc;
 use ripstop::ErrorKind::Deadlock;
 
 use super::*;
-use crate::harness::together;
+use crate::harness::{SHM, fixed_jobs, together};
 use crate::slices::SUM;
 
 #[test]
@@ -25,9 +25,14 @@ fn next(on: &Communicator) -> usize {
 
 /// How the cycle reads in which each rank waits for the next.
 fn ring(on: &Communicator) -> String {
+    const NAMED: usize = 8;
+    let size = on.size();
     let rest: String =
-        (1..on.size()).map(|rank| format!("rank {rank}, which waits for ")).collect();
-    format!("deadlock: rank 0 waits for {rest}rank 0:")
+        (1..size.min(NAMED)).map(|rank| format!("rank {rank}, which waits for ")).collect();
+    match size > NAMED {
+        true => format!("{rest}rank {NAMED}, and so on round a cycle of {size} ranks:"),
+        false => format!("deadlock: rank 0 waits for {rest}rank 0:"),
+    }
 }
 
 fn a_cycle_of_messages_is_shown(world: &Communicator) {
@@ -105,7 +110,7 @@ fn barrier_by_polling(on: &Communicator) {
 
 #[test]
 fn a_rank_can_wait_for_itself() {
-    jobs(&[1], crate::harness::SHM)[0].pass(|world| {
+    fixed_jobs(&[1], SHM)[0].pass(|world| {
         assert_fails(receive(world, 0, 0), Deadlock, &["rank 0 waits for itself"]);
     });
 }

@@ -3,7 +3,7 @@ use std::process::{self, Command};
 use ripstop::raw::{Blocks, Constructor, Datatype, Element};
 
 use super::*;
-use crate::harness::{SHM, together};
+use crate::harness::{SHM, fixed_jobs, together};
 use crate::slices::{SUM, user};
 
 #[test]
@@ -142,7 +142,7 @@ fn legal_differences_pass_even_when_they_are_looked_into(world: &Communicator) {
         root
     };
     let count = if root == Root::Elsewhere { 0 } else { 2 };
-    let mut received = [0u32; 8];
+    let mut received = vec![0u32; 2 * size];
     let (send, receive) = (buffer_mut(&mut words[..count]), buffer_mut(&mut received[..count]));
     blocking(&inter, Collective::Bcast { buffer: send, root }).unwrap();
     let receive = Blocks::Uniform(receive);
@@ -180,7 +180,7 @@ fn a_long_wait_draws_one_notice_and_goes_on() {
 
 #[test]
 fn a_rank_that_is_late_for_an_agreement_is_named() {
-    for job in jobs(&[2], SHM) {
+    for job in fixed_jobs(&[2], SHM) {
         let ending = job.set("RIPSTOP_PATIENCE", 1).pass(|world| {
             if is_odd_one(world) {
                 (0..2).for_each(|_| compute());

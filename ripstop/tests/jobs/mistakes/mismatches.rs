@@ -4,7 +4,7 @@ use ripstop::ErrorKind::Mismatch;
 use ripstop::raw::{Blocks, Engine, Operator};
 
 use super::*;
-use crate::harness::{SHM, case, together};
+use crate::harness::{SHM, case, fixed_jobs, together};
 use crate::resources::slow_down_backtraces;
 use crate::slices::{SUM, buffer};
 
@@ -170,7 +170,7 @@ fn a_root_that_has_gone_on_hears_when_it_finishes() {
 
 #[test]
 fn a_slow_witness_still_gives_its_source_line() {
-    jobs(&[3], SHM)[0].pass(|world| {
+    fixed_jobs(&[3], SHM)[0].pass(|world| {
         barrier(world).unwrap();
         let result = if is_odd_one(world) {
             // Far longer than a rank that might have gone on is waited for.
