@@ -42,6 +42,10 @@ test: tools
 test-%: stage
 	ci/long/$*
 
+## These need no installed ripstop.
+test-asan test-jobs test-many-ranks: tools
+	ci/long/$(@:test-%=%)
+
 ## These two build in Debian roots of their own.
 test-fresh test-image:
 	ci/long/$(@:test-%=%)
