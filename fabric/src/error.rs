@@ -20,6 +20,10 @@ pub enum Error {
     #[error("{0}")]
     Network(String),
 
+    /// The network cannot get the memory that it needs.
+    #[error("{0}")]
+    OutOfMemory(String),
+
     /// The network failed between this rank and another, which may have died.
     #[error("{cause}")]
     Unreachable {

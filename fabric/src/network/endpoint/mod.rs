@@ -1,6 +1,7 @@
 //! A reliable, unconnected endpoint with its own domain, address table and completion queue.
 
 mod region;
+mod shortage;
 mod writes;
 
 use std::cell::UnsafeCell;
@@ -17,6 +18,7 @@ use super::offer::Offer;
 use super::sys::*;
 use crate::Error;
 use region::Region;
+use shortage::Shortage;
 use writes::Signals;
 pub(super) use writes::Target;
 
@@ -47,6 +49,7 @@ pub(super) struct Endpoint<L> {
     /// Free contexts, which are as many as the provider's queues have room for.
     free: [Vec<usize>; 2],
     signals: Signals,
+    shortage: Shortage,
     /// Not shared: the tcp provider leaves half-made connections in the domain of a closed endpoint,
     /// and crashes on them later.
     domain: Domain,
@@ -131,6 +134,7 @@ impl<L: Copy> Endpoint<L> {
             uses: vec![Use::Free; total].into(),
             regions: (0..total).map(|_| None).collect(),
             signals: Signals::new(total),
+            shortage: Shortage::default(),
             free: [(0..sends).rev().collect(), (sends..total).rev().collect()],
             domain,
         })
@@ -179,9 +183,9 @@ impl<L: Copy> Endpoint<L> {
     pub fn inject(&mut self, to: Address, bytes: &[u8]) -> Result<(), Refusal> {
         assert!(bytes.len() <= self.domain.offer().limits.inject_bytes, "providers do not check");
         // SAFETY: the provider is done with the bytes when the call returns.
-        let code =
-            unsafe { call!(self.endpoint, msg.inject(bytes.as_ptr().cast(), bytes.len(), to.0)) };
-        self.verdict(code)
+        self.attempt(|| unsafe {
+            call!(self.endpoint, msg.inject(bytes.as_ptr().cast(), bytes.len(), to.0))
+        })
     }
 
     /// Sends a message.
@@ -230,9 +234,12 @@ impl<L: Copy> Endpoint<L> {
         }
         let mut entries = [MaybeUninit::<fi_cq_data_entry>::uninit(); BATCH];
         // SAFETY: the queue has this format, and the buffer comes with its length.
-        let read = unsafe { call!(self.queue, ops.read(entries.as_mut_ptr().cast(), BATCH)) };
+        let read = self
+            .shortage
+            .observe(|| unsafe { call!(self.queue, ops.read(entries.as_mut_ptr().cast(), BATCH)) });
         if read < 0 {
             return match -read as c_int {
+                FI_EAGAIN if self.shortage.is_lasting() => Err(self.out_of_memory()),
                 FI_EAGAIN => Ok(()),
                 FI_EAVAIL => self.read_error(ended),
                 code => Err(self.failure("fi_cq_read", code)),
@@ -301,7 +308,7 @@ impl<L: Copy> Endpoint<L> {
         post: impl FnOnce(&Object<fid_ep>, *mut c_void) -> isize,
     ) -> Result<(), Refusal> {
         let index = self.next_free(direction)?;
-        self.verdict(post(&self.endpoint, self.contexts[index].get().cast()))?;
+        self.attempt(|| post(&self.endpoint, self.contexts[index].get().cast()))?;
         self.free[direction as usize].pop();
         self.uses[index] = purpose;
         Ok(())
@@ -328,12 +335,21 @@ impl<L: Copy> Endpoint<L> {
         self.free[direction as usize].push(index);
     }
 
-    fn verdict(&self, code: isize) -> Result<(), Refusal> {
-        match -code as c_int {
+    fn attempt(&self, post: impl FnOnce() -> isize) -> Result<(), Refusal> {
+        match -self.shortage.observe(post) as c_int {
             0 => Ok(()),
             FI_EAGAIN => Err(Refusal::Busy),
             code => Err(Refusal::Failed(self.failure("posting a transfer", code))),
         }
+    }
+
+    #[cold]
+    fn out_of_memory(&self) -> Error {
+        Error::OutOfMemory(format!(
+            "libfabric's {} provider cannot allocate its buffers; leave some tens of MiB free, or \
+             raise the address-space limit (`ulimit -v`)",
+            self.domain.offer().provider
+        ))
     }
 
     #[cold]
