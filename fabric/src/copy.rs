@@ -29,14 +29,14 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn aligned(len: usize) -> Self {
         Self { len, skew: 0 }
     }
 
     /// A long copy is faster between addresses that are equally far into their lines. Ranks
     /// allocate alike, so the place that suits the source mostly suits the final destination too.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn like(source: *const u8, len: usize) -> Self {
         Self { len, skew: if len < SKEWED { 0 } else { source.addr() % LINE } }
     }
@@ -61,7 +61,7 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize, stores: Stor
 }
 
 /// Starts fetching the line at `address`. Any address is harmless.
-#[inline(always)]
+#[inline]
 pub(crate) fn prepare_to_read(address: *const u8) {
     // SAFETY: a prefetch changes no state and cannot fault.
     #[cfg(target_arch = "x86_64")]
@@ -76,7 +76,7 @@ pub(crate) fn prepare_to_read(address: *const u8) {
 }
 
 /// Starts fetching the line at `address` for writing. Any address is harmless.
-#[inline(always)]
+#[inline]
 pub(crate) fn prepare_to_write(address: *const u8) {
     // SAFETY: a prefetch changes no state and cannot fault. CPUs without this one ignore it.
     #[cfg(target_arch = "x86_64")]

@@ -222,7 +222,7 @@ impl Fabric {
     }
 
     /// [`take`](Self::take) for the usual case: a receive that is done and has at most `len` bytes.
-    #[inline(always)]
+    #[inline]
     pub fn take_delivery(&mut self, transfer: Transfer, len: usize) -> Option<Delivery> {
         self.protocol.transfers.take_delivery(transfer, len)
     }

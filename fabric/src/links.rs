@@ -39,7 +39,7 @@ impl Links {
         Self { shared, network, local_ranks: hosts.iter().map(local_rank).collect() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn local_rank(&self, peer: usize) -> Option<usize> {
         self.local_ranks[peer].map(usize::from)
     }
@@ -50,7 +50,7 @@ impl Links {
     }
 
     /// The longest payload for `peer`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn packet_bytes(&self, peer: usize) -> usize {
         match (self.local_ranks[peer], &self.network) {
             (None, Some(network)) => network.packet_bytes() - Frame::BYTES,
@@ -59,7 +59,7 @@ impl Links {
     }
 
     /// Whether a message of `len` bytes goes to `peer` as one piece.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_one_piece(&self, peer: usize, len: usize) -> bool {
         len <= SHORTEST_PACKET || len <= self.piece_bytes(peer, len)
     }
@@ -67,7 +67,7 @@ impl Links {
     /// The size of the pieces in which a message of `len` bytes goes to `peer`.
     ///
     /// Over shared memory the receiver copies one piece out while the sender copies the next in.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn piece_bytes(&self, peer: usize, len: usize) -> usize {
         let wanted = match self.local_ranks[peer] {
             Some(_) => (len / 4).next_multiple_of(1024).clamp(SMALLEST_PIECE, LARGEST_PIECE),
@@ -77,7 +77,7 @@ impl Links {
     }
 
     /// The longest message that goes to `peer` before a receive has matched it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn eager_limit(&self, peer: usize) -> usize {
         match self.local_ranks[peer] {
             Some(_) => EAGER_LIMIT,
@@ -114,7 +114,7 @@ impl Links {
     }
 
     /// Lets the packets that `send` sends to `peer` share system calls.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn together<T>(&mut self, peer: usize, send: impl FnOnce(&mut Self) -> T) -> T {
         self.network_to(peer).map(Network::cork);
         let result = send(self);
@@ -123,7 +123,7 @@ impl Links {
     }
 
     /// Gives `sink` what has arrived, and says whether anything moved.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, Error> {
         let moved = self.shared.poll(sink);
         match &mut self.network {

@@ -71,7 +71,7 @@ impl Span {
     }
 
     /// The extent of its first `len` bytes.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn extent(&self, len: usize) -> Extent {
         Extent::like(self.address().unwrap_or_default(), len)
     }
@@ -80,7 +80,7 @@ impl Span {
     ///
     /// # Safety
     /// The span is readable, and holds `at + to.len()` bytes.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn load(&self, at: usize, to: &mut [u8], stores: Stores) {
         if to.is_empty() {
             return;

@@ -68,7 +68,7 @@ mod kind {
 pub(crate) type Flaw = &'static str;
 
 impl Header {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn encode(self) -> Frame {
         let frame = |kind: u8, words| Frame { label: kind.into(), words };
         let words_of =
@@ -95,7 +95,7 @@ impl Header {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn decode(Frame { label, words: [a, b, c] }: Frame) -> Result<Header, Flaw> {
         let envelope =
             Envelope { context: Context(a as u32), source: (a >> 32) as u32, tag: b, stamp: c };
@@ -120,7 +120,7 @@ impl Header {
     }
 
     /// Whether it counts in [`Traffic`](crate::Traffic).
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_traffic(&self) -> bool {
         !matches!(self, Header::Credit { .. } | Header::Notice { .. })
     }

@@ -79,7 +79,7 @@ impl<T> Array<T> {
 }
 
 /// A number of items, which must not be negative.
-#[inline(always)]
+#[inline]
 pub(crate) fn count(count: i64) -> Result<usize> {
     usize::try_from(count).map_err(|_| negative(count, "the count"))
 }
@@ -104,7 +104,7 @@ pub(crate) fn write_string(to: &[Cell<u8>], text: &str) -> c_int {
 
 /// # Safety
 /// `pointer` is null, or valid for the call.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn one<'a, T>(pointer: *const T, name: &'static str) -> Result<&'a T> {
     // MPICH's MPI_STATUS_IGNORE is 1, where nothing else can be either.
     if pointer.addr() <= 1 {
@@ -154,7 +154,7 @@ pub(crate) unsafe fn string<'a>(text: *const u8, name: &'static str) -> Result<C
 
 /// # Safety
 /// As for [`one`], or it is `MPI_STATUS_IGNORE`.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn status<'a>(status: *const Status) -> Result<Option<&'a Status>> {
     if status.addr() == MPI_STATUS_IGNORE {
         return Ok(None);

@@ -13,7 +13,7 @@ use crate::objects::*;
 use crate::process;
 
 /// Makes the call named `name`, which needs MPI to be running, and gives its error code.
-#[inline(always)]
+#[inline]
 pub(crate) fn inlined(name: &'static str, owner: Owner, call: impl FnOnce() -> Result) -> c_int {
     if !process::is_running() {
         refuse_while_stopped(name);
@@ -34,7 +34,7 @@ pub(crate) fn anytime(name: &'static str, owner: Owner, call: &dyn Fn() -> Resul
 }
 
 /// Makes a call that gives handles, and has `clear` make them null if it fails.
-#[inline(always)]
+#[inline]
 pub(crate) fn or_clear(call: impl FnOnce() -> Result, clear: impl FnOnce()) -> Result {
     call().inspect_err(|_| clear())
 }
@@ -47,7 +47,7 @@ pub(crate) fn refuse(name: &'static str, owner: Owner) -> c_int {
     report(name, owner, error)
 }
 
-#[inline(always)]
+#[inline]
 fn contain(name: &'static str, owner: Owner, call: impl FnOnce() -> Result) -> c_int {
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(())) => MPI_SUCCESS,
@@ -121,7 +121,7 @@ impl Owner {
 }
 
 impl From<Handle<Comm>> for Owner {
-    #[inline(always)]
+    #[inline]
     fn from(comm: Handle<Comm>) -> Self {
         Self::Comm(comm)
     }

@@ -35,12 +35,12 @@ impl<T, W> Handle<T, W> {
 
 #[allow(clippy::unnecessary_cast, reason = "a word is 32 bits in one ABI only")]
 impl<T> Handle<T> {
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn from_bits(bits: u32) -> Self {
         Self::new(bits as Word)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn bits(self) -> u32 {
         self.0 as u32
     }
@@ -50,7 +50,7 @@ impl<T: Object> Handle<T> {
     pub(crate) const NULL: Self = Self::from_bits(T::NULL);
 
     /// Gives `object` a new handle, which keeps it alive until it is [freed](Ref::free).
-    #[inline(always)]
+    #[inline]
     pub(crate) fn create(object: T) -> Result<Self> {
         Self::create_with(|| object)
     }
@@ -71,36 +71,36 @@ impl<T: Object> Handle<T> {
         T::table().retire(self.bits());
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_null(self) -> bool {
         self == Self::NULL
     }
 
     /// The object, which lives at least as long as the result.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get(self) -> Result<Ref<T>> {
         self.find().ok_or_else(|| self.invalid())
     }
 
     /// Like [`get`](Self::get), but the null handle is allowed.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get_optional(self) -> Result<Option<Ref<T>>> {
         if self.is_null() { Ok(None) } else { self.get().map(Some) }
     }
 
     /// Fails where [`get_optional`](Self::get_optional) would.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn check_optional(self) -> Result {
         if T::table().is_live(self.bits()) { Ok(()) } else { self.get_optional().map(drop) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn find(self) -> Option<Ref<T>> {
         T::table().find(self.bits())
     }
 
     /// A short cut for predefined objects, which may miss even those: [`get`](Self::get) decides.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn predefined(self) -> Option<&'static T> {
         T::table().find_predefined(self.bits())
     }
@@ -145,7 +145,7 @@ impl<T, W: Copy> Clone for Handle<T, W> {
 impl<T, W: Copy> Copy for Handle<T, W> {}
 
 impl<T, W: PartialEq> PartialEq for Handle<T, W> {
-    #[inline(always)]
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0
     }

@@ -17,7 +17,7 @@ static FINALIZED: AtomicBool = AtomicBool::new(false);
 static USERS: Mutex<usize> = Mutex::new(0);
 
 /// Whether calls that need the engine are allowed.
-#[inline(always)]
+#[inline]
 pub(crate) fn is_running() -> bool {
     // Acquire: pairs with the release in `enter`.
     RUNNING.load(Ordering::Acquire)
@@ -33,7 +33,7 @@ pub(crate) fn set_finalized() {
     FINALIZED.store(true, Ordering::Release);
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn engine() -> &'static Engine {
     ENGINE.get().expect("only calls that need MPI to be running ask for the engine")
 }

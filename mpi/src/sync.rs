@@ -10,7 +10,7 @@ pub(crate) fn set_threaded(threaded: bool) {
     THREADED.store(threaded, Relaxed);
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn is_threaded() -> bool {
     THREADED.load(Relaxed)
 }

@@ -45,7 +45,7 @@ pub(crate) trait Object: Send + Sync + Sized + 'static {
 /// The body of [`Object::table`].
 macro_rules! own_table {
     ($object:ty) => {
-        #[inline(always)]
+        #[inline]
         fn table() -> &'static $crate::table::Table<$object> {
             static TABLE: $crate::table::Table<$object> = $crate::table::Table::new();
             &TABLE
@@ -54,12 +54,12 @@ macro_rules! own_table {
 }
 pub(crate) use own_table;
 
-#[inline(always)]
+#[inline]
 fn is_shared<T: Object>() -> bool {
     T::ALWAYS_SHARED || is_threaded()
 }
 
-#[inline(always)]
+#[inline]
 fn is_usable<T: Object>(state: u64, handle: u32) -> bool {
     let barrier = if T::LINGERS { 0 } else { FREED };
     (state >> 32) as u32 == handle && state & barrier == 0 && state & USERS > 0
@@ -118,12 +118,12 @@ impl<T: Object> Table<T> {
     }
 
     /// Whether `handle` is of an object that is not predefined, and could be found just now.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_live(&'static self, handle: u32) -> bool {
         self.slot(handle).is_some_and(|slot| is_usable::<T>(slot.state.load(Relaxed), handle))
     }
 
-    #[inline(always)]
+    #[inline]
     fn slot(&'static self, handle: u32) -> Option<&'static Slot<T>> {
         let index = handle as usize % CAPACITY;
         // Acquire: pairs with the release in `grow`.
@@ -148,7 +148,7 @@ impl<T: Object> Table<T> {
     }
 
     /// The object, if `handle` is predefined and some call has asked for one of this kind before.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn find_predefined(&'static self, handle: u32) -> Option<&'static T> {
         let slot = self.predefined_slot(handle);
         // SAFETY: a predefined slot is written once, before it is defined, and never dropped.
@@ -180,7 +180,7 @@ impl<T: Object> Table<T> {
     }
 
     /// The low byte tells predefined handles apart, but for MPICH's pairs, which set the top bit.
-    #[inline(always)]
+    #[inline]
     fn predefined_slot(&self, handle: u32) -> &Slot<T> {
         &self.predefined[usize::from(handle as u8 | (handle >> 24) as u8 & 0x80)]
     }
@@ -224,19 +224,19 @@ impl<T: Object> Slot<T> {
         Self { state, value: UnsafeCell::new(MaybeUninit::uninit()) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn handle(&self) -> u32 {
         (self.state.load(Relaxed) >> 32) as u32
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_defined_as(&self, handle: u32) -> bool {
         // Acquire: pairs with the release in `Table::define`.
         self.state.load(Acquire) == u64::from(handle) << 32 | 1
     }
 
     /// Changes the state unless `change` declines, and gives what it was.
-    #[inline(always)]
+    #[inline]
     fn update(&self, change: impl Fn(u64) -> Option<u64>) -> Option<u64> {
         if is_shared::<T>() {
             // Acquires what `Table::insert` wrote, and orders each user before the one that drops.
@@ -294,7 +294,7 @@ impl<T: Object> Ref<T> {
 impl<T: Object> Deref for Ref<T> {
     type Target = T;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &T {
         // SAFETY: the slot is predefined, or this reference is one of its users.
         unsafe { (*self.slot.value.get()).assume_init_ref() }
@@ -302,7 +302,7 @@ impl<T: Object> Deref for Ref<T> {
 }
 
 impl<T: Object> Clone for Ref<T> {
-    #[inline(always)]
+    #[inline]
     fn clone(&self) -> Self {
         if self.counted {
             self.slot.update(|state| Some(state + 1));
@@ -312,7 +312,7 @@ impl<T: Object> Clone for Ref<T> {
 }
 
 impl<T: Object> Drop for Ref<T> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if self.counted {
             self.slot.release();

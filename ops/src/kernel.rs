@@ -116,7 +116,7 @@ unsafe fn apply_aligned(
 }
 
 /// Combines the elements that end before a line of `out` starts, and returns their size.
-#[inline(always)]
+#[inline]
 unsafe fn align(
     out: *mut u8,
     a: *const u8,

@@ -87,7 +87,7 @@ impl Kernels {
     ///
     /// # Safety
     /// As for [`Kernel::apply`].
-    #[inline(always)]
+    #[inline]
     pub unsafe fn reduce_local(
         &self,
         kernel: Kernel,

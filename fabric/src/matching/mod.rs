@@ -64,13 +64,13 @@ impl Contexts {
         self.spaces.get(index(context)).filter(|space| space.id == context && space.live)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get(&mut self, context: Context) -> Option<&mut Space> {
         self.spaces.get_mut(index(context)).filter(|space| space.id == context && space.live)
     }
 }
 
-#[inline(always)]
+#[inline]
 fn index(context: Context) -> usize {
     (context.0 % (1 << INDEX_BITS)) as usize
 }

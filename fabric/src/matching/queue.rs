@@ -22,24 +22,24 @@ const ANY_SOURCE: u64 = 1 << 32;
 const ANY_TAG: u64 = 1 << 33;
 
 impl Key {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(source: Option<u32>, tag: Option<u64>) -> Key {
         let head = source.map_or(ANY_SOURCE, u64::from) | if tag.is_none() { ANY_TAG } else { 0 };
         Key { head, tag: tag.unwrap_or(0) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn source(self) -> Option<u32> {
         (self.head & ANY_SOURCE == 0).then_some(self.head as u32)
     }
 
-    #[inline(always)]
+    #[inline]
     fn tag(self) -> Option<u64> {
         (self.head & ANY_TAG == 0).then_some(self.tag)
     }
 
     /// Whether this pattern accepts `message`, which has no wildcard.
-    #[inline(always)]
+    #[inline]
     fn accepts(self, message: Key) -> bool {
         self.source().is_none_or(|source| source == message.head as u32)
             && self.tag().is_none_or(|tag| tag == message.tag)
@@ -80,7 +80,7 @@ impl<T> Default for Queue<T> {
 
 impl<T: Copy> Queue<T> {
     /// Adds an entry, which the index would list under each of `listings`.
-    #[inline(always)]
+    #[inline]
     fn push<const N: usize>(
         &mut self,
         key: Key,
@@ -112,7 +112,7 @@ impl<T: Copy> Queue<T> {
         (position.key == key).then_some((position, item))
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_empty(&self) -> bool {
         self.scanned.is_empty() && self.indexed.is_empty()
     }
@@ -126,13 +126,13 @@ impl<T: Copy> Posted<T> {
         Self(Queue::default())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn push(&mut self, pattern: Key, receive: T) -> Position {
         self.0.push(pattern, |key| [key], receive)
     }
 
     /// Removes the oldest receive that accepts `message`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take(&mut self, message: Key) -> Option<T> {
         match self.0.scanned.front() {
             Some(&(position, receive)) if position.key.accepts(message) => {
@@ -160,7 +160,7 @@ impl<T: Copy> Posted<T> {
         self.0.remove(position, &[position.key]);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -179,7 +179,7 @@ impl<T: Copy> Unexpected<T> {
     }
 
     /// The oldest message that `pattern` accepts.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn find(&self, pattern: Key) -> Option<T> {
         if self.0.is_empty() {
             return None;

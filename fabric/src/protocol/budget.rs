@@ -19,19 +19,19 @@ impl Budget {
         Self((SHARED / job_size).clamp(SMALLEST_PART, LARGEST_PART))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn for_a_pair(self) -> usize {
         self.0
     }
 
     /// Credit is returned in amounts of at least this, so that it takes few packets.
-    #[inline(always)]
+    #[inline]
     pub(super) fn instalment(self) -> usize {
         self.0 / 4
     }
 
     /// What a message of `len` bytes takes from the budget.
-    #[inline(always)]
+    #[inline]
     pub(super) fn cost(len: usize) -> usize {
         // The next power of two, by one instruction, as short messages all count alike.
         (2 << (len.saturating_sub(1) | (SHORT - 1)).ilog2()) + OVERHEAD

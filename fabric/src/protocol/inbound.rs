@@ -12,7 +12,7 @@ use crate::wire::{Flaw, Frame, Header, Terms};
 use crate::{Envelope, Error, Outcome, Transfer};
 
 impl Sink for Protocol {
-    #[inline(always)]
+    #[inline]
     fn packet(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Flow {
         if self.peers.get(peer).failure.is_some() {
             return Flow::Continue;
@@ -61,7 +61,7 @@ impl Protocol {
         self.deferred.extend([Deferred::Fail(peer, error.clone()), Deferred::Report(error)]);
     }
 
-    #[inline(always)]
+    #[inline]
     fn on_eager(
         &mut self,
         peer: usize,
@@ -281,7 +281,7 @@ fn append(bytes: &mut Vec<u8>, piece: &[u8]) {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn key(envelope: &Envelope) -> Key {
     Key::new(Some(envelope.source), Some(envelope.tag))
 }

@@ -89,7 +89,7 @@ impl Protocol {
     }
 
     /// Whether nothing is waiting to be sent.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_flushed(&self) -> bool {
         self.deferred.is_empty() && self.peers.backlogged.is_empty()
     }

@@ -217,7 +217,7 @@ impl Sender<'_> {
     }
 
     /// Sends bytes `sent..len` in at least one packet, the first piece under its own header.
-    #[inline(always)]
+    #[inline]
     fn put_pieces(
         &mut self,
         [first, later]: [Header; 2],
@@ -244,7 +244,7 @@ impl Sender<'_> {
         self.put_with(header, Extent::aligned(payload.len()), |to, _| to.copy_from_slice(payload))
     }
 
-    #[inline(always)]
+    #[inline]
     fn put_with(
         &mut self,
         header: Header,

@@ -69,7 +69,7 @@ impl Peers {
         Self { all: (0..job_size).map(|_| None).collect(), backlogged: Vec::new(), first_credit }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn get(&mut self, peer: usize) -> &mut Peer {
         #[cold]
         fn first_use(credit: usize) -> Box<Peer> {
@@ -79,7 +79,7 @@ impl Peers {
     }
 
     /// The peer's state, if it has any.
-    #[inline(always)]
+    #[inline]
     pub(super) fn existing(&self, peer: usize) -> Option<&Peer> {
         self.all[peer].as_deref()
     }

@@ -142,7 +142,7 @@ impl Transfers {
         self.insert(ANY_PEER, Span::EMPTY, stage)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn get(&mut self, transfer: Transfer) -> Option<&mut Entry> {
         self.entries.get_mut(index(transfer)).filter(|entry| entry.is(transfer))
     }
@@ -182,7 +182,7 @@ impl Transfers {
     }
 
     /// Ends a transfer to which no queue or transport will write any more.
-    #[inline(always)]
+    #[inline]
     pub(super) fn finish(&mut self, transfer: Transfer, outcome: Outcome) {
         let Some(entry) = self.entries.get_mut(index(transfer)).filter(|entry| entry.is(transfer))
         else {
@@ -211,13 +211,13 @@ impl Transfers {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_done(&self, transfer: Transfer) -> bool {
         let entry = self.entries.get(index(transfer));
         entry.is_some_and(|entry| entry.stage.is_done() && entry.is(transfer))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take(&mut self, transfer: Transfer) -> Option<Outcome> {
         let outcome = match self.get(transfer)?.stage {
             Stage::Sent => Outcome::Sent,
@@ -229,7 +229,7 @@ impl Transfers {
         Some(outcome)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take_delivery(&mut self, transfer: Transfer, len: usize) -> Option<Delivery> {
         let Stage::Received(delivery) = self.get(transfer)?.stage else { return None };
         (delivery.len <= len).then(|| {
@@ -238,7 +238,7 @@ impl Transfers {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn vacate(&mut self, transfer: Transfer) {
         let entry = &mut self.entries[index(transfer)];
         (entry.generation, entry.stage) = (entry.generation.wrapping_add(1), Stage::Free);
@@ -257,7 +257,7 @@ impl Transfers {
 }
 
 impl Stage {
-    #[inline(always)]
+    #[inline]
     fn after(outcome: Outcome, unusual: &mut Slab<Outcome>) -> Self {
         match outcome {
             Outcome::Sent => Self::Sent,
@@ -266,7 +266,7 @@ impl Stage {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_done(&self) -> bool {
         matches!(self, Self::Sent | Self::Received(_) | Self::Ended(_))
     }
@@ -274,24 +274,24 @@ impl Stage {
 
 impl Entry {
     /// Says whether the entry needs a [follow-up](Transfers::follow_up).
-    #[inline(always)]
+    #[inline]
     pub(super) fn end_as(&mut self, stage: Stage) -> bool {
         (self.peer, self.span, self.stage) = (ANY_PEER, Span::EMPTY, stage);
         !matches!(self.when_done, WhenDone::Keep)
     }
 
-    #[inline(always)]
+    #[inline]
     fn is(&self, transfer: Transfer) -> bool {
         self.generation == (transfer.0 >> 32) as u32
     }
 }
 
-#[inline(always)]
+#[inline]
 fn id(index: u32, generation: u32) -> Transfer {
     Transfer(u64::from(generation) << 32 | u64::from(index))
 }
 
-#[inline(always)]
+#[inline]
 fn index(transfer: Transfer) -> usize {
     transfer.0 as u32 as usize
 }

@@ -56,19 +56,19 @@ struct Cursor {
 }
 
 impl Cursor {
-    #[inline(always)]
+    #[inline]
     fn cell(&self, memory: &impl Memory) -> u32 {
         self.passed.cells & (memory.cells() - 1)
     }
 
-    #[inline(always)]
+    #[inline]
     fn cell_ahead(&self, memory: &impl Memory) -> *const u8 {
         let cell = self.passed.cells.wrapping_add(AHEAD) & (memory.cells() - 1);
         std::ptr::from_ref(memory.flag(cell)).cast()
     }
 
     /// Tells this use of the cell from the one before, and from zeroed memory.
-    #[inline(always)]
+    #[inline]
     fn lap(&self, memory: &impl Memory) -> u64 {
         1 + u64::from(self.passed.cells & memory.cells() != 0)
     }
@@ -147,7 +147,7 @@ impl<M: Memory> Writer<M> {
         true
     }
 
-    #[inline(always)]
+    #[inline]
     fn has_room_up_to(&self, end: Position) -> bool {
         end.cells.wrapping_sub(self.reader.cells) <= self.memory.cells()
             && end.bytes.wrapping_sub(self.reader.bytes) <= self.memory.ring_bytes()
@@ -170,7 +170,7 @@ impl<M: Memory> Reader<M> {
     }
 
     /// Whether a packet is waiting.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_ready(&self) -> bool {
         // Relaxed: `read` loads the flag again before it looks at anything else.
         let flag = self.memory.flag(self.cursor.cell(&self.memory)).load(Relaxed);
@@ -178,13 +178,13 @@ impl<M: Memory> Reader<M> {
     }
 
     /// Starts fetching a later packet, for a reader that expects several.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read_ahead(&self) {
         prepare_to_read(self.cursor.cell_ahead(&self.memory));
     }
 
     /// Shows the next packet, if there is one, to `consume` and then frees its room.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read<T>(
         &mut self,
         consume: impl FnOnce(Frame, &[u8]) -> T,

@@ -68,7 +68,7 @@ impl<B: Doorbell> Poller<B> {
     }
 
     /// Serves each channel that is known to hold packets, and says whether there was any.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn poll(&mut self, channels: &mut impl Channels) -> bool {
         let before = self.services;
         for watch in &mut self.watched {
@@ -138,7 +138,7 @@ impl<B: Doorbell> Poller<B> {
         true
     }
 
-    #[inline(always)]
+    #[inline]
     fn note_if_ready(&mut self, writer: usize, channels: &impl Channels) {
         if channels.is_ready(writer) {
             self.due[writer / 64] |= 1 << (writer % 64);

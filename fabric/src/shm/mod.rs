@@ -125,7 +125,7 @@ impl SharedMemory {
     }
 
     /// Gives waiting packets to `sink`, and says whether there were any.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> bool {
         self.poller.poll(&mut Delivering { incoming: &mut self.incoming, sink })
     }
@@ -137,7 +137,7 @@ struct Delivering<'a, S> {
 }
 
 impl<S: Sink> Channels for Delivering<'_, S> {
-    #[inline(always)]
+    #[inline]
     fn is_ready(&self, writer: usize) -> bool {
         self.incoming.get(writer).is_some_and(|from| from.reader.is_ready() && from.sound)
     }

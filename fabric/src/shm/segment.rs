@@ -121,7 +121,7 @@ pub(crate) struct ChannelView {
 }
 
 impl ChannelView {
-    #[inline(always)]
+    #[inline]
     fn word(&self, offset: usize) -> &AtomicU64 {
         // SAFETY: callers name aligned words of the channel that are only ever used atomically.
         unsafe { self.start.add(offset).cast().as_ref() }
@@ -129,32 +129,32 @@ impl ChannelView {
 }
 
 impl Memory for ChannelView {
-    #[inline(always)]
+    #[inline]
     fn cells(&self) -> u32 {
         self.cells
     }
 
-    #[inline(always)]
+    #[inline]
     fn ring_bytes(&self) -> u32 {
         self.ring_bytes
     }
 
-    #[inline(always)]
+    #[inline]
     fn flag(&self, cell: u32) -> &AtomicU64 {
         self.word(CELLS_AT + cell as usize * CELL)
     }
 
-    #[inline(always)]
+    #[inline]
     fn read_up_to(&self) -> &AtomicU64 {
         self.word(0)
     }
 
-    #[inline(always)]
+    #[inline]
     fn to_read(&self, offset: usize, len: usize) -> *const u8 {
         self.to_write(offset, len)
     }
 
-    #[inline(always)]
+    #[inline]
     fn to_write(&self, offset: usize, _: usize) -> *mut u8 {
         self.start.as_ptr().wrapping_add(CELLS_AT + offset)
     }
@@ -169,13 +169,13 @@ pub(crate) struct DoorbellView {
 }
 
 impl Doorbell for DoorbellView {
-    #[inline(always)]
+    #[inline]
     fn bits(&self) -> &[AtomicU64] {
         // SAFETY: the doorbell page has room for a bit for each rank, and is only used atomically.
         unsafe { slice::from_raw_parts(self.bits.as_ptr(), self.ranks.div_ceil(64)) }
     }
 
-    #[inline(always)]
+    #[inline]
     fn watch(&self, writer: usize) -> &AtomicU64 {
         assert!(writer < self.ranks);
         // SAFETY: each writer's part has this aligned word at the same place.

@@ -18,7 +18,7 @@ pub(super) struct Role {
 }
 
 impl Role {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(comm: &Comm, root: c_int) -> Result<Self> {
         let (is_inter, peers) = (comm.raw.is_inter(), comm.raw.peer_count());
         match usize::try_from(root) {
@@ -52,7 +52,7 @@ impl Role {
 }
 
 /// Whether `address` is `MPI_IN_PLACE`, which only an intracommunicator allows.
-#[inline(always)]
+#[inline]
 pub(super) fn is_in_place(comm: &Comm, address: *const u8) -> Result<bool> {
     if address.addr() != MPI_IN_PLACE {
         return Ok(false);

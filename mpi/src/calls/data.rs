@@ -1,6 +1,6 @@
 //! Buffer arguments, checked.
 
-use ripstop::raw::{Blocks, Buffer, Operation, Operator};
+use ripstop::raw::{Blocks, Buffer, Operation};
 
 use super::prelude::*;
 
@@ -26,8 +26,9 @@ impl Data {
         count: i64,
         datatype: Handle<Type>,
     ) -> Result<Self> {
-        let count = argument::count(count)?;
-        let datatype = datatype.committed().or_else(|error| untyped(count, datatype, error))?;
+        // Programs leave the datatype of an empty buffer null.
+        let datatype = if count == 0 && datatype.is_null() { MPI_BYTE } else { datatype };
+        let (count, datatype) = (argument::count(count)?, datatype.committed()?);
         let fits = (count as isize).checked_mul(datatype.layout.size() as isize).is_some();
         ensure!(fits, MPI_ERR_COUNT, "the count is larger than any buffer");
         Ok(Self { address: address.cast_mut(), count, datatype })
@@ -52,7 +53,7 @@ impl Data {
     }
 
     /// Refuses an address at which this many of these items cannot lie.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn check(&self, address: *const u8) -> Result {
         if address.is_null() || address.addr() == MPI_IN_PLACE {
             return check_sentinel(address, self.count, &self.datatype);
@@ -61,34 +62,27 @@ impl Data {
     }
 
     /// What `op` is on these items, whose datatype was passed as `passed`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn operation(&self, op: Handle<Op>, passed: Handle<Type>) -> Result<Operation> {
-        op.on(&self.datatype).or_else(|error| on_nothing(op, passed, error))
+        (if passed.is_null() { on_nothing(op) } else { op }).on(&self.datatype)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn buffer(&self) -> Buffer<'_> {
         Buffer { address: self.address, count: self.count, datatype: &self.datatype.layout }
     }
 
     /// This as the first of one block for each rank.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn blocks(&self) -> Blocks<'_> {
         Blocks::Uniform(self.buffer())
     }
 }
 
-/// Programs leave the datatype of an empty buffer null.
+/// With no datatype there are no items, so any operation comes to the same as one on bytes.
 #[cold]
-fn untyped(count: usize, datatype: Handle<Type>, error: Error) -> Result<Ref<Type>> {
-    if count == 0 && datatype.is_null() { MPI_BYTE.get() } else { Err(error) }
-}
-
-/// With no datatype there are no items, and any operation on none comes to the same.
-#[cold]
-fn on_nothing(op: Handle<Op>, datatype: Handle<Type>, error: Error) -> Result<Operation> {
-    let is_moot = datatype.is_null() && matches!(op.find().as_deref(), Some(Op::Predefined(..)));
-    if is_moot { Ok(Operation::Predefined(Operator::BitOr)) } else { Err(error) }
+fn on_nothing(op: Handle<Op>) -> Handle<Op> {
+    if matches!(op.find().as_deref(), Some(Op::Predefined(..))) { MPI_BOR } else { op }
 }
 
 #[cold]

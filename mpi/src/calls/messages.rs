@@ -10,14 +10,14 @@ use super::prelude::*;
 use super::statuses;
 
 /// Where a message goes; nowhere for `MPI_PROC_NULL`.
-#[inline(always)]
+#[inline]
 fn destination(comm: &Comm, rank: c_int, tag: c_int) -> Result<(Option<usize>, u32)> {
     let rank = if rank == MPI_PROC_NULL { None } else { Some(comm.peer(rank)?) };
     Ok((rank, u32::try_from(tag).map_err(|_| bad_tag(tag))?))
 }
 
 /// Which messages a receive or probe accepts.
-#[inline(always)]
+#[inline]
 pub(super) fn origin(comm: &Comm, rank: c_int, tag: c_int) -> Result<(Source, Option<u32>)> {
     let source = match rank {
         MPI_ANY_SOURCE => Source::Any,

@@ -33,12 +33,12 @@ impl Operands {
         Ok(Self { send: (!is_in_place(comm, send)?).then_some(send), receive, operation })
     }
 
-    #[inline(always)]
+    #[inline]
     fn check_send(&self) -> Result {
         self.send.map_or(Ok(()), |send| self.receive.check(send))
     }
 
-    #[inline(always)]
+    #[inline]
     fn check_both(&mut self, comm: &Comm) -> Result {
         self.check_send()?;
         self.receive.check(self.receive.address)?;
@@ -54,7 +54,7 @@ impl Operands {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn reduction(&self) -> Reduction<'_> {
         let Data { address, count, ref datatype } = self.receive;
         let (send, operation) = (self.send, &self.operation);

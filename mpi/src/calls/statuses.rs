@@ -5,7 +5,7 @@ use ripstop::raw;
 use super::prelude::*;
 
 /// Sets all but the error field, which only calls that complete several requests write.
-#[inline(always)]
+#[inline]
 pub(super) fn fill(status: Option<&Status>, found: raw::Status) {
     let Some(status) = status else { return };
     let (source, tag) = match found.envelope {

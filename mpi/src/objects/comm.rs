@@ -34,7 +34,7 @@ impl Comm {
     }
 
     /// A rank that can be sent to.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn peer(&self, rank: c_int) -> Result<usize> {
         // A negative rank becomes a huge one.
         let peer = rank as usize;

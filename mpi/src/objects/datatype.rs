@@ -47,7 +47,7 @@ impl Operators {
         Self(1 << a as u8 | 1 << b as u8 | 1 << c as u8)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn contains(self, operator: Operator) -> bool {
         self.0 >> operator as u8 & 1 == 1
     }

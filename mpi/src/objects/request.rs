@@ -49,7 +49,7 @@ impl Request {
         Self { raw: raw.into(), cancellation: Mutex::new(()), comm: None, generalized }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn raw(&self) -> &raw::Request {
         // SAFETY: only `change` writes, and the thread that calls it holds no such reference.
         unsafe { &*self.raw.get() }
