@@ -81,6 +81,19 @@ static void keys_keep_their_order(void) {
     OK(MPI_Info_free(&info));
 }
 
+/* mpi4py makes its exception's text of this string. */
+static void long_texts_end_with_a_word(void) {
+    MPI_Session session;
+    MPI_Group group;
+    char name[1001] = "", text[MPI_MAX_ERROR_STRING];
+    int length;
+    for (int i = 0; i < 100; i++) strcat(name, "wholeword ");
+    OK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session));
+    OK(MPI_Error_string(MPI_Group_from_session_pset(session, name, &group), text, &length));
+    CHECK(length > 400 && strcmp(text + length - 16, " wholeword [...]") == 0);
+    OK(MPI_Session_finalize(&session));
+}
+
 int main(void) {
     OK(MPI_Init(NULL, NULL));
     OK(MPI_Comm_rank(MPI_COMM_WORLD, &rank));
@@ -89,5 +102,6 @@ int main(void) {
     nothing_needs_no_datatype();
     failed_constructors();
     keys_keep_their_order();
+    long_texts_end_with_a_word();
     return MPI_Finalize();
 }

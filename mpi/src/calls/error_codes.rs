@@ -45,8 +45,20 @@ pub(crate) fn class(code: c_int, class: &Cell<c_int>) -> Result {
 }
 
 pub(crate) fn string(code: c_int, text: &[Cell<u8>], len: &Cell<c_int>) -> Result {
-    len.set(write_string(text, &describe(code).ok_or_else(|| unknown(code))?));
+    let whole = describe(code).ok_or_else(|| unknown(code))?;
+    len.set(write_string(text, &abridge(whole, text.len() - 1)));
     Ok(())
+}
+
+/// As many whole lines of `text`, or else whole words, as fit in `room` bytes with an ellipsis.
+fn abridge(text: String, room: usize) -> String {
+    const ELLIPSIS: &str = " [...]";
+    if text.len() <= room {
+        return text;
+    }
+    let most = &text[..text.floor_char_boundary(room - ELLIPSIS.len())];
+    let end = most.rfind('\n').or(most.rfind(' ')).unwrap_or(most.len());
+    most[..end].to_owned() + ELLIPSIS
 }
 
 pub(crate) fn add_class(class: &Cell<c_int>) -> Result {
