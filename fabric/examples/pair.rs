@@ -16,7 +16,8 @@ use std::time::Instant;
 
 use launcher::{Member, launch};
 use ripstop_fabric::{
-    Backoff, Census, Config, Context, Envelope, Fabric, Mode, Pattern, Roster, Span, Transfer,
+    Backoff, BusinessCards, Config, Context, Envelope, Fabric, Mode, OutOfBand, Pattern, Span,
+    Transfer,
 };
 use ripstop_topology::{Host, bind_thread};
 
@@ -42,8 +43,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let libfabric = env::var_os("RIPSTOP_TEST_LIBFABRIC").map(Into::into);
     let config = Config { shared_memory: transport == "shm", libfabric, ..Config::default() };
     let longest = sizes.iter().copied().fold(8, usize::max);
-    let census = Census::take(&member, &host, &config, &[])?;
-    let fabric = Fabric::open(census, &member, &host, &config)?;
+    let cards = BusinessCards::exchange(&member, &host, &config, &[])?;
+    let fabric = Fabric::open(cards, &member, &host, &config)?;
     let mut end = End { fabric, me, input: vec![1; longest], output: vec![0; longest * WINDOW] };
 
     let print = |row: String| (me == 0).then(|| println!("{row}"));

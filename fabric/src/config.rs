@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 /// A rank's view of its job before there is a fabric: who it is, and a slow way to reach everyone.
-pub trait Roster {
+pub trait OutOfBand {
     /// This process's rank in the job.
     fn rank(&self) -> usize;
 

@@ -6,7 +6,7 @@
 pub enum Error {
     /// The launcher could not carry the ranks' first words to each other.
     #[error("the ranks could not exchange addresses: {0}")]
-    Roster(String),
+    OutOfBand(String),
 
     /// Ranks of one job were started with libraries or settings that cannot work together.
     #[error("{0}")]

@@ -2,15 +2,15 @@
 
 use ripstop_topology::Host;
 
-use crate::census::Census;
+use crate::business_cards::BusinessCards;
 use crate::copy::{Extent, copy};
 use crate::links::Links;
 use crate::network::Network;
 use crate::protocol::Protocol;
 use crate::shm::{SharedHeap, SharedMemory};
 use crate::{
-    Awaited, Claimed, Config, Context, Delivery, Envelope, Error, Mode, Outcome, Pattern, Roster,
-    Span, Traffic, Transfer,
+    Awaited, Claimed, Config, Context, Delivery, Envelope, Error, Mode, OutOfBand, Outcome,
+    Pattern, Span, Traffic, Transfer,
 };
 
 /// One rank's connection to all the ranks of its job, itself included.
@@ -30,27 +30,26 @@ pub struct Fabric {
 /// Opening, and what was found then.
 impl Fabric {
     /// Connects to the other ranks, which all call this with the same settings: those that the
-    /// census was taken with.
+    /// cards were exchanged with.
     ///
     /// A job on one host needs no further allgather and never loads libfabric.
     pub fn open(
-        mut census: Census,
-        roster: &dyn Roster,
+        mut cards: BusinessCards,
+        oob: &dyn OutOfBand,
         host: &Host,
         config: &Config,
     ) -> Result<Fabric, Error> {
-        census.check_settings()?;
-        let hosts = census.hosts();
-        let (shared, heap) = SharedMemory::open(census.local_ranks(&hosts))?;
+        cards.check_settings()?;
+        let hosts = cards.hosts();
+        let (shared, heap) = SharedMemory::open(cards.local_ranks(&hosts))?;
         let spans_hosts = hosts.iter().any(|&host| host != 0);
-        let connect =
-            || Network::open(roster, host, config, census.key(), census.is_one_namespace());
+        let connect = || Network::open(oob, host, config, cards.key(), cards.is_one_namespace());
         let network = spans_hosts.then(connect).transpose()?;
         Ok(Fabric {
-            links: Links::new(shared, network, &hosts, roster.rank()),
-            protocol: Protocol::new(roster.size(), host.caches()),
-            crowded: census.is_crowded(),
-            any_crowded: census.is_any_crowded(),
+            links: Links::new(shared, network, &hosts, oob.rank()),
+            protocol: Protocol::new(oob.size(), host.caches()),
+            crowded: cards.is_crowded(),
+            any_crowded: cards.is_any_crowded(),
             hosts,
             heap,
         })

@@ -10,7 +10,7 @@
 //! ```
 
 mod backoff;
-mod census;
+mod business_cards;
 mod config;
 mod copy;
 mod error;
@@ -28,8 +28,8 @@ mod span;
 mod wire;
 
 pub use backoff::Backoff;
-pub use census::Census;
-pub use config::{Config, Roster};
+pub use business_cards::BusinessCards;
+pub use config::{Config, OutOfBand};
 pub use error::Error;
 pub use fabric::Fabric;
 pub use message::{

@@ -86,10 +86,10 @@ impl fmt::Debug for Error {
 
 impl From<ripstop_fabric::Error> for Error {
     fn from(error: ripstop_fabric::Error) -> Self {
-        use ripstop_fabric::Error::{Mismatch, PeerFailed, Roster};
+        use ripstop_fabric::Error::{Mismatch, OutOfBand, PeerFailed};
         let kind = match error {
             PeerFailed { .. } => ErrorKind::RankFailed,
-            Mismatch(_) | Roster(_) => ErrorKind::Job,
+            Mismatch(_) | OutOfBand(_) => ErrorKind::Job,
             _ => ErrorKind::Transport,
         };
         Self::new(kind, error)

@@ -25,7 +25,7 @@ mod tests;
 
 use ripstop_topology::Host;
 
-use crate::{Config, Error, Roster};
+use crate::{Config, Error, OutOfBand};
 use bulk::Bulk;
 pub(crate) use bulk::Rkey;
 use congestion::Congestion;
@@ -64,13 +64,13 @@ impl Network {
     ///
     /// If `one_kernel_namespace`, sockets listen on loopback alone.
     pub(crate) fn open(
-        roster: &dyn Roster,
+        oob: &dyn OutOfBand,
         host: &Host,
         config: &Config,
         key: [u8; 16],
         one_kernel_namespace: bool,
     ) -> Result<Self, Error> {
-        setup::agree(roster, host, config, key, one_kernel_namespace)
+        setup::agree(oob, host, config, key, one_kernel_namespace)
     }
 
     /// The provider's full name, such as `verbs;ofi_rxm`.

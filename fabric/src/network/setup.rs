@@ -19,7 +19,7 @@ use super::offer::Offer;
 use super::packets::{self, Packets};
 use super::routes::{self, Interface, Reach, Site};
 use super::{Network, probe, providers};
-use crate::{Config, Error, Roster};
+use crate::{Config, Error, OutOfBand};
 
 /// How long each way through is given: briefly at first, in case a later one is the right one.
 const TIMEOUTS: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
@@ -54,7 +54,7 @@ struct Endpoints {
 
 /// What every attempt starts from.
 struct Setup<'a> {
-    roster: &'a dyn Roster,
+    oob: &'a dyn OutOfBand,
     key: [u8; 16],
     replaces_bbr: bool,
     offers: Vec<Rc<Offer>>,
@@ -64,13 +64,13 @@ struct Setup<'a> {
 }
 
 pub(super) fn agree(
-    roster: &dyn Roster,
+    oob: &dyn OutOfBand,
     host: &Host,
     config: &Config,
     key: [u8; 16],
     one_kernel_namespace: bool,
 ) -> Result<Network, Error> {
-    let setup = Setup::begin(roster, config, key)?;
+    let setup = Setup::begin(oob, config, key)?;
     let reach = match (setup.offers[0].limits.pins_memory, one_kernel_namespace) {
         (true, _) => Reach::Devices,
         (false, true) => Reach::Loopback,
@@ -82,8 +82,8 @@ pub(super) fn agree(
         failures.clear();
         let mut tried = Vec::new();
         for &interface in &choices {
-            let opened = Endpoints::open(&setup.offers[interface], interface, roster.size());
-            let (endpoints, infos) = match exchange(roster, opened) {
+            let opened = Endpoints::open(&setup.offers[interface], interface, oob.size());
+            let (endpoints, infos) = match exchange(oob, opened) {
                 // A last resort that will not open must not hide what was tried before it.
                 Err(Error::Network(failure)) if !failures.is_empty() => {
                     failures.push(failure);
@@ -107,8 +107,8 @@ pub(super) fn agree(
 }
 
 impl<'a> Setup<'a> {
-    fn begin(roster: &'a dyn Roster, config: &Config, key: [u8; 16]) -> Result<Self, Error> {
-        let found = Library::load(config.libfabric.as_deref(), roster.size()).and_then(|library| {
+    fn begin(oob: &'a dyn OutOfBand, config: &Config, key: [u8; 16]) -> Result<Self, Error> {
+        let found = Library::load(config.libfabric.as_deref(), oob.size()).and_then(|library| {
             let offers = providers::choose(library)?;
             let card = Card {
                 host: HostId::current()
@@ -121,7 +121,7 @@ impl<'a> Setup<'a> {
             };
             Ok((offers, card))
         });
-        let (offers, cards) = exchange(roster, found)?;
+        let (offers, cards) = exchange(oob, found)?;
         if let Some(rank) = cards.iter().position(|card| card.provider != cards[0].provider) {
             let has = |card: &Card| format!("{} (libfabric {})", card.provider, card.release);
             return Err(Error::Mismatch(format!(
@@ -140,12 +140,12 @@ impl<'a> Setup<'a> {
         let hosts = cards.iter().map(number).collect();
         let replaces_bbr = config.replaces_bbr && !offers[0].limits.pins_memory;
         let offers = offers.into_iter().map(Rc::new).collect();
-        Ok(Self { roster, key, replaces_bbr, offers, cards, hosts })
+        Ok(Self { oob, key, replaces_bbr, offers, cards, hosts })
     }
 
     /// This rank's interface for each attempt.
     fn choices(&self, host: &Host, reach: Reach) -> Vec<usize> {
-        let rank = self.roster.rank();
+        let rank = self.oob.rank();
         let sites: Vec<_> = (self.cards.iter().zip(&self.hosts))
             .map(|(card, &host)| Site { host, interfaces: &card.interfaces })
             .collect();
@@ -168,7 +168,7 @@ impl<'a> Setup<'a> {
         infos: Vec<EndpointInfo>,
         timeout: Duration,
     ) -> Result<Result<Network, String>, Error> {
-        let (rank, key) = (self.roster.rank(), self.key);
+        let (rank, key) = (self.oob.rank(), self.key);
         let least = |of: fn(&EndpointInfo) -> usize| infos.iter().map(of).min().unwrap_or(0);
         let spans_hosts = self.hosts.iter().any(|&host| host != 0);
         let partners = if spans_hosts { probe::partners(&self.hosts, rank) } else { Vec::new() };
@@ -185,7 +185,7 @@ impl<'a> Setup<'a> {
                 }
             })
         });
-        let (packets, unreached) = exchange(self.roster, opened)?;
+        let (packets, unreached) = exchange(self.oob, opened)?;
 
         let broken = unreached.iter().enumerate().find_map(|(from, &to)| Some((from, to?)));
         let at = |rank: usize| &self.cards[rank].interfaces[infos[rank].interface];
@@ -256,7 +256,7 @@ impl Endpoints {
 /// Keeps the first half of `outcome` and gathers the second from all ranks, or else returns the
 /// error of the lowest rank that has one.
 fn exchange<Kept, Shared: Serialize + DeserializeOwned>(
-    roster: &dyn Roster,
+    oob: &dyn OutOfBand,
     outcome: Result<(Kept, Shared), Error>,
 ) -> Result<(Kept, Vec<Shared>), Error> {
     let mine = outcome.as_ref().map(|(_, shared)| shared).map_err(Error::to_string);
@@ -266,7 +266,7 @@ fn exchange<Kept, Shared: Serialize + DeserializeOwned>(
             .map_err(|_| Error::Malformed { peer, what: "an unreadable address" })?
             .map_err(|why| Error::Network(format!("on rank {peer}, {why}")))
     };
-    let all = roster.allgather(&mine).map_err(Error::Roster)?;
+    let all = oob.allgather(&mine).map_err(Error::OutOfBand)?;
     let all = all.iter().enumerate().map(read).collect::<Result<_, _>>()?;
     Ok((outcome?.0, all))
 }

@@ -6,12 +6,12 @@ use proptest::prelude::*;
 use ripstop_topology::Host;
 
 use super::Protocol;
-use crate::census::Census;
+use crate::business_cards::BusinessCards;
 use crate::links::Links;
 use crate::shm::SharedMemory;
 use crate::sink::Sink;
 use crate::wire::{Frame, Terms};
-use crate::{Config, Context, Envelope, Error, Mode, Pattern, Roster, Span, Transfer};
+use crate::{Config, Context, Envelope, Error, Mode, OutOfBand, Pattern, Span, Transfer};
 
 const ROOM: usize = 10_000;
 const UNTOUCHED: u8 = 0xee;
@@ -19,7 +19,7 @@ static DATA: [u8; ROOM] = [1; ROOM];
 
 struct Alone;
 
-impl Roster for Alone {
+impl OutOfBand for Alone {
     fn rank(&self) -> usize {
         0
     }
@@ -71,9 +71,9 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn run(host: &Host, steps: Vec<Step>) {
-    let mut census = Census::take(&Alone, host, &Config::default(), &[]).unwrap();
+    let mut cards = BusinessCards::exchange(&Alone, host, &Config::default(), &[]).unwrap();
     let links =
-        &mut Links::new(SharedMemory::open(census.local_ranks(&[0])).unwrap().0, None, &[0], 0);
+        &mut Links::new(SharedMemory::open(cards.local_ranks(&[0])).unwrap().0, None, &[0], 0);
     let mut protocol = Protocol::new(1, host.caches());
     let context = Context::BOOTSTRAP;
     let envelope = Envelope { context, source: 0, tag: 0, stamp: 0 };

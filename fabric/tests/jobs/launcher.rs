@@ -7,7 +7,7 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use ripstop_fabric::Roster;
+use ripstop_fabric::OutOfBand;
 
 const PLACE: &str = "RIPSTOP_TEST_PLACE";
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -91,7 +91,7 @@ impl Member {
     }
 }
 
-impl Roster for Member {
+impl OutOfBand for Member {
     fn rank(&self) -> usize {
         self.rank
     }

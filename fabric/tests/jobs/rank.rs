@@ -5,8 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 
 use ripstop_fabric::{
-    Backoff, Census, Config, Context, Delivery, Envelope, Fabric, Mode, Outcome, Pattern, Roster,
-    Span, Transfer,
+    Backoff, BusinessCards, Config, Context, Delivery, Envelope, Fabric, Mode, OutOfBand, Outcome,
+    Pattern, Span, Transfer,
 };
 use ripstop_topology::Host;
 
@@ -75,8 +75,8 @@ pub fn run(path: &str, size: usize, transport: Transport, body: fn(&mut Rank)) {
 
 pub fn open(member: &Member, config: &Config) -> Fabric {
     let host = Host::discover().unwrap();
-    let census = Census::take(member, &host, config, &[]).unwrap();
-    Fabric::open(census, member, &host, config).unwrap()
+    let cards = BusinessCards::exchange(member, &host, config, &[]).unwrap();
+    Fabric::open(cards, member, &host, config).unwrap()
 }
 
 pub struct Rank {

@@ -1,7 +1,7 @@
-//! Meeting the other ranks, and opening the fabric to them.
+//! Exchanging addresses with the other ranks, and opening the fabric to them.
 
 use ripstop_coll::{Link, Place, Tuning};
-use ripstop_fabric::{Census, Config, Fabric, Roster};
+use ripstop_fabric::{BusinessCards, Config, Fabric, OutOfBand};
 use ripstop_launch::Job;
 use ripstop_ops::Kernels;
 use ripstop_topology::Host;
@@ -20,10 +20,10 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
         libfabric: settings.libfabric.clone(),
         replaces_bbr: settings.replaces_bbr,
     };
-    let (roster, mine) = (JobRoster(job), Introduction::new(&host, settings, &kernels));
-    let (census, introductions) = mine.exchange(&roster, &host, &config)?;
+    let (oob, mine) = (Launcher(job), Introduction::new(&host, settings, &kernels));
+    let (cards, introductions) = mine.exchange(&oob, &host, &config)?;
     Shared::compare(introductions.iter().map(|rank| &rank.settings))?;
-    let fabric = threads::adopt(|| Fabric::open(census, &roster, &host, &config))?;
+    let fabric = threads::adopt(|| Fabric::open(cards, &oob, &host, &config))?;
     for warning in settings.warnings.iter().chain(fabric.warnings()) {
         job.report(warning, &format!("ripstop: warning: {warning}"));
     }
@@ -73,29 +73,29 @@ impl Introduction {
         }
     }
 
-    /// Takes the fabric's census, with which all ranks' introductions travel.
+    /// Exchanges the fabric's business cards, with which all ranks' introductions travel.
     fn exchange(
         &self,
-        roster: &JobRoster,
+        oob: &Launcher,
         host: &Host,
         config: &Config,
-    ) -> Result<(Census, Vec<Self>)> {
+    ) -> Result<(BusinessCards, Vec<Self>)> {
         let mine = postcard::to_stdvec(self).expect("plain data always serialises");
-        let census = Census::take(roster, host, config, &mine)?;
+        let cards = BusinessCards::exchange(oob, host, config, &mine)?;
         let read = |(rank, bytes)| {
             postcard::from_bytes(bytes).map_err(|cause| {
                 let message = format!("rank {rank} sent an unreadable introduction: {cause}");
                 Error::new(ErrorKind::Job, message)
             })
         };
-        let all = census.greetings().enumerate().map(read).collect::<Result<_>>()?;
-        Ok((census, all))
+        let all = cards.payloads().enumerate().map(read).collect::<Result<_>>()?;
+        Ok((cards, all))
     }
 }
 
-struct JobRoster(&'static Job);
+struct Launcher(&'static Job);
 
-impl Roster for JobRoster {
+impl OutOfBand for Launcher {
     fn rank(&self) -> usize {
         self.0.rank()
     }

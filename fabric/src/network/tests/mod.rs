@@ -34,7 +34,7 @@ struct Threads<'a> {
     barrier: &'a Barrier,
 }
 
-impl Roster for Threads<'_> {
+impl OutOfBand for Threads<'_> {
     fn rank(&self) -> usize {
         self.rank
     }
@@ -66,8 +66,8 @@ fn open(ranks: &[(Config, [u8; 16])]) -> Vec<Result<Network, Error>> {
     std::thread::scope(|scope| {
         let threads: Vec<_> = (ranks.iter().enumerate())
             .map(|(rank, (config, key))| {
-                let roster = Threads { rank, board, barrier };
-                scope.spawn(move || Network::open(&roster, host, config, *key, true))
+                let oob = Threads { rank, board, barrier };
+                scope.spawn(move || Network::open(&oob, host, config, *key, true))
             })
             .collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()

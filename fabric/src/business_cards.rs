@@ -5,14 +5,14 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::shm::{self, LocalRanks, MemoryServer};
-use crate::{Config, Error, Roster};
+use crate::{Config, Error, OutOfBand};
 
 /// Comes first in a rank's entry, in a form that never changes.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What a rank says about itself.
 #[derive(Clone, Serialize, Deserialize)]
-struct Card {
+struct BusinessCard {
     host: [u8; HostId::BYTES],
     shared_memory: bool,
     /// The CPUs that it may run on, as inclusive ranges.
@@ -22,56 +22,56 @@ struct Card {
     server_name: u64,
     /// Random bytes. Rank 0's are the job's key.
     secret: [u8; 16],
-    greeting: Vec<u8>,
+    payload: Vec<u8>,
 }
 
 /// What all ranks of a job have said about themselves. A [`Fabric`](crate::Fabric) opens from it.
-pub struct Census {
+pub struct BusinessCards {
     rank: usize,
-    cards: Vec<Card>,
+    cards: Vec<BusinessCard>,
     server: Option<MemoryServer>,
 }
 
-impl Census {
-    /// Takes one allgather, which also carries the caller's `greeting` to every rank. It fails
+impl BusinessCards {
+    /// Takes one allgather, which also carries the caller's `payload` to every rank. It fails
     /// unless all run one version of ripstop.
-    pub fn take(
-        roster: &dyn Roster,
+    pub fn exchange(
+        oob: &dyn OutOfBand,
         host: &Host,
         config: &Config,
-        greeting: &[u8],
+        payload: &[u8],
     ) -> Result<Self, Error> {
         let failure = |cause| shm::failure("prepare", cause);
         let secret = shm::random().map_err(failure)?;
         let server_name = u128::from_ne_bytes(shm::random().map_err(failure)?) as u64;
         // Nobody knows yet who is lowest on a host, so each rank opens a server in case it is.
-        let may_share = config.shared_memory && roster.size() > 1;
+        let may_share = config.shared_memory && oob.size() > 1;
         let server =
             may_share.then(|| MemoryServer::open(server_name)).transpose().map_err(failure)?;
         let host_id = HostId::current().map_err(|cause| Error::SharedMemory(cause.to_string()))?;
         let runs = host.bound_cpus().chunk_by(|a, b| a + 1 == *b);
-        let card = Card {
+        let card = BusinessCard {
             host: host_id.to_bytes(),
             shared_memory: config.shared_memory,
             cpus: runs.map(|run| (run[0] as u16, run[run.len() - 1] as u16)).collect(),
             cpu_quota: host.cpu_quota(),
             server_name,
             secret,
-            greeting: greeting.into(),
+            payload: payload.into(),
         };
         let entry = postcard::to_stdvec(&(VERSION, &card)).expect("a card is plain data");
-        let entries = roster.allgather(&entry).map_err(Error::Roster)?;
-        if entries.len() != roster.size() {
-            let (got, size) = (entries.len(), roster.size());
-            return Err(Error::Roster(format!("{got} of {size} ranks answered")));
+        let entries = oob.allgather(&entry).map_err(Error::OutOfBand)?;
+        if entries.len() != oob.size() {
+            let (got, size) = (entries.len(), oob.size());
+            return Err(Error::OutOfBand(format!("{got} of {size} ranks answered")));
         }
-        let rank = roster.rank();
+        let rank = oob.rank();
         Ok(Self { rank, cards: read_cards(rank, &entries)?, server })
     }
 
-    /// Each rank's greeting, in rank order.
-    pub fn greetings(&self) -> impl Iterator<Item = &[u8]> {
-        self.cards.iter().map(|card| card.greeting.as_slice())
+    /// Each rank's payload, in rank order.
+    pub fn payloads(&self) -> impl Iterator<Item = &[u8]> {
+        self.cards.iter().map(|card| card.payload.as_slice())
     }
 
     /// Fails unless all ranks lay out their shared memory alike.
@@ -94,7 +94,7 @@ impl Census {
             return (0..self.cards.len()).collect();
         }
         let mut numbers = FxHashMap::default();
-        let number = |card: &Card| {
+        let number = |card: &BusinessCard| {
             let next = numbers.len();
             *numbers.entry(card.host).or_insert(next)
         };
@@ -109,7 +109,7 @@ impl Census {
     /// Whether this kernel has more of the job's ranks than CPUs for them.
     pub(crate) fn is_crowded(&self) -> bool {
         let here = HostId::from_bytes(self.cards[self.rank].host).kernel();
-        let is_here = |card: &&Card| HostId::from_bytes(card.host).kernel() == here;
+        let is_here = |card: &&BusinessCard| HostId::from_bytes(card.host).kernel() == here;
         Self::outnumber_cpus(self.cards.iter().filter(is_here))
     }
 
@@ -121,7 +121,7 @@ impl Census {
         kernels.values().any(|cards| Self::outnumber_cpus(cards.iter().copied()))
     }
 
-    fn outnumber_cpus<'a>(rivals: impl Iterator<Item = &'a Card> + Clone) -> bool {
+    fn outnumber_cpus<'a>(rivals: impl Iterator<Item = &'a BusinessCard> + Clone) -> bool {
         let mut ranges: Vec<_> = rivals.clone().flat_map(|card| &card.cpus).collect();
         ranges.sort_unstable();
         let (mut cpus, mut counted_below) = (0, 0);
@@ -145,9 +145,9 @@ impl Census {
 }
 
 /// Decodes all entries, which must be of this version.
-fn read_cards(rank: usize, entries: &[Vec<u8>]) -> Result<Vec<Card>, Error> {
+fn read_cards(rank: usize, entries: &[Vec<u8>]) -> Result<Vec<BusinessCard>, Error> {
     let read = |(peer, entry): (usize, &Vec<u8>)| {
-        let malformed = |_| Error::Malformed { peer, what: "its greeting is unreadable" };
+        let malformed = |_| Error::Malformed { peer, what: "its business card is unreadable" };
         let (version, rest) = postcard::take_from_bytes::<&str>(entry).map_err(malformed)?;
         if version != VERSION {
             return Err(Error::Mismatch(format!(
@@ -156,7 +156,7 @@ fn read_cards(rank: usize, entries: &[Vec<u8>]) -> Result<Vec<Card>, Error> {
                 version.escape_debug()
             )));
         }
-        postcard::from_bytes::<Card>(rest).map_err(malformed)
+        postcard::from_bytes::<BusinessCard>(rest).map_err(malformed)
     };
     entries.iter().enumerate().map(read).collect()
 }
@@ -165,22 +165,22 @@ fn read_cards(rank: usize, entries: &[Vec<u8>]) -> Result<Vec<Card>, Error> {
 mod tests {
     use super::*;
 
-    fn card(kernel: u8, namespace: u8, cpus: &[(u16, u16)]) -> Card {
+    fn card(kernel: u8, namespace: u8, cpus: &[(u16, u16)]) -> BusinessCard {
         let mut host = [kernel; HostId::BYTES];
         host[HostId::BYTES - 1] = namespace;
-        Card {
+        BusinessCard {
             host,
             shared_memory: true,
             cpus: cpus.to_vec(),
             cpu_quota: None,
             server_name: 0,
             secret: [0; 16],
-            greeting: Vec::new(),
+            payload: Vec::new(),
         }
     }
 
-    fn census(cards: &[Card]) -> Census {
-        Census { rank: 0, cards: cards.to_vec(), server: None }
+    fn exchanged(cards: &[BusinessCard]) -> BusinessCards {
+        BusinessCards { rank: 0, cards: cards.to_vec(), server: None }
     }
 
     #[test]
@@ -188,17 +188,17 @@ mod tests {
         let both = [(0, 1)];
         let cards =
             [card(1, 1, &both), card(2, 1, &both), card(1, 2, &both), card(1, 1, &[(1, 1)])];
-        assert_eq!(census(&cards).hosts(), [0, 1, 2, 0]);
-        assert!(census(&cards).is_crowded());
-        assert!(!census(&cards[..3]).is_crowded());
+        assert_eq!(exchanged(&cards).hosts(), [0, 1, 2, 0]);
+        assert!(exchanged(&cards).is_crowded());
+        assert!(!exchanged(&cards[..3]).is_crowded());
     }
 
     #[test]
     fn a_quota_crowds_ranks_that_have_a_cpu_each() {
         let mut cards = [card(1, 1, &[(0, 0)]), card(1, 1, &[(5, 5)])];
-        assert!(!census(&cards).is_crowded());
+        assert!(!exchanged(&cards).is_crowded());
         cards[1].cpu_quota = Some(1.5);
-        assert!(census(&cards).is_crowded());
+        assert!(exchanged(&cards).is_crowded());
     }
 
     #[test]
@@ -211,7 +211,7 @@ mod tests {
         let newer = postcard::to_stdvec(&("99.0.0", "a card of another form")).unwrap();
         assert!(refusal(newer).starts_with("rank 1 runs ripstop 99.0.0 and rank 0 runs"));
         assert!(refusal(Vec::new()).contains("unreadable"));
-        let apart = census(&[ours.clone(), Card { shared_memory: false, ..ours }]);
+        let apart = exchanged(&[ours.clone(), BusinessCard { shared_memory: false, ..ours }]);
         assert!(apart.check_settings().unwrap_err().to_string().starts_with("ranks 0 and 1 have"));
     }
 }
