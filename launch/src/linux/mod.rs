@@ -12,7 +12,7 @@ use std::os::fd::AsRawFd;
 use rustix::fs::{Mode, OFlags};
 
 pub(crate) use process::{
-    ChildSetup, become_subreaper, exit_now, exit_soon, flush_c_output, fork, kill_descendants,
+    ChildSetup, become_subreaper, exit_now, exit_soon, flush_output, fork, kill_descendants,
     raise_open_file_limit,
 };
 pub(crate) use procfs::{

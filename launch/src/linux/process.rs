@@ -43,23 +43,48 @@ pub(crate) fn fork(socket: OwnedFd, work: fn(OwnedFd)) -> io::Result<Pid> {
 /// Ends this process once C's buffered output is written. It runs no exit handlers, since they
 /// might call back into a library that has just given up.
 pub(crate) fn exit_now(status: u8) -> ! {
-    flush_c_output();
+    flush_output();
     // SAFETY: it has no preconditions.
     unsafe { libc::_exit(status.into()) }
 }
 
-/// Writes C's buffered output, for a process that is about to end. That needs every stream's lock,
-/// which a thread that waits for input holds for ever. So another thread tries, for a second.
-pub(crate) fn flush_c_output() {
+/// Writes the program's buffered output, for a process that is about to end. That needs every stream's lock,
+/// which a thread that waits for input holds for ever. So other threads try, for a second.
+pub(crate) fn flush_output() {
     static FLUSHED: Once = Once::new();
     FLUSHED.call_once(|| {
         let (done, flushed) = mpsc::channel();
-        // SAFETY: a null stream means all of them.
-        let flush = move || done.send(unsafe { libc::fflush(ptr::null_mut()) });
-        // The process ends whatever comes of it.
-        let _ = spawn_without_signals("ripstop-flush", flush);
+        for flush in [flush_c, flush_fortran] {
+            let done = done.clone();
+            // The process ends whatever comes of it.
+            let _ = spawn_without_signals("ripstop-flush", move || {
+                flush();
+                drop::<mpsc::Sender<()>>(done);
+            });
+        }
+        drop(done);
         let _ = flushed.recv_timeout(Duration::from_secs(1));
     });
+}
+
+fn flush_c() {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(ptr::null_mut()) };
+}
+
+/// gfortran's runtime has buffers of its own, which it otherwise writes only on a normal exit.
+fn flush_fortran() {
+    type Flush = Option<unsafe extern "C" fn(unit: *const i32)>;
+    // SAFETY: nothing is loaded, and a null handle is the default scope. The function has that
+    // type, and a null unit means all of them.
+    unsafe {
+        let runtime =
+            libc::dlopen(c"libgfortran.so.5".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        let flush = libc::dlsym(runtime, c"_gfortran_flush_i4".as_ptr());
+        if let Some(flush) = std::mem::transmute::<*mut libc::c_void, Flush>(flush) {
+            flush(ptr::null());
+        }
+    }
 }
 
 /// Sees to it that this process ends within a few seconds, whatever it gets stuck in.

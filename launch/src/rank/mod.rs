@@ -92,7 +92,7 @@ impl Job {
     pub fn abort(&self, status: i32, message: &str) -> ! {
         // Only eight bits reach the shell, and they must not turn a failure into a success.
         let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
-        linux::flush_c_output();
+        linux::flush_output();
         self.client.abort(status, message);
         linux::exit_now(status)
     }

@@ -96,7 +96,7 @@ impl Detector {
 
     pub(super) fn abort(&self, status: u8, message: &str) -> ! {
         // The launcher may kill this process at any moment from now on.
-        linux::flush_c_output();
+        linux::flush_output();
         if self.send_up(&Message::Abort { status, message: message.into() }) {
             sleep(ROOT_PATIENCE);
         }
@@ -151,7 +151,7 @@ impl Detector {
         linux::exit_soon();
         let _ending = lock(&self.ending);
         self.send_down(&Message::Exit { status });
-        linux::flush_c_output();
+        linux::flush_output();
         // The launcher should hear of the abort before it sees any rank exit.
         sleep(TURN);
         linux::exit_now(status)
