@@ -14,7 +14,7 @@ pub(crate) fn id() -> i32 {
     gettid().as_raw_nonzero().get()
 }
 
-/// Starts a thread that lasts as long as the process, and receives none of the program's signals.
+/// Starts a thread that nobody waits for, and that receives none of the program's signals.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     ripstop_launch::spawn_without_signals(name, work).map(drop).map_err(|cause| {
         Error::new(ErrorKind::Job, format_args!("cannot start a thread: {cause}; see `ulimit -u`"))

@@ -16,6 +16,7 @@ mod inquiry;
 mod linux;
 mod message;
 mod mismatch;
+mod python;
 mod ranks;
 mod site;
 mod verdict;

@@ -2,6 +2,8 @@
 
 use std::backtrace::Backtrace;
 
+use super::python;
+
 /// One frame of a backtrace. `file` ends with the line number.
 #[derive(Clone, Copy)]
 struct Frame<'a> {
@@ -13,10 +15,10 @@ struct Frame<'a> {
 /// It reads them from disk, so it is only for a message that is about to be printed.
 pub(super) fn of_caller() -> Option<String> {
     // The standard library gives its frames only as text.
-    describe(&format!("{:#}", Backtrace::force_capture()))
+    describe(&format!("{:#}", Backtrace::force_capture()), python::current_line)
 }
 
-fn describe(backtrace: &str) -> Option<String> {
+fn describe(backtrace: &str, in_python: fn() -> Option<String>) -> Option<String> {
     let frames = parse(backtrace);
     let entry = frames.iter().position(|frame| frame.mpi_name().is_some());
     let caller = match entry {
@@ -26,12 +28,19 @@ fn describe(backtrace: &str) -> Option<String> {
     };
     let call =
         entry.and_then(|entry| frames[entry].mpi_name()).map(|name| format!("in MPI_{name}"));
-    let place = caller.and_then(|Frame { function, file }| match file {
+    // Compiled code with lines of its own comes before the script that called it, but not Cython's.
+    let has_own_line =
+        caller.is_some_and(|it| it.file.is_some() && !it.function.starts_with("__pyx"));
+    let in_script = (!has_own_line).then(in_python).flatten().map(|line| format!("at {line}"));
+    let in_code = caller.and_then(|Frame { function, file }| match file {
         _ if ["start_thread", "__libc_start_call_main", "<unknown>"].contains(function) => None,
         Some(file) => Some(format!("at {file}")),
         None => Some(format!("below {}", function.split("::h").next()?)),
     });
-    [call, place].into_iter().flatten().reduce(|call, place| format!("{call} {place}"))
+    [call, in_script.or(in_code)]
+        .into_iter()
+        .flatten()
+        .reduce(|call, place| format!("{call} {place}"))
 }
 
 /// Reads lines like `4: 0x55d0 - main` or, for a function in line, `solve`; and after each, if it
@@ -103,7 +112,7 @@ mod tests {
                  3: 0x40 - solve
                      at /home/ann/rustc/solver/src/main.rs:41:5"
             );
-            let site = describe(&backtrace);
+            let site = describe(&backtrace, || None);
             assert_eq!(site.as_deref(), Some("at /home/ann/rustc/solver/src/main.rs:41"), "{root}");
         }
     }
