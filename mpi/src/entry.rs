@@ -2,8 +2,10 @@
 
 use std::any::Any;
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 
 use crate::abi::*;
 use crate::classes;
@@ -11,6 +13,7 @@ use crate::error::{Error, Handler, Result, error};
 use crate::handle::Handle;
 use crate::objects::*;
 use crate::process;
+use crate::sync::lock;
 
 /// Makes the call named `name`, which needs MPI to be running, and gives its error code.
 #[inline]
@@ -42,9 +45,15 @@ pub(crate) fn or_clear(call: impl FnOnce() -> Result, clear: impl FnOnce()) -> R
 /// Fails a call that has no implementation.
 #[cold]
 pub(crate) fn refuse(name: &'static str, owner: Owner) -> c_int {
-    let advice = "its manual, docs/mpi.md, lists what it does";
-    let error = error!(MPI_ERR_UNSUPPORTED_OPERATION, "ripstop does not offer {name}; {advice}");
-    report(name, owner, error)
+    static NAMED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let text =
+        format!("ripstop does not offer {name}; its manual, docs/mpi.md, lists what it does");
+    // Few programs look at what a call returns. Tools do, and go on without their interface.
+    let handler = owner.handler();
+    if handler.as_ref().is_some_and(|it| !it.is_fatal) && lock(&NAMED).insert(name) {
+        process::warn(&text);
+    }
+    report(name, owner, error!(MPI_ERR_UNSUPPORTED_OPERATION, "{text}").via(handler))
 }
 
 #[inline]
@@ -78,7 +87,7 @@ fn report(name: &str, owner: Owner, error: Error) -> c_int {
         classes::remember(error.code(), &message);
     }
     if let Some(handler) = error.handler().or_else(|| owner.handler()) {
-        handler(error.code(), &message);
+        (handler.call)(error.code(), &message);
     }
     if error.is_requested() { MPI_SUCCESS } else { error.code() }
 }

@@ -10,9 +10,16 @@ use crate::abi::*;
 
 pub(crate) type Result<T = (), E = Error> = std::result::Result<T, E>;
 
-/// An error handler, bound to the object that it will be told about. It takes an error's code and
-/// message, and may end the job.
-pub(crate) type Handler = Rc<dyn Fn(c_int, &str)>;
+/// An error handler, bound to the object that it will be told about.
+#[derive(Clone)]
+pub(crate) struct Handler {
+    pub(crate) call: Rc<Call>,
+    /// Whether it prints the message and ends the job.
+    pub(crate) is_fatal: bool,
+}
+
+/// Takes an error's code and message.
+type Call = dyn Fn(c_int, &str);
 
 /// Boxed so that a successful `Result` is one register.
 pub(crate) struct Error(Box<Details>);
@@ -84,6 +91,7 @@ impl From<ripstop::Error> for Error {
             ErrorKind::Mismatch => MPI_ERR_NOT_SAME,
             ErrorKind::Deadlock => MPI_ERR_OTHER,
             ErrorKind::RankFailed => MPIX_ERR_PROC_FAILED,
+            ErrorKind::OutOfMemory => MPI_ERR_NO_MEM,
             ErrorKind::Revoked => MPIX_ERR_REVOKED,
             _ => MPI_ERR_OTHER,
         };

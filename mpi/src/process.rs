@@ -51,7 +51,8 @@ pub(crate) fn enter(thread_level: c_int) -> Result<&'static Engine> {
         unsafe { on_exit(finish_sessions, std::process::id() as usize as *mut c_void) };
     }
     if is_first || threaded {
-        sync::set_threaded(threaded);
+        // The progress thread runs the program's reductions, which may call MPI.
+        sync::set_threaded(engine.is_shared());
     }
     *users += 1;
     // Release: pairs with the acquire in `is_running`.
@@ -79,6 +80,13 @@ extern "C" fn finish_sessions(status: c_int, process: *mut c_void) {
         && let Err(error) = engine().finish()
     {
         eprintln!("ripstop: while leaving the job: {error}");
+    }
+}
+
+/// Prints a warning once for the job, if MPI is running.
+pub(crate) fn warn(text: &str) {
+    if is_running() {
+        engine().warn(text);
     }
 }
 

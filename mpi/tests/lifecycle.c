@@ -56,6 +56,10 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], "fatal") == 0) MPI_Allreduce(&x, &y, 1, MPI_FLOAT, MPI_BXOR, MPI_COMM_WORLD);
     if (strcmp(argv[1], "abort") == 0 && rank == 1) MPI_Abort(MPI_COMM_WORLD, 42);
     if (strcmp(argv[1], "reading") == 0 && rank == 0) abort_beside_a_reader();
+    if (strcmp(argv[1], "refused") == 0) {
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        for (int i = 0; i < 2; i++) FAILS(MPI_ERR_UNSUPPORTED_OPERATION, MPI_Close_port("none"));
+    }
     MPI_Finalize();
     if (strcmp(argv[1], "late") == 0) MPI_Comm_size(MPI_COMM_WORLD, &size);
     if (strcmp(argv[1], "mixed") == 0) use_a_session();

@@ -57,6 +57,8 @@ pub enum ErrorKind {
     Job,
     /// Shared memory or the network failed.
     Transport,
+    /// The memory that the call needs cannot be had.
+    OutOfMemory,
 }
 
 impl Error {
@@ -86,10 +88,11 @@ impl fmt::Debug for Error {
 
 impl From<ripstop_fabric::Error> for Error {
     fn from(error: ripstop_fabric::Error) -> Self {
-        use ripstop_fabric::Error::{Mismatch, OutOfBand, PeerFailed};
+        use ripstop_fabric::Error::{Mismatch, OutOfBand, OutOfMemory, PeerFailed};
         let kind = match error {
             PeerFailed { .. } => ErrorKind::RankFailed,
             Mismatch(_) | OutOfBand(_) => ErrorKind::Job,
+            OutOfMemory(_) => ErrorKind::OutOfMemory,
             _ => ErrorKind::Transport,
         };
         Self::new(kind, error)

@@ -2,8 +2,8 @@
 
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use ripstop_fabric::{Delivery, Error as Failure, Outcome, Transfer};
 
@@ -66,13 +66,21 @@ pub(crate) enum Pending {
     /// Ends when both have, with the status of the second.
     Both(Box<[Request; 2]>),
     /// Ends when the request has, and is waited for by the epilogue.
-    Wrapped(Box<(Request, Epilogue)>),
+    Wrapped(Box<Wrapped>),
     External(Arc<AtomicBool>),
     /// Ends when this count of the bytes that buffered sends hold is 0.
     Flush(Arc<AtomicUsize>),
 }
 
-type Epilogue = Box<dyn FnOnce(&mut Request) -> Result<Status> + Send>;
+pub(crate) struct Wrapped {
+    request: Request,
+    epilogue: Epilogue,
+    /// Spent in [`Request::wait_until_complete`].
+    nanoseconds: AtomicU64,
+}
+
+/// Takes the request, and how long that has been waited for already.
+type Epilogue = Box<dyn FnOnce(&mut Request, Duration) -> Result<Status> + Send>;
 
 /// What a persistent request does each time it is started.
 type Recipe = Box<dyn Fn() -> Result<Pending> + Send>;
@@ -92,7 +100,7 @@ impl Pending {
             }
             Self::Task(task) => progress.tasks.is_finished(*task),
             Self::Both(both) => both.iter().all(|request| request.pending.is_complete(progress)),
-            Self::Wrapped(wrapped) => wrapped.0.pending.is_complete(progress),
+            Self::Wrapped(wrapped) => wrapped.request.pending.is_complete(progress),
             // Acquire: pairs with the release in `Completer::complete`.
             Self::External(done) => done.load(Ordering::Acquire),
             Self::Flush(used) => used.load(Ordering::Relaxed) == 0,
@@ -105,7 +113,7 @@ impl Pending {
             Self::Send(transfer) | Self::Receive { transfer, .. } => Need::Transfer(*transfer),
             Self::Task(task) => Need::Task(*task),
             Self::Both(both) => Need::AllOf(both.iter().map(|it| it.pending.need()).collect()),
-            Self::Wrapped(wrapped) => wrapped.0.pending.need(),
+            Self::Wrapped(wrapped) => wrapped.request.pending.need(),
             Self::Flush(used) => Need::Flush(used.clone()),
         }
     }
@@ -153,9 +161,10 @@ impl Request {
     /// The same operation, with `epilogue` to wait for it and do what must follow.
     pub(crate) fn wrap(
         self,
-        epilogue: impl FnOnce(&mut Self) -> Result<Status> + Send + 'static,
+        epilogue: impl FnOnce(&mut Self, Duration) -> Result<Status> + Send + 'static,
     ) -> Pending {
-        Pending::Wrapped(Box::new((self, Box::new(epilogue))))
+        let (epilogue, nanoseconds) = (Box::new(epilogue), AtomicU64::new(0));
+        Pending::Wrapped(Box::new(Wrapped { request: self, epilogue, nanoseconds }))
     }
 
     /// Whether it has been started and not yet been waited for.
@@ -175,6 +184,23 @@ impl Request {
     #[inline]
     pub fn is_complete(&self) -> bool {
         self.pending.is_complete(&self.worker.lock())
+    }
+
+    /// Waits until it [is complete](Self::is_complete), while another thread may cancel it.
+    pub fn wait_until_complete(&self) -> Result<()> {
+        let wait = || {
+            let done = |progress: &mut Progress| self.pending.is_complete(progress).then_some(());
+            self.worker.wait(|| self.pending.need(), done)
+        };
+        match &*self.pending {
+            Pending::Wrapped(wrapped) => {
+                let began = Instant::now();
+                let result = wait();
+                wrapped.nanoseconds.fetch_add(began.elapsed().as_nanos() as u64, Ordering::Relaxed);
+                result
+            }
+            _ => wait(),
+        }
     }
 
     /// What the last [`wait`](Self::wait) found, even if it failed, as it does on truncation.
@@ -269,7 +295,7 @@ impl Request {
                 while !fabric.is_done(*transfer) && fabric.progress()? {}
             }
             Pending::Both(both) => both.iter().try_for_each(Self::cancel)?,
-            Pending::Wrapped(wrapped) => wrapped.0.cancel()?,
+            Pending::Wrapped(wrapped) => wrapped.request.cancel()?,
             Pending::Task(_) => {
                 return Err(Error::new(ErrorKind::Request, "a collective cannot be cancelled"));
             }
@@ -314,8 +340,8 @@ impl Request {
                 first.and(second).map(drop)
             }
             Pending::Wrapped(wrapped) => {
-                let (mut request, epilogue) = *wrapped;
-                let result = epilogue(&mut request);
+                let Wrapped { mut request, epilogue, nanoseconds } = *wrapped;
+                let result = epilogue(&mut request, Duration::from_nanos(nanoseconds.into_inner()));
                 self.status = request.status;
                 result.map(drop)
             }

@@ -141,7 +141,7 @@ pub(crate) fn wait_any(
     status: Option<&Status>,
 ) -> Result {
     let requests = Requests::Finishing(variables);
-    settle_one(requests, wait_for_one(requests)?, index, status)
+    settle_one(requests, wait_for_one("MPI_Waitany", requests)?, index, status)
 }
 
 pub(crate) fn test_any(
@@ -168,7 +168,7 @@ pub(crate) fn wait_some(
     statuses: Option<&[Status]>,
 ) -> Result {
     let requests = Requests::Finishing(variables);
-    wait_for_one(requests)?;
+    wait_for_one("MPI_Waitsome", requests)?;
     test_some(requests, count, indices, statuses)
 }
 
@@ -189,9 +189,10 @@ pub(crate) fn test_some(
 }
 
 /// The position of a complete request; `None` if none is active.
-fn wait_for_one(requests: Requests) -> Result<Option<usize>> {
+fn wait_for_one(call: &str, requests: Requests) -> Result<Option<usize>> {
     let active = requests.all_active()?;
-    Ok(process::engine().wait_any(active.iter().map(|it| it.as_deref().map(Request::raw)))?)
+    Ok(process::engine()
+        .wait_any_in(call, active.iter().map(|it| it.as_deref().map(Request::raw)))?)
 }
 
 /// The positions of the complete requests; `None` if none is active.

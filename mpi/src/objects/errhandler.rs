@@ -63,12 +63,13 @@ impl Errhandler {
     /// The handler that does what this one does, about errors of `owner`.
     pub(crate) fn bind<T>(&self, owner: Handle<T>) -> Handler {
         let (action, owner) = (self.action, Handle::from_bits(owner.bits()));
-        Rc::new(move |code, message| match action {
+        let call = Rc::new(move |code, message: &str| match action {
             Action::Abort => process::abort(code, &format!("{message} ({})", classes::name(code))),
             Action::Return => {}
             // SAFETY: the program vouched for its function.
             Action::Call(function, _) => unsafe { function(&Cell::new(owner), &Cell::new(code)) },
-        })
+        });
+        Handler { call, is_fatal: matches!(action, Action::Abort) }
     }
 }
 

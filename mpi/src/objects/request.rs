@@ -11,7 +11,6 @@ use crate::abi::*;
 use crate::callback;
 use crate::error::{Error, Result, ensure};
 use crate::handle::{Handle, predefined_handles};
-use crate::process;
 use crate::sync::{is_threaded, lock};
 use crate::table::{Object, Ref, own_table};
 
@@ -72,7 +71,7 @@ impl Request {
         if is_threaded() && !self.raw().is_complete() {
             // Outside the lock, so that another thread can cancel. If this fails, so will the wait
             // below, which also takes the buffers back.
-            let _ = process::engine().wait_any([Some(self.raw())].into_iter());
+            let _ = self.raw().wait_until_complete();
         }
         self.change(
             #[inline(always)]

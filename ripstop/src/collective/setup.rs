@@ -55,7 +55,7 @@ impl<T: Pod + Send> Allgather<T> {
     /// Hands the answers to `finish` when the result is waited for.
     pub(crate) fn then(self, finish: impl FnOnce(&[T]) -> Result<()> + Send + 'static) -> Pending {
         let Self { request, answers } = self;
-        request.wrap(move |request| request.wait().and_then(|it| finish(&answers).map(|()| it)))
+        request.wrap(move |request, _| request.wait().and_then(|it| finish(&answers).map(|()| it)))
     }
 }
 

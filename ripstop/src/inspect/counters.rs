@@ -42,8 +42,8 @@ impl Counters {
         }
     }
 
-    pub(super) fn add_wait_for_any(&mut self, time: Duration) {
-        self.count("MPI_Waitany", None, time);
+    pub(super) fn add_wait_for_any(&mut self, call: &str, time: Duration) {
+        self.count(call, None, time);
     }
 
     fn count(&mut self, name: &str, algorithm: Option<&str>, time: Duration) -> &mut Counter {

@@ -41,8 +41,8 @@ impl Observer for Profile {
         })))
     }
 
-    fn on_wait_for_any(&self, time: Duration) {
-        self.counters().add_wait_for_any(time);
+    fn on_wait_for_any(&self, call: &str, time: Duration) {
+        self.counters().add_wait_for_any(call, time);
     }
 
     fn on_finish(&self) -> Result<()> {

@@ -27,7 +27,7 @@ pub(crate) trait Observer: Listener {
     }
 
     /// A wait for any of several requests took this long, which belongs to none of them.
-    fn on_wait_for_any(&self, time: Duration) {}
+    fn on_wait_for_any(&self, call: &str, time: Duration) {}
 
     /// The program is finishing with so many objects of each kind still alive.
     fn on_leaks(&self, alive: &[(&str, usize)]) {}
@@ -81,10 +81,10 @@ impl Observers {
         let began = Instant::now();
         let request = Request::new(worker, start()?);
         let to_start = began.elapsed();
-        Ok(request.wrap(move |request| {
+        Ok(request.wrap(move |request, waited| {
             let began = Instant::now();
             let status = request.wait()?;
-            let time = to_start + began.elapsed();
+            let time = to_start + waited + began.elapsed();
             sequels.into_iter().flatten().try_for_each(|sequel| sequel(&subject, &status, time))?;
             Ok(status)
         }))

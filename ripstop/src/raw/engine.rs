@@ -12,6 +12,16 @@ impl Engine {
         self.worker.process.job.app_number()
     }
 
+    /// Whether several threads may be inside ripstop, counting its own progress thread.
+    pub fn is_shared(&self) -> bool {
+        self.worker.is_shared()
+    }
+
+    /// Prints a warning, once for the job however many ranks give it.
+    pub fn warn(&self, text: &str) {
+        self.worker.process.job.report(text, &format!("ripstop: warning: {text}"));
+    }
+
     /// Moves whatever can move now, without waiting.
     pub fn progress(&self) -> Result<()> {
         self.worker.poll()
@@ -23,6 +33,15 @@ impl Engine {
         &self,
         requests: impl Iterator<Item = Option<&'a Request>> + Clone,
     ) -> Result<Option<usize>> {
+        self.wait_any_in("MPI_Waitany", requests)
+    }
+
+    /// [`wait_any`](Self::wait_any), whose time a report gives to `call`.
+    pub fn wait_any_in<'a>(
+        &self,
+        call: &str,
+        requests: impl Iterator<Item = Option<&'a Request>> + Clone,
+    ) -> Result<Option<usize>> {
         let active = requests.enumerate().filter_map(|(index, request)| {
             Some((index, request.filter(|request| request.is_active())?))
         });
@@ -32,7 +51,7 @@ impl Engine {
         let began = self.observers.inspect_calls().then(Instant::now);
         let index = request::wait_any(self.worker, active)?;
         if let Some(began) = began {
-            self.observers.iter().for_each(|it| it.on_wait_for_any(began.elapsed()));
+            self.observers.iter().for_each(|it| it.on_wait_for_any(call, began.elapsed()));
         }
         Ok(Some(index))
     }
