@@ -1,6 +1,7 @@
 //! The calls that only Linux has, and the `unsafe` ones that handle processes and signals.
 
 mod errno;
+mod gfortran;
 mod process;
 mod procfs;
 mod signals;

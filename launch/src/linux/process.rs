@@ -10,6 +10,7 @@ use std::{io, panic, ptr, thread};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use super::errno::checked;
+use super::gfortran;
 use super::procfs::{descendants_of, numbered_entries};
 use super::signals::{spawn_without_signals, unblock_all};
 
@@ -54,7 +55,7 @@ pub(crate) fn flush_output() {
     static FLUSHED: Once = Once::new();
     FLUSHED.call_once(|| {
         let (done, flushed) = mpsc::channel();
-        for flush in [flush_c, flush_fortran] {
+        for flush in [flush_c, gfortran::flush] {
             let done = done.clone();
             // The process ends whatever comes of it.
             let _ = spawn_without_signals("ripstop-flush", move || {
@@ -70,21 +71,6 @@ pub(crate) fn flush_output() {
 fn flush_c() {
     // SAFETY: a null stream means all of them.
     unsafe { libc::fflush(ptr::null_mut()) };
-}
-
-/// gfortran's runtime has buffers of its own, which it otherwise writes only on a normal exit.
-fn flush_fortran() {
-    type Flush = Option<unsafe extern "C" fn(unit: *const i32)>;
-    // SAFETY: nothing is loaded, and a null handle is the default scope. The function has that
-    // type, and a null unit means all of them.
-    unsafe {
-        let runtime =
-            libc::dlopen(c"libgfortran.so.5".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        let flush = libc::dlsym(runtime, c"_gfortran_flush_i4".as_ptr());
-        if let Some(flush) = std::mem::transmute::<*mut libc::c_void, Flush>(flush) {
-            flush(ptr::null());
-        }
-    }
 }
 
 /// Sees to it that this process ends within a few seconds, whatever it gets stuck in.
