@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use ripstop_fabric::slots::Pool;
 use ripstop_launch::Job;
@@ -13,7 +14,7 @@ use crate::communicator::Registry;
 use crate::observer::Observers;
 use crate::progress::{Listener, Need, Worker};
 use crate::settings::Settings;
-use crate::{Error, Result, create, threads};
+use crate::{Error, ErrorKind, Result, create, threads};
 
 static JOB: OnceLock<Result<Job>> = OnceLock::new();
 static ENGINE: OnceLock<Result<&'static Engine>> = OnceLock::new();
@@ -63,12 +64,32 @@ impl Engine {
     ///
     /// It fails if the ranks differed in a collective, and no earlier call here has said so.
     pub fn finish(&self) -> Result<()> {
-        self.flush()?;
+        match self.flush() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                return self.leave_unheard(error);
+            }
+            flushed => flushed?,
+        }
         let served = self.worker.wait_for_all_to_finish()?;
         // Each observer has its say, since the other ranks wait for it.
         let result = self.observers.iter().map(|it| it.on_finish()).fold(served, Result::and);
         self.worker.process.job.leave();
         result
+    }
+
+    /// Leaves with messages that cannot be sent. A rank that waits for them never gets here, and
+    /// cannot be told so, so the job ends unless all come soon.
+    #[cold]
+    fn leave_unheard(&self, error: Error) -> Result<()> {
+        const TIMEOUT: Duration = Duration::from_secs(10);
+        let (job, since) = (self.worker.process.job, Instant::now());
+        job.barrier(&mut || {
+            if since.elapsed() > TIMEOUT {
+                Self::abort(1, &format!("rank {}: {error}", job.rank()));
+            }
+        })?;
+        job.leave();
+        Err(error)
     }
 
     /// Waits until all that this rank sent has left it.
