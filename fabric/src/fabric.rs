@@ -99,11 +99,8 @@ impl Fabric {
 
 /// Starting transfers.
 impl Fabric {
-    /// A new matching space at this rank. Senders must be told its id.
-    ///
-    /// # Panics
-    /// If 2²⁰ contexts are live.
-    pub fn new_context(&mut self) -> Context {
+    /// A new matching space at this rank. Senders must be told its id. `None` if 2²⁰ are live.
+    pub fn new_context(&mut self) -> Option<Context> {
         self.protocol.contexts.open()
     }
 

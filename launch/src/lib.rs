@@ -33,7 +33,7 @@ mod wire;
 pub use agent::{AGENT_FLAG, serve_as_agent};
 pub use error::Error;
 pub use launcher::run;
-pub use linux::spawn_without_signals;
+pub use linux::{spawn_without_signals, without_signals};
 pub use rank::Job;
 pub use request::{
     BindTo, CpuMap, Hosts, Indexes, Launch, MapBy, Output, Pattern, Program, RankBy, Readers,

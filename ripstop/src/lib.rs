@@ -43,6 +43,8 @@ mod engine;
 mod error;
 pub mod group;
 mod inspect;
+#[cfg(test)]
+mod layering;
 mod message;
 mod neighbours;
 mod observer;

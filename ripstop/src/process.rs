@@ -35,6 +35,10 @@ impl Process {
         self.places.len()
     }
 
+    pub(crate) fn shares_host_with(&self, rank: usize) -> bool {
+        self.places[rank].host == self.places[self.rank()].host
+    }
+
     pub(crate) fn is_concurrent(&self) -> bool {
         self.concurrent.load(Relaxed)
     }

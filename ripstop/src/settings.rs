@@ -80,6 +80,16 @@ pub(crate) const TABLE: &[Setting] = &[
         apply: |settings, value| parse_or_auto(&mut settings.link, value),
     },
     Setting {
+        name: "RIPSTOP_MISMATCH",
+        default: "error",
+        meaning: "`warn` goes on, with one warning, where ranks differ in a collective's operation \
+                  or type but not in its sizes",
+        scope: Scope::Job,
+        apply: |settings, value| {
+            choose(&mut settings.warns_of_mismatches, value, &[("error", false), ("warn", true)])
+        },
+    },
+    Setting {
         name: "RIPSTOP_PATIENCE",
         default: "60",
         meaning: "The seconds after which a notice says who is waiting for whom, or `off`. The job \
@@ -158,6 +168,9 @@ pub(crate) struct Settings {
     pub(crate) reproducible: bool,
     pub(crate) shared_memory: bool,
     pub(crate) slots: bool,
+    pub(crate) warns_of_mismatches: bool,
+    /// Whether to run with no diagnosis or inspection, which a test does to show that it can.
+    pub(crate) unobserved: bool,
     /// The value of each row of the table, in its one spelling.
     pub(crate) values: Vec<String>,
     pub(crate) shared: Shared,
@@ -191,6 +204,8 @@ impl Settings {
             reproducible: false,
             shared_memory: true,
             slots: true,
+            warns_of_mismatches: false,
+            unobserved: false,
             values: TABLE.iter().map(|setting| setting.default.into()).collect(),
             shared: Shared::default(),
             warnings: Vec::new(),
@@ -199,6 +214,7 @@ impl Settings {
             let name = name.to_string_lossy();
             match TABLE.iter().position(|setting| setting.name == name) {
                 Some(row) => settings.set(row, &value)?,
+                None if name == "RIPSTOP_TEST_UNOBSERVED" => settings.unobserved = true,
                 None => settings.warnings.extend(misspelt(&name)),
             }
         }

@@ -21,8 +21,10 @@ pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<
     })
 }
 
-/// Marks the threads that `work` starts as not the program's: they inherit this one's name.
+/// Keeps the threads that `work` starts apart from the program's: they inherit a name that marks
+/// them, and a mask that blocks all signals.
 pub(crate) fn adopt<T>(work: impl FnOnce() -> T) -> T {
+    let work = || ripstop_launch::without_signals(work);
     // A failure only leaves them counted as the program's, and that accuses nobody.
     let Ok(own_name) = name() else { return work() };
     let _ = set_name(ADOPTED);

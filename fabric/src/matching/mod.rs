@@ -39,17 +39,17 @@ impl Contexts {
         Self { spaces: vec![Space::new(Context::BOOTSTRAP, true)], free: VecDeque::new() }
     }
 
-    pub(crate) fn open(&mut self) -> Context {
+    pub(crate) fn open(&mut self) -> Option<Context> {
         let is_full = self.spaces.len() == 1 << INDEX_BITS;
         if self.free.len() > RESTING || is_full {
-            let index = self.free.pop_front().expect("at most 2^20 contexts are live at once");
+            let index = self.free.pop_front()?;
             let space = &mut self.spaces[index];
             *space = Space::new(Context(space.id.0.wrapping_add(1 << INDEX_BITS)), true);
-            return space.id;
+            return Some(space.id);
         }
         let id = Context(self.spaces.len() as u32);
         self.spaces.push(Space::new(id, true));
-        id
+        Some(id)
     }
 
     /// Forgets a context whose queues are empty.
@@ -82,10 +82,10 @@ mod tests {
     #[test]
     fn indexes_are_reused_under_new_ids() {
         let mut contexts = Contexts::new();
-        let first = contexts.open();
+        let first = contexts.open().unwrap();
         contexts.close(first);
         for _ in 0..10_000 {
-            let context = contexts.open();
+            let context = contexts.open().unwrap();
             assert!(contexts.get(context).is_some() && contexts.get(first).is_none());
             contexts.close(context);
         }

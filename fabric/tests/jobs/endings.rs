@@ -92,7 +92,7 @@ fn either_end_may_be_abandoned_at_any_moment(rank: &mut Rank) {
 
 fn a_freed_context_drops_its_traffic(rank: &mut Rank) {
     let (peer, data) = (1 - rank.me, noise(0, LONG));
-    let context = rank.fabric.new_context();
+    let context = rank.fabric.new_context().unwrap();
     assert_ne!(context, Context::BOOTSTRAP);
     rank.sync_with(peer);
     // Both ranks have made the same contexts, so their ids agree.
@@ -106,7 +106,7 @@ fn a_freed_context_drops_its_traffic(rank: &mut Rank) {
     assert_eq!(rank.fabric.probe(&pattern(peer, 0)), None, "contexts are apart");
     rank.fabric.free_context(context);
     rank.sync_with(peer);
-    let next = rank.fabric.new_context();
+    let next = rank.fabric.new_context().unwrap();
     let after = [send(rank, 8), send(rank, LONG)];
     for sends in [before, after] {
         let refused = Outcome::Failed(Error::Abandoned { peer });
@@ -116,7 +116,7 @@ fn a_freed_context_drops_its_traffic(rank: &mut Rank) {
 }
 
 fn a_freed_context_serves_its_posted_receives(rank: &mut Rank) {
-    let (peer, context) = (1 - rank.me, rank.fabric.new_context());
+    let (peer, context) = (1 - rank.me, rank.fabric.new_context().unwrap());
     let posted = rank.start_matching(&Pattern { context, ..ANYTHING }, Span::EMPTY);
     rank.fabric.free_context(context);
     rank.sync_with(peer);

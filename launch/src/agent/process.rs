@@ -130,7 +130,7 @@ impl Process {
                         FromRank::Abort { .. } | FromRank::Report { .. } => {
                             self.drain_output(upstream)
                         }
-                        FromRank::Allgather(_) | FromRank::Barrier => {}
+                        FromRank::Allgather(_) | FromRank::Barrier | FromRank::Relay(_) => {}
                     }
                     upstream.connection.send(&FromAgent::Said { rank: self.rank, message });
                 }

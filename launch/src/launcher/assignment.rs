@@ -10,7 +10,7 @@ use super::ending::Ending;
 use super::input::needs_forwarding;
 use crate::error::{Attempt, Error};
 use crate::request::{HostRanks, Launch, Program};
-use crate::wire::{Assignment, Invocation};
+use crate::wire::{Assignment, Invocation, variable};
 
 /// Variables that describe the launcher's own host or login, and would be false on another.
 const HOST_VARIABLES: [&str; 7] = [
@@ -65,6 +65,8 @@ fn invoke(launch: &Launch, program: &Program, host: &HostRanks) -> Result<Invoca
         directory.get_or_insert_with(env::current_dir);
     }
     environment.extend(launch.environment.iter().chain(&program.environment).cloned());
+    let host_timeout = launch.host_timeout.as_millis().to_string();
+    environment.push((variable::HOST_TIMEOUT.into(), host_timeout.into()));
     Ok(Invocation {
         program: program.path.clone(),
         arguments: program.arguments.clone(),

@@ -21,7 +21,7 @@ pub(crate) use procfs::{
     signal_use,
 };
 pub(crate) use signals::Signals;
-pub use signals::spawn_without_signals;
+pub use signals::{spawn_without_signals, without_signals};
 pub(crate) use sockets::{
     claim_name, connect_to_name, inherited_socket, is_same_user, listen_on_name, peer_process,
     withhold_from_forks,

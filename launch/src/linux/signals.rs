@@ -50,11 +50,16 @@ pub fn spawn_without_signals<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<thread::JoinHandle<T>> {
+    without_signals(|| thread::Builder::new().name(name.into()).spawn(work))
+}
+
+/// Holds this thread's signals back during `work`, so that the threads which that starts take none.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     let mut all = empty_set();
     // SAFETY: the set is initialised.
     unsafe { libc::sigfillset(&mut all) };
     let _mask = Mask::block(&all);
-    thread::Builder::new().name(name.into()).spawn(work)
+    work()
 }
 
 pub(super) fn unblock_all() {

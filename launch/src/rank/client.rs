@@ -33,6 +33,11 @@ pub(super) trait Client: Send + Sync {
     /// Sees to the message and to the other ranks. The caller then exits.
     fn abort(&self, status: u8, message: &str);
     fn report(&self, key: &str, text: &str);
+    /// Only a launcher with a host timeout relays.
+    fn host_timeout(&self) -> Option<Duration> {
+        None
+    }
+    fn relay(&self, _: Vec<u8>) {}
 }
 
 pub(super) type Joined = (Identity, Box<dyn Client>);

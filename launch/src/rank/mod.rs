@@ -7,6 +7,7 @@ mod native;
 mod singleton;
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 use std::{env, fmt};
 
 use client::{Client, Identity, Joined, lock};
@@ -100,6 +101,16 @@ impl Job {
     /// Prints `text` as given on the job's standard error, unless a rank has already used `key`.
     pub fn report(&self, key: &str, text: &str) {
         self.client.report(key, text);
+    }
+
+    /// The silence after which a host counts as dead, if ripstop's launcher started the job.
+    pub fn host_timeout(&self) -> Option<Duration> {
+        self.client.host_timeout()
+    }
+
+    /// Gives every rank these bytes as an [`Event::Relayed`], if ripstop's launcher started the job.
+    pub fn relay(&self, bytes: Vec<u8>) {
+        self.client.relay(bytes);
     }
 
     /// The oldest event not yet taken. When there is none, this is one atomic load.

@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, slice};
 
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
@@ -43,7 +43,8 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     })
     .to("start a thread that listens to the launcher")?;
     linux::withhold_from_forks(socket.as_fd());
-    let native = Native { socket: Mutex::new(socket), replies: Mutex::new(replies) };
+    let host_timeout = parse_variable(variable::HOST_TIMEOUT).ok().map(Duration::from_millis);
+    let native = Native { socket: Mutex::new(socket), replies: Mutex::new(replies), host_timeout };
 
     // The agent sees only the program's own libraries, not those behind a script or a library.
     if env::var_os(variable::PRELOADED).is_some() && linux::has_loaded(OPEN_MPI_LIBRARY) {
@@ -96,6 +97,7 @@ fn listen(socket: &UnixStream, mut inbox: Inbox, events: &Events, replier: &Send
 struct Native {
     socket: Mutex<Arc<UnixStream>>,
     replies: Mutex<Receiver<ToRank>>,
+    host_timeout: Option<Duration>,
 }
 
 impl Native {
@@ -147,6 +149,15 @@ impl Client for Native {
         if self.send(&FromRank::Report { key: key.into(), text: text.into() }).is_err() {
             print_here(text);
         }
+    }
+
+    fn host_timeout(&self) -> Option<Duration> {
+        self.host_timeout
+    }
+
+    fn relay(&self, bytes: Vec<u8>) {
+        // Without its agent this process is about to be ended.
+        let _ = self.send(&FromRank::Relay(bytes));
     }
 }
 

@@ -11,6 +11,8 @@ use super::messages::RANK_PROTOCOL;
 pub(crate) mod variable {
     pub(crate) const CONTACT: &str = "RIPSTOP_JOB_CONTACT";
     pub(crate) const RANK: &str = "RIPSTOP_JOB_RANK";
+    /// In milliseconds.
+    pub(crate) const HOST_TIMEOUT: &str = "RIPSTOP_JOB_HOST_TIMEOUT";
     pub(crate) const PRELOADED: &str = "RIPSTOP_JOB_PRELOADED";
     /// What the audit library gives in place of what, as `NAME=PATH:NAME=PATH`.
     pub(crate) const LIBRARIES: &str = "RIPSTOP_JOB_LIBRARIES";

@@ -135,6 +135,7 @@ pub(crate) enum FromRank {
     Leave,
     Abort { status: u8, message: String },
     Report { key: String, text: String },
+    Relay(Vec<u8>),
 }
 
 /// From the launcher to all ranks.
@@ -159,6 +160,13 @@ pub enum Event {
     },
     /// The user has sent the launcher SIGUSR1 or SIGQUIT, to see what each rank is doing.
     ShowCalls,
+    /// What a rank has [relayed](crate::Job::relay) to all.
+    Relayed {
+        /// Its rank in the job.
+        from: usize,
+        /// What it sent.
+        bytes: Vec<u8>,
+    },
 }
 
 /// One host's part of a job.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
+use ripstop_fabric::{Context, Fabric};
 
 /// The two contexts on which a rank receives. Each rank picks its own, so that making a
 /// communicator needs no agreement and never waits for another thread that is making one.
@@ -11,6 +12,30 @@ use bytemuck::{Pod, Zeroable};
 pub(crate) struct ContextIds {
     pub(crate) messages: u32,
     pub(crate) collectives: u32,
+}
+
+impl ContextIds {
+    /// No communicator's own.
+    pub(super) const NONE: Self =
+        Self { messages: Context::BOOTSTRAP.0, collectives: Context::BOOTSTRAP.0 };
+
+    /// [`NONE`](Self::NONE) if the fabric has run out.
+    pub(super) fn open(fabric: &mut Fabric) -> Self {
+        match [fabric.new_context(), fabric.new_context()] {
+            [Some(Context(messages)), Some(Context(collectives))] => Self { messages, collectives },
+            some => {
+                some.into_iter().flatten().for_each(|context| fabric.free_context(context));
+                Self::NONE
+            }
+        }
+    }
+
+    pub(super) fn close(self, fabric: &mut Fabric) {
+        if self != Self::NONE {
+            fabric.free_context(Context(self.messages));
+            fabric.free_context(Context(self.collectives));
+        }
+    }
 }
 
 /// Every member's context ids.

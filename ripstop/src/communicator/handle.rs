@@ -11,13 +11,14 @@ use super::contexts::{ContextIds, Directory};
 use super::label::Label;
 use super::members::Members;
 use super::registry::Registry;
-use super::signature::{Signature, Stamp, Ticket};
+use super::signature::Signature;
+use super::stamp::{Stamp, Ticket};
 use super::state::State;
 use crate::error::ensure;
 use crate::neighbours::Topology;
 use crate::process::Process;
 use crate::progress::{Held, Origin, Progress, Task, TaskId, Worker};
-use crate::{Group, Result};
+use crate::{Error, ErrorKind, Group, Result};
 
 /// Dropping it takes the lock.
 pub(crate) struct Communicator {
@@ -30,6 +31,7 @@ pub(crate) struct Communicator {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Offer {
+    /// [`ContextIds::NONE`] if this rank has run out.
     contexts: ContextIds,
     serial: u32,
 }
@@ -50,8 +52,7 @@ impl Reservation {
         let inherited = parent.is_some_and(|parent| parent.state(held).reproducible);
         let mut table = registry.table.borrow_mut(held);
         table.offers_made = table.offers_made.checked_add(1).unwrap_or(1);
-        let contexts =
-            ContextIds { messages: fabric.new_context().0, collectives: fabric.new_context().0 };
+        let contexts = ContextIds::open(fabric);
         let state = State::new(inherited || worker.process.tuning.reproducible);
         let offer = Offer { contexts, serial: table.offers_made };
         Self { worker, registry, index: table.states.insert(state), offer }
@@ -61,8 +62,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         let progress = &mut *self.worker.lock();
-        progress.fabric.free_context(Context(self.offer.contexts.messages));
-        progress.fabric.free_context(Context(self.offer.contexts.collectives));
+        self.offer.contexts.close(&mut progress.fabric);
         self.registry.retire(progress, self.index);
     }
 }
@@ -78,15 +78,21 @@ impl Communicator {
         Self { reservation, members, topology }
     }
 
-    /// Takes in the offers of all members, in the order of `everyone`.
-    pub(crate) fn found(&self, progress: &mut Progress, offers: &[Offer]) {
+    /// Takes in the offers of all members, in the order of `everyone`. It fails on all or on none.
+    pub(crate) fn found(&self, progress: &mut Progress, offers: &[Offer]) -> Result<()> {
         let Members { everyone, peers, .. } = &self.members;
+        if let Some(member) = offers.iter().position(|offer| offer.contexts == ContextIds::NONE) {
+            let rank = everyone.job_rank(member);
+            let message = format!("rank {rank} has as many communicators as it can; free some");
+            return Err(Error::new(ErrorKind::Communicator, message));
+        }
         let identity = (everyone.job_rank(0) as u64) << 32 | u64::from(offers[0].serial);
         let mut state = self.state(&progress.held);
         state.summary.open(identity, everyone, peers, self.members.flat_rank());
         state.directory = Some(Directory::new(offers.iter().map(|offer| offer.contexts)));
         drop(state);
         self.reservation.registry.catch_up(progress, self.reservation.index, everyone);
+        Ok(())
     }
 
     /// Makes every member's messages and collectives on it fail, now and later.

@@ -28,10 +28,10 @@ impl Registry {
         self.table.borrow(held)
     }
 
-    /// Breaks the communicator of this identity, unless it has been freed. Says whether it lives.
-    pub(crate) fn fail(&self, progress: &mut Progress, identity: u64, error: &Error) -> bool {
+    /// Breaks the communicator of this identity, unless it has been freed.
+    pub(crate) fn fail(&self, progress: &mut Progress, identity: u64, error: &Error) {
         let index = self.table(&progress.held).find(identity);
-        index.inspect(|&index| self.break_at(progress, index, error)).is_some()
+        index.into_iter().for_each(|index| self.break_at(progress, index, error));
     }
 
     /// Revokes a communicator at this rank's own word.

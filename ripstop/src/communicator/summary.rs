@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::history::Record;
+use super::stamp::Stamp;
 use crate::Group;
 
 /// How many freed communicators can still be named.
@@ -58,8 +59,8 @@ impl Summary {
     pub(super) fn open(&mut self, identity: u64, everyone: &Group, peers: &Group, place: usize) {
         (self.identity, self.place) = (identity, place);
         (self.everyone, self.peers) = (everyone.clone(), peers.clone());
-        // The low byte is a type, which may differ. Between two groups even the sizes may.
-        self.agreed_bits = if peers.size() == everyone.size() { !0xff } else { 0 };
+        // Between two groups even the sizes may differ.
+        self.agreed_bits = if peers.size() == everyone.size() { Stamp::agreed_bits() } else { 0 };
     }
 
     #[inline]

@@ -54,8 +54,7 @@ pub(crate) fn found(new: &Collectives, offers: &[Offer]) -> Result<()> {
     let (ids, slots): (Vec<_>, Vec<_>) = offers.iter().map(|offer| (offer.0, offer.1)).unzip();
     let progress = &mut *new.worker().lock();
     new.found(progress, &slots)?;
-    Communicator::found(new, progress, &ids);
-    Ok(())
+    Communicator::found(new, progress, &ids)
 }
 
 /// Makes a communicator among `members` alone, who all pass the same `key`.

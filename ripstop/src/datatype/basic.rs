@@ -5,7 +5,7 @@ use std::fmt;
 use ripstop_ops::Element;
 
 use super::layout::Layout;
-use super::signature::Signature;
+use super::signature::{Signature, members};
 use super::{Datatype, DatatypeError, Origin};
 
 /// A Fortran type chosen by decimal digits of precision and decimal exponent range, as
@@ -57,23 +57,6 @@ impl Datatype {
     fn leaf(layout: Layout, signature: Signature, name: &'static str, origin: Origin) -> Datatype {
         Datatype::define(layout, signature, name, origin).expect("an element is a few bytes")
     }
-}
-
-/// The value and the index of a pair, or else just the element.
-pub(super) fn members(element: Element) -> impl Iterator<Item = Element> {
-    use Element::*;
-    let (value, index) = match element {
-        F32Int => (F32, Some(I32)),
-        F64Int => (F64, Some(I32)),
-        I64Int => (I64, Some(I32)),
-        I32Int => (I32, Some(I32)),
-        I16Int => (I16, Some(I32)),
-        LongDoubleInt => (LongDouble, Some(I32)),
-        F32Pair => (F32, Some(F32)),
-        F64Pair => (F64, Some(F64)),
-        other => (other, None),
-    };
-    [value].into_iter().chain(index)
 }
 
 /// The type of each half of a complex number, or else just the element.

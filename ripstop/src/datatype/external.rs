@@ -3,7 +3,8 @@
 use ripstop_ops::Element;
 
 use super::Datatype;
-use super::basic::{members, real_part};
+use super::basic::real_part;
+use super::signature::members;
 
 impl Datatype {
     /// Bytes of one item in `external32`.

@@ -2,7 +2,6 @@
 
 use ripstop_ops::Element;
 
-use super::basic::members;
 use super::{Datatype, Origin};
 
 /// What is kept of the sequence, so that the common questions need no walk.
@@ -37,6 +36,23 @@ impl Signature {
         });
         joined.unwrap_or_default()
     }
+}
+
+/// The value and the index of a pair, or else just the element.
+pub(super) fn members(element: Element) -> impl Iterator<Item = Element> {
+    use Element::*;
+    let (value, index) = match element {
+        F32Int => (F32, Some(I32)),
+        F64Int => (F64, Some(I32)),
+        I64Int => (I64, Some(I32)),
+        I32Int => (I32, Some(I32)),
+        I16Int => (I16, Some(I32)),
+        LongDoubleInt => (LongDouble, Some(I32)),
+        F32Pair => (F32, Some(F32)),
+        F64Pair => (F64, Some(F64)),
+        other => (other, None),
+    };
+    [value].into_iter().chain(index)
 }
 
 fn unanimous(mut elements: impl Iterator<Item = Element>) -> Option<Element> {

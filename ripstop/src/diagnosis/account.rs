@@ -114,6 +114,11 @@ impl Account {
 }
 
 impl Standing {
+    /// Whether the rank waits, and for nothing but the end of the job.
+    pub(super) fn is_finishing(&self) -> bool {
+        !self.waits.is_empty() && self.waits.iter().all(|wait| wait.until == Until::Finish)
+    }
+
     fn new(view: &View, suspects: &Ranks, has_left: bool) -> Self {
         let (progress, long) = (view.progress, &view.progress.waits.long);
         let waits = long.iter().map(|wait| Wait {

@@ -10,6 +10,7 @@ use super::account::Standing;
 use super::ranks::{self, Ranks};
 use super::verdict::{Finding, Subject};
 use super::view::Until;
+use crate::process::Process;
 
 /// A message follows a cycle, and lists different calls, no further than this.
 const TOLD: usize = 8;
@@ -91,7 +92,7 @@ impl<'a> WaitGraph<'a> {
     }
 
     fn is_finishing(&self, rank: usize) -> bool {
-        self.standings[&rank].waits.iter().all(|wait| wait.until == Until::Finish)
+        self.standings[&rank].is_finishing()
     }
 
     /// Puts the deadlock into words. There must be [stuck](Self::stuck) ranks.
@@ -103,7 +104,7 @@ impl<'a> WaitGraph<'a> {
         Finding {
             key: format!("deadlock {} {}", chain[0], serial(chain[0])),
             text: format!("deadlock: {}:{}", self.follow(&chain), list(&groups)),
-            witnesses: groups.iter().take(TOLD).filter_map(|(ranks, _)| ranks.first()).collect(),
+            witnesses: witnesses(&groups),
             subject: Subject::Deadlock { serials: stuck.iter().map(serial).collect(), stuck },
         }
     }
@@ -159,7 +160,8 @@ impl<'a> WaitGraph<'a> {
 }
 
 /// Says who waits for whom after `seconds`, when nothing is proven to be wrong.
-pub(super) fn long_wait(standings: &Standings<'_>, job_size: usize, seconds: u64) -> String {
+pub(super) fn long_wait(standings: &Standings<'_>, process: &Process, seconds: u64) -> String {
+    let job_size = process.job_size();
     let waits = |rank: &usize| standings.get(rank).is_some_and(|it| !it.waits.is_empty());
     let waiting = Ranks::from_iter((0..job_size).filter(waits));
     let mut awaited = vec![false; job_size];
@@ -170,10 +172,15 @@ pub(super) fn long_wait(standings: &Standings<'_>, job_size: usize, seconds: u64
     let mut causes = Ranks::from_iter(awaited.clone().filter(|rank| !waits(rank)));
     let mut groups = calls(standings, waiting.iter(), &[]);
     groups.truncate(TOLD);
-    let (busy, silent) = causes.iter().partition(|rank| standings.contains_key(rank));
+    let (busy, silent): (_, Vec<_>) = causes.iter().partition(|it| standings.contains_key(it));
+    // Under another launcher a dead link cannot be told from these.
+    let may_be_cut_off =
+        |&rank: &usize| process.job.host_timeout().is_none() && !process.shares_host_with(rank);
+    let (remote, silent) = silent.into_iter().partition(may_be_cut_off);
     let threaded = waiting.iter().filter(|rank| standings[rank].has_free_thread).collect();
-    let remarks: [(Vec<usize>, _); 3] = [
+    let remarks: [(Vec<usize>, _); 4] = [
         (silent, "gave no answer: computing outside ripstop, or stopped"),
+        (remote, "gave no answer: computing outside ripstop, stopped, or cut off by the network"),
         (busy, "answered from calls that do not wait, such as tests and probes"),
         (threaded, "also had other threads, which may yet make a call"),
     ];
@@ -221,7 +228,12 @@ fn calls(
     groups
 }
 
-fn list(groups: &[(Ranks, String)]) -> String {
+/// One rank for each call that [`list`] tells of.
+pub(super) fn witnesses(groups: &[(Ranks, String)]) -> Vec<usize> {
+    groups.iter().take(TOLD).filter_map(|(ranks, _)| ranks.first()).collect()
+}
+
+pub(super) fn list(groups: &[(Ranks, String)]) -> String {
     let (told, untold) = groups.split_at(groups.len().min(TOLD));
     let mut lines: String = told.iter().map(|(ranks, it)| format!("\n  {ranks} {it}")).collect();
     let others = Ranks::from_iter(untold.iter().flat_map(|(ranks, _)| ranks.iter()));

@@ -18,7 +18,7 @@ use super::message::Message;
 use super::ranks::Ranks;
 use super::verdict::{Finding, Verdict};
 use super::view::View;
-use super::{mismatch, site};
+use super::{mismatch, site, skipped};
 use crate::communicator::Registry;
 use crate::process::Process;
 use crate::progress::{Need, Notice, Progress};
@@ -121,6 +121,11 @@ impl Inquiry {
             round.awaited.remove(&from);
             round.accounts.insert(from, account);
         }
+    }
+
+    /// The ranks that have yet to answer.
+    pub(super) fn silent(&self) -> impl Iterator<Item = usize> {
+        self.owing.iter().copied()
     }
 
     /// Notes that the user has been told of the present waits, which have lasted this long.
@@ -267,12 +272,14 @@ impl Inquiry {
     fn weigh(&mut self, progress: &mut Progress, round: Round) -> Step {
         let Round { began, question, leads: old, accounts, .. } = round;
         let mut leads = Leads { calls: to_compare(&accounts, question.round), ..Leads::default() };
-        if let Some(mismatch) = mismatch::find(&accounts) {
+        if let Some(mismatch) = mismatch::find(&accounts).or_else(|| skipped::find(&accounts)) {
             let since = old.mismatch_since.unwrap_or(began);
             if mismatch.is_complete || since.elapsed() >= GRACE {
                 let is_held = |rank| {
-                    let mut calls = accounts.get(&rank).into_iter().flat_map(|it| &it.unfinished);
-                    calls.any(|call| call.communicator == mismatch.call.communicator)
+                    let is_concerned = |it: &CallId| it.communicator == mismatch.call.communicator;
+                    accounts.get(&rank).is_some_and(|it| {
+                        it.standing.is_finishing() || it.unfinished.iter().any(is_concerned)
+                    })
                 };
                 return self.locate(progress, mismatch.finding, is_held);
             }
@@ -296,7 +303,7 @@ impl Inquiry {
             && longest >= seconds
             && (leads.suspects.is_empty() || !old.standings.is_empty())
         {
-            let text = deadlock::long_wait(&standings, self.process().job_size(), longest);
+            let text = deadlock::long_wait(&standings, self.process(), longest);
             self.process().job.report(&format!("long wait {seconds}"), &format!("ripstop: {text}"));
             self.grow_patience(progress, seconds);
             Message::Noted { seconds }.send(&mut progress.fabric, 0..self.process().job_size());

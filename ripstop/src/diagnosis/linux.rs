@@ -1,12 +1,14 @@
-//! What the kernel says about this process's threads.
+//! What the kernel says about this process's threads, and about its host.
 
 use std::fs;
 use std::path::Path;
 
+use super::signals;
 use crate::threads::ADOPTED;
 
-/// ripstop's own threads, as the kernel cuts their names short. None of them wakes another thread.
-const OWN: [&str; 4] = ["ripstop-launch", "ripstop-lifelin", "ripstop-progres", "ripstop-watch"];
+/// How the names of ripstop's own threads begin. None of them wakes a thread of the program.
+const OWN: [&str; 5] =
+    ["ripstop-launch", "ripstop-lifelin", "ripstop-ops-", "ripstop-progres", "ripstop-timer"];
 
 /// `None` if a thread of the program, other than those `waiting` in ripstop, could make a call.
 /// Otherwise a count that changes whenever one of them runs.
@@ -20,7 +22,7 @@ pub(super) fn idle_threads(waiting: &[i32]) -> Option<u64> {
         let id = thread.file_name()?.to_str()?.parse().ok()?;
         let status = fs::read_to_string(thread.join("status")).ok()?;
         match field(&status, "Name")? {
-            name if waiting.contains(&id) || OWN.contains(&name) => {}
+            name if waiting.contains(&id) || OWN.iter().any(|own| name.starts_with(own)) => {}
             name if name.as_bytes() == ADOPTED.to_bytes() => any_adopted = true,
             _ if field(&status, "State")?.starts_with('S') && is_parked(&thread)? => {
                 any_parked = true;
@@ -30,7 +32,9 @@ pub(super) fn idle_threads(waiting: &[i32]) -> Option<u64> {
         }
     }
     // A library's thread, or a signal handler, could wake a parked one.
-    (!any_parked || !(any_adopted || handles_signals()?)).then_some(switches)
+    let main_thread_waits = waiting.contains(&(std::process::id() as i32));
+    let could_wake = || any_adopted || signals::could_wake_a_thread(main_thread_waits);
+    (!any_parked || !could_wake()).then_some(switches)
 }
 
 fn is_parked(thread: &Path) -> Option<bool> {
@@ -56,17 +60,20 @@ fn is_private(address: usize) -> Option<bool> {
     })
 }
 
-/// Whether the program catches any signal but those that only come to end it.
-fn handles_signals() -> Option<bool> {
-    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGINT, SIGQUIT, SIGSEGV, SIGSYS, SIGTERM};
-    use libc::{SIGTRAP, SIGXCPU, SIGXFSZ};
-    let endings = [SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
-    let faults = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP];
-    let of_the_c_library = libc::SIGSYS + 1..libc::SIGRTMIN();
-    let harmless = endings.into_iter().chain(faults).chain(of_the_c_library);
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let caught = u64::from_str_radix(field(&status, "SigCgt")?, 16).ok()?;
-    Some(harmless.fold(caught, |caught, signal| caught & !(1 << (signal - 1))) != 0)
+pub(super) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The bytes that this host's IP interfaces have exchanged with other hosts.
+pub(super) fn network_bytes() -> u64 {
+    /// Where the bytes received and sent stand among an interface's counters.
+    const COLUMNS: [usize; 2] = [0, 8];
+    let table = fs::read_to_string("/proc/self/net/dev").unwrap_or_default();
+    let interfaces = table.lines().filter_map(|line| line.split_once(':'));
+    let counters = interfaces.filter(|(name, _)| name.trim() != "lo").flat_map(|(_, counters)| {
+        COLUMNS.map(|column| counters.split_whitespace().nth(column)?.parse::<u64>().ok())
+    });
+    counters.flatten().fold(0, u64::wrapping_add)
 }
 
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {

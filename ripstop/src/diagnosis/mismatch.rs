@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::account::{Account, CallId, Dispute, Entry, Excerpt};
 use super::ranks::{self, Ranks};
 use super::verdict::{Finding, Subject};
+use crate::communicator::Stamp;
 
 /// How long a rank that has seen a wrong stamp waits to learn whose it was, and of what call.
 const DISPUTE_SECONDS: u64 = 30;
@@ -23,7 +24,8 @@ pub(super) struct Mismatch {
 /// The excerpts of one communicator, by job rank. There is at least one.
 pub(super) struct Comparison<'a>(pub(super) BTreeMap<usize, &'a Excerpt>);
 
-pub(super) fn find(accounts: &BTreeMap<usize, Account>) -> Option<Mismatch> {
+/// The excerpts in some accounts, by communicator.
+pub(super) fn compare(accounts: &BTreeMap<usize, Account>) -> BTreeMap<u64, Comparison<'_>> {
     let mut comparisons = BTreeMap::new();
     for (&rank, account) in accounts {
         for excerpt in &account.excerpts {
@@ -31,7 +33,11 @@ pub(super) fn find(accounts: &BTreeMap<usize, Account>) -> Option<Mismatch> {
             comparison.or_insert_with(|| Comparison(BTreeMap::new())).0.insert(rank, excerpt);
         }
     }
-    comparisons.into_iter().find_map(|(communicator, comparison)| {
+    comparisons
+}
+
+pub(super) fn find(accounts: &BTreeMap<usize, Account>) -> Option<Mismatch> {
+    compare(accounts).into_iter().find_map(|(communicator, comparison)| {
         let disputes = accounts.values().flat_map(|account| &account.disputes);
         let dispute = (disputes.filter(|dispute| dispute.call.communicator == communicator))
             .min_by_key(|dispute| dispute.call.number);
@@ -54,7 +60,7 @@ impl Comparison<'_> {
         numbers.collect::<BTreeSet<_>>().into_iter().find(|&number| {
             let entries = self.entries(number);
             differ(entries.clone().map(|entry| entry.class))
-                || differ(entries.filter_map(|entry| Some(entry.stamp? >> 8)))
+                || differ(entries.filter_map(|entry| Some(entry.stamp? & Stamp::agreed_bits())))
         })
     }
 
@@ -105,6 +111,9 @@ impl Comparison<'_> {
             }
             _ => {}
         }
+        if self.is_tolerable(number) {
+            text += "\n  the sizes agree, so RIPSTOP_MISMATCH=warn would let the program go on";
+        }
         let finding = Finding {
             key: format!("mismatch {communicator}"),
             text,
@@ -114,11 +123,20 @@ impl Comparison<'_> {
         Mismatch { call: CallId { communicator: *communicator, number }, is_complete, finding }
     }
 
+    /// Whether the members' calls differ, but only in ways that a setting would excuse.
+    fn is_tolerable(&self, number: u64) -> bool {
+        let stamps = Vec::from_iter(self.entries(number).filter_map(|entry| entry.stamp));
+        !Stamp::is_tolerant()
+            && !self.entries(number).any(|entry| entry.varies)
+            && stamps.iter().all(|&stamp| Stamp::move_alike(stamp, stamps[0]))
+            && differ(stamps.iter())
+    }
+
     fn entries(&self, number: u64) -> impl Iterator<Item = &Entry> + Clone {
         self.0.values().filter_map(move |excerpt| excerpt.entries.get(&number))
     }
 
-    fn any(&self) -> &Excerpt {
+    pub(super) fn any(&self) -> &Excerpt {
         self.0.values().next().expect("a comparison has an excerpt")
     }
 }

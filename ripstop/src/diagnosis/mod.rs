@@ -5,34 +5,42 @@
 //!
 //! 1. A rank that has waited a second, or has seen a wrong stamp, opens an [`Inquiry`]. In each of
 //!    its rounds, every rank that is inside ripstop gives an [`Account`].
-//! 2. From the accounts the inquirer may prove a [`mismatch`] or a [`deadlock`]. It prints the
-//!    [`Verdict`], and the calls concerned fail on every rank.
+//! 2. From the accounts the inquirer may prove a [`mismatch`], a [`skipped`] call or a
+//!    [`deadlock`]. It prints the [`Verdict`], and the calls concerned fail on every rank.
 //! 3. What nobody waited for is left to the [`audit`] at the end.
+//!
+//! A rank that never answers may be behind a dead [`link`].
 
 mod account;
 mod audit;
 mod deadlock;
 mod inquiry;
+mod link;
 mod linux;
 mod message;
 mod mismatch;
 mod python;
 mod ranks;
+mod signals;
 mod site;
+mod skipped;
 mod verdict;
 mod view;
+mod warning;
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use account::Account;
 use inquiry::Inquiry;
+use link::Links;
 use message::Message;
 use ranks::Ranks;
+use rustc_hash::FxHashSet;
 use verdict::{Subject, Verdict};
 use view::{Until, View};
 
-use crate::communicator::Registry;
+use crate::communicator::{Difference, Registry};
 use crate::observer::Observer;
 use crate::process::Process;
 use crate::progress::{Incoming, Listener, Need, Notice, Progress};
@@ -46,14 +54,18 @@ const KEPT: usize = 64;
 pub(crate) struct Diagnosis {
     registry: &'static Registry,
     inquiry: Mutex<Inquiry>,
+    links: Mutex<Links>,
     /// The latest that this rank has heard of. An abort reads them without the engine's lock.
     verdicts: Mutex<VecDeque<Verdict>>,
+    /// Those that this rank has warned of.
+    differences: Mutex<FxHashSet<Difference>>,
 }
 
 impl Diagnosis {
     pub(crate) fn new(settings: &Settings, registry: &'static Registry) -> Self {
         let inquiry = Mutex::new(Inquiry::new(registry, settings.patience));
-        Self { registry, inquiry, verdicts: Mutex::default() }
+        let links = Mutex::new(Links::new(&registry.worker.process));
+        Self { registry, inquiry, links, verdicts: Mutex::default(), differences: Mutex::default() }
     }
 
     fn process(&self) -> &'static Process {
@@ -64,7 +76,7 @@ impl Diagnosis {
     fn enforce(&self, progress: &mut Progress, verdict: Verdict) {
         lock(&self.inquiry).take_verdict(&verdict.key);
         match &verdict.subject {
-            &Subject::Mismatch { communicator } => {
+            &(Subject::Mismatch { communicator } | Subject::Skipped { communicator, .. }) => {
                 self.registry.fail(progress, communicator, &verdict.error());
             }
             Subject::Deadlock { stuck, serials } => {
@@ -116,6 +128,7 @@ impl Diagnosis {
 impl Listener for Diagnosis {
     fn on_notice(&self, progress: &mut Progress, notice: &Incoming) {
         let (from, me) = (notice.from, self.process().rank());
+        lock(&self.links).on_notice(&mut progress.fabric, notice);
         let Some(message) = notice.read() else { return };
         match message {
             Message::Question(question) => {
@@ -142,6 +155,7 @@ impl Listener for Diagnosis {
     }
 
     fn on_tick(&self, progress: &mut Progress) {
+        lock(&self.links).on_tick(&mut progress.fabric, lock(&self.inquiry).silent());
         let Some(verdict) = lock(&self.inquiry).advance(progress) else { return };
         verdict.print(self.process().job);
         Message::Verdict(verdict.clone()).send_to_others(progress, self.process());
@@ -167,6 +181,12 @@ impl Listener for Diagnosis {
 }
 
 impl Observer for Diagnosis {
+    fn on_difference(&self, difference: Difference) {
+        if lock(&self.differences).insert(difference) {
+            warning::print(self.process(), difference);
+        }
+    }
+
     fn on_finish(&self) -> Result<()> {
         let mut mismatches = Vec::from(lock(&self.verdicts).clone());
         mismatches.retain(|verdict| matches!(verdict.subject, Subject::Mismatch { .. }));
@@ -186,7 +206,7 @@ impl Observer for Diagnosis {
         };
         // The job may end before the inquirer's own report has got through.
         verdict.print(self.process().job);
-        message.replace(&verdict.text, "ending the job because of the error above")
+        message.replace(&verdict.text, &verdict.last_words())
     }
 }
 

@@ -34,6 +34,8 @@ fn describe(backtrace: &str, in_python: fn() -> Option<String>) -> Option<String
     let in_script = (!has_own_line).then(in_python).flatten().map(|line| format!("at {line}"));
     let in_code = caller.and_then(|Frame { function, file }| match file {
         _ if ["start_thread", "__libc_start_call_main", "<unknown>"].contains(function) => None,
+        // Cython makes these, and their names mean nothing to a Python programmer.
+        _ if function.starts_with("__pyx_") => Some("below Python".into()),
         Some(file) => Some(format!("at {file}")),
         None => Some(format!("below {}", function.split("::h").next()?)),
     });

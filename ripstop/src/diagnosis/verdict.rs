@@ -30,6 +30,11 @@ pub(super) enum Subject {
     Mismatch {
         communicator: u64,
     },
+    /// A rank has finalized without joining a collective.
+    Skipped {
+        communicator: u64,
+        by: usize,
+    },
     /// With the serial of each stuck rank's first long wait, so that no later wait is failed for it.
     Deadlock {
         stuck: Ranks,
@@ -54,10 +59,19 @@ impl Verdict {
         job.report(&self.key, &format!("ripstop: {}", self.text));
     }
 
+    /// What a job that this ends says last, after the text has been printed.
+    pub(super) fn last_words(&self) -> String {
+        let words = "ending the job because of the error above";
+        match self.subject {
+            Subject::Skipped { by, .. } => format!("{words}: rank {by} finalized too early"),
+            _ => words.into(),
+        }
+    }
+
     pub(super) fn error(&self) -> Error {
         let kind = match self.subject {
             Subject::Mismatch { .. } => ErrorKind::Mismatch,
-            Subject::Deadlock { .. } => ErrorKind::Deadlock,
+            Subject::Skipped { .. } | Subject::Deadlock { .. } => ErrorKind::Deadlock,
         };
         Error::new(kind, &self.text)
     }

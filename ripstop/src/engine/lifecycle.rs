@@ -10,7 +10,7 @@ use ripstop_launch::Job;
 use super::handles::Engine;
 use super::{connect, observers};
 use crate::collective::Resources;
-use crate::communicator::Registry;
+use crate::communicator::{Registry, Stamp};
 use crate::observer::Observers;
 use crate::progress::{Listener, Need, Worker};
 use crate::settings::Settings;
@@ -116,6 +116,9 @@ impl Engine {
             observers: Observers::new(observers::choose(&settings, registry)),
             predefined: OnceLock::new(),
         });
+        if settings.warns_of_mismatches {
+            Stamp::tolerate(|it| engine.observers.iter().for_each(|to| to.on_difference(it)));
+        }
         let predefined = [create::whole_job(resources)?, create::this_rank(resources)?];
         engine.predefined.get_or_init(|| predefined.map(|it| engine.handle(it)));
 

@@ -8,6 +8,9 @@ use crate::settings::Settings;
 
 /// Those that the settings ask for.
 pub(super) fn choose(settings: &Settings, registry: &'static Registry) -> Vec<Box<dyn Observer>> {
+    if settings.unobserved {
+        return Vec::new();
+    }
     let mut all: Vec<Box<dyn Observer>> = vec![Box::new(Diagnosis::new(settings, registry))];
     all.extend(inspect::observers(settings, &registry.worker.process));
     all

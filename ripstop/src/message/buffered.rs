@@ -7,15 +7,14 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use ripstop_fabric::{Envelope, Fabric, Mode, Scattered, Span, Transfer};
 
 use super::buffers::SendBuffer;
-use crate::Result;
-use crate::error::ensure;
 use crate::request::Pending;
+use crate::{Error, ErrorKind, Result};
 
 /// How many bytes buffered sends may hold, and how many they do.
 #[derive(Default)]
 pub(crate) struct Allowance {
     limit: AtomicUsize,
-    /// Changed only under the lock, where the fabric drops a finished copy.
+    /// It publishes nothing, and the lock orders its fall with the waits for that.
     used: Arc<AtomicUsize>,
 }
 
@@ -29,27 +28,18 @@ impl Allowance {
         Pending::Flush(self.used.clone())
     }
 
-    pub(super) fn send(
-        &self,
-        fabric: &mut Fabric,
-        peer: usize,
-        envelope: &Envelope,
-        data: &SendBuffer,
-    ) -> Result<()> {
-        // Earlier copies may only be waiting to be noticed as sent.
-        fabric.progress()?;
+    /// A copy of `data` that counts against the limit for as long as it lives.
+    pub(super) fn copy(&self, data: &SendBuffer) -> Result<Copy> {
         let (limit, len) = (self.limit.load(Relaxed), data.len());
-        let free = limit.saturating_sub(self.used.load(Relaxed));
-        ensure!(
-            len <= free,
-            Buffer,
-            "a buffered send needs {len} bytes, but {free} of the {limit} attached are free"
-        );
-        self.used.fetch_add(len, Relaxed);
-        let copy = Copy { bytes: data.to_vec(), account: Some(self.used.clone()) };
-        let transfer = copy.send(fabric, peer, envelope);
-        fabric.detach(transfer);
-        Ok(())
+        let take = |used: usize| (len <= limit.saturating_sub(used)).then(|| used + len);
+        self.used.fetch_update(Relaxed, Relaxed, take).map_err(|used| {
+            let free = limit.saturating_sub(used);
+            let message = format!(
+                "a buffered send needs {len} bytes, but {free} of the {limit} attached are free"
+            );
+            Error::new(ErrorKind::Buffer, message)
+        })?;
+        Ok(Copy { bytes: data.to_vec(), account: Some(self.used.clone()) })
     }
 }
 

@@ -46,19 +46,36 @@ pub(crate) fn send(
     allowance: &Allowance,
 ) -> Result<Pending> {
     let Some(to) = to else { return Ok(Pending::Complete) };
-    let Progress { fabric, held, .. } = &mut *on.worker().lock();
-    let (peer, envelope) = address(on, held, to, tag)?;
     let mode = match mode {
-        SendMode::Standard if data.try_send(fabric, peer, &envelope) => {
-            return Ok(Pending::Complete);
-        }
         SendMode::Standard => Mode::Standard,
         SendMode::Synchronous => Mode::Synchronous,
         SendMode::Buffered => {
-            return allowance.send(fabric, peer, &envelope, data).map(|()| Pending::Complete);
+            return send_buffered(on, data, to, tag, allowance).map(|()| Pending::Complete);
         }
     };
+    let Progress { fabric, held, .. } = &mut *on.worker().lock();
+    let (peer, envelope) = address(on, held, to, tag)?;
+    if mode == Mode::Standard && data.try_send(fabric, peer, &envelope) {
+        return Ok(Pending::Complete);
+    }
     Ok(Pending::Send(data.send(fabric, peer, &envelope, mode)))
+}
+
+fn send_buffered(
+    on: &Communicator,
+    data: &SendBuffer,
+    to: usize,
+    tag: u32,
+    allowance: &Allowance,
+) -> Result<()> {
+    let mut progress = on.worker().lock();
+    let (peer, envelope) = address(on, &progress.held, to, tag)?;
+    // Earlier copies may only be waiting to be noticed as sent.
+    progress.fabric.progress()?;
+    let copy = progress.unlocked(|| allowance.copy(data))?;
+    let transfer = copy.send(&mut progress.fabric, peer, &envelope);
+    progress.fabric.detach(transfer);
+    Ok(())
 }
 
 /// Starts sending a copy of `data`, which is free at once.

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 pub(crate) use subject::{Access, Kind, Subject};
 
 use crate::Result;
+use crate::communicator::Difference;
 use crate::progress::{Listener, Worker};
 use crate::request::{Pending, Request, Status};
 
@@ -25,6 +26,9 @@ pub(crate) trait Observer: Listener {
     fn on_call(&'static self, subject: &Subject) -> Result<Option<OnCompletion>> {
         Ok(None)
     }
+
+    /// A collective goes on although another rank's call is not the same. The lock may be held.
+    fn on_difference(&self, difference: Difference) {}
 
     /// A wait for any of several requests took this long, which belongs to none of them.
     fn on_wait_for_any(&self, call: &str, time: Duration) {}

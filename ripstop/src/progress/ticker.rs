@@ -32,7 +32,7 @@ impl Ticker {
             self.relay_events(job);
             self.ticks.fetch_add(1, Relaxed);
         };
-        threads::spawn("ripstop-watch", tick)
+        threads::spawn("ripstop-timer", tick)
     }
 
     #[inline]

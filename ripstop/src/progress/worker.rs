@@ -309,6 +309,7 @@ impl Worker {
         while let Some(event) = self.ticker.next_event() {
             match event {
                 Event::Failed { rank, cause } => self.declare_dead(progress, rank, &cause),
+                Event::Relayed { from, bytes } => self.deliver(progress, Incoming { from, bytes }),
                 Event::ShowCalls => {
                     let calls = self.listeners().find_map(|it| it.describe_calls(progress));
                     self.ticker.show(self.process.job, calls.as_deref().unwrap_or("is in a call"));
@@ -316,11 +317,14 @@ impl Worker {
             }
         }
         while let Some((from, bytes)) = progress.fabric.next_notice() {
-            let notice = Incoming { from, bytes };
-            self.listeners().for_each(|it| it.on_notice(progress, &notice));
+            self.deliver(progress, Incoming { from, bytes });
         }
         progress.tasks.expire_disputes(self.listeners().any(|it| it.explains_mismatches()));
         self.listeners().for_each(|it| it.on_tick(progress));
+    }
+
+    fn deliver(&self, progress: &mut Progress, notice: Incoming) {
+        self.listeners().for_each(|it| it.on_notice(progress, &notice));
     }
 
     fn listeners(&self) -> impl Iterator<Item = &dyn Listener> {

@@ -12,6 +12,8 @@ use crate::slices::*;
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+    /// The bytes that this thread has allocated, less those that it has freed.
+    static BALANCE: Cell<isize> = const { Cell::new(0) };
     static DELAY: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
@@ -26,10 +28,11 @@ static COUNTING: Counting = Counting;
 
 struct Counting;
 
-// SAFETY: it is the system's allocator, with a count and a delay.
+// SAFETY: it is the system's allocator, with counts and a delay.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BALANCE.set(BALANCE.get() + layout.size() as isize);
         if layout.size() >= 256 << 10 {
             thread::sleep(DELAY.take());
         }
@@ -38,6 +41,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
+        BALANCE.set(BALANCE.get() - layout.size() as isize);
         // SAFETY: the caller's contract.
         unsafe { System.dealloc(address, layout) }
     }
@@ -136,6 +140,65 @@ fn only_a_rank_with_cores_to_spare_reduces_on_several_threads() {
             assert_each(&inout, |_| 3, "the sum");
             let spare = world.size() == 1 && thread::available_parallelism().unwrap().get() > 1;
             assert_eq!(status("Threads") > before, spare);
+        });
+    }
+}
+
+#[test]
+fn revoking_shrinking_and_freeing_leaves_nothing_behind() {
+    for job in fixed_jobs(&[2], SHM) {
+        job.run(|world| {
+            let growth = |rounds| {
+                let before = BALANCE.get();
+                for _ in 0..rounds {
+                    let on = world.duplicate().unwrap();
+                    on.revoke().and_then(|()| on.shrink()).unwrap();
+                }
+                BALANCE.get() - before
+            };
+            growth(600);
+            // A leak grows every batch, and a pool or a record of the latest only some.
+            let least = (0..4).map(|_| growth(300)).min().unwrap();
+            assert!(least < 300, "{least} bytes");
+        });
+    }
+}
+
+#[test]
+fn no_thread_of_ripstop_or_its_libraries_takes_signals() {
+    for job in jobs(&[2], BOTH) {
+        job.set("RIPSTOP_PROGRESS", "thread").run(|world| {
+            call(world, Mode::Blocking, Collective::Barrier);
+            let own = [std::process::id() as i32, rustix::thread::gettid().as_raw_nonzero().get()];
+            let mut others = 0;
+            for thread in fs::read_dir("/proc/self/task").unwrap().map(Result::unwrap) {
+                if own.iter().all(|id| thread.file_name() != *id.to_string()) {
+                    let status = fs::read_to_string(thread.path().join("status")).unwrap();
+                    let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:"));
+                    let mask = u64::from_str_radix(mask.unwrap().trim(), 16).unwrap();
+                    let blocks = |signal: i32| mask >> (signal - 1) & 1 == 1;
+                    let signals = [libc::SIGINT, libc::SIGUSR1, libc::SIGTERM, libc::SIGRTMIN()];
+                    assert!(signals.into_iter().all(blocks), "{status}");
+                    others += 1;
+                }
+            }
+            assert!(others >= 2, "the timer and the progress thread are missing");
+        });
+    }
+}
+
+#[test]
+fn running_out_of_communicators_is_an_error_on_all_members() {
+    for job in fixed_jobs(&[2], SHM) {
+        job.run(|world| {
+            let alone = world.engine().alone();
+            let more = || (world.rank() == 1).then(|| alone.duplicate().ok())?;
+            let mut all = Vec::from_iter(std::iter::from_fn(more));
+            assert!(world.rank() == 0 || all.len() > 500_000);
+            let error = world.duplicate().err().unwrap().to_string();
+            assert!(error.contains("rank 1 has as many communicators as it can"), "{error}");
+            all.pop();
+            call(&world.duplicate().unwrap(), Mode::Blocking, Collective::Barrier);
         });
     }
 }

@@ -178,6 +178,10 @@ impl JobState {
                     Some(format!("{} aborted the job with status {status}", self.name(rank)));
                 self.halt(Failure { status, yields_to: Some(Crash::Deliberate), summary }, message)
             }
+            FromRank::Relay(bytes) => {
+                let event = Event::Relayed { from: rank, bytes };
+                self.actions.push(Action::Tell(ToRank::Event(event)));
+            }
             FromRank::Report { key, text } => {
                 if self.reported.insert(key) {
                     self.actions.push(Action::Print(text));

@@ -114,3 +114,17 @@ fn a_rank_can_wait_for_itself() {
         assert_fails(receive(world, 0, 0), Deadlock, &["rank 0 waits for itself"]);
     });
 }
+
+#[test]
+fn no_thread_hides_a_collective_that_a_finalized_rank_has_skipped() {
+    together(usual_jobs(), |job| {
+        let ending = job.pass(|world| {
+            thread::spawn(|| thread::sleep(Duration::from_secs(3600)));
+            if !is_odd_one(world) {
+                let end = format!("rank {}, which has called MPI_Finalize", world.size() - 1);
+                assert_fails(barrier(world), Deadlock, &[&end, "called MPI_Barrier on"]);
+            }
+        });
+        assert_eq!(ending.stderr.matches("ripstop: deadlock").count(), 1, "{}", ending.stderr);
+    });
+}

@@ -1,9 +1,10 @@
+use std::mem::MaybeUninit;
 use std::process::{self, Command};
 
 use ripstop::raw::{Blocks, Constructor, Datatype, Element};
 
 use super::*;
-use crate::harness::{SHM, fixed_jobs, together};
+use crate::harness::{SHM, case, fixed_jobs, together};
 use crate::slices::{SUM, user};
 
 #[test]
@@ -155,6 +156,41 @@ fn legal_differences_pass_even_when_they_are_looked_into(world: &Communicator) {
     let mut pending = start_barrier(&inter);
     barrier(world).unwrap();
     pending.wait().unwrap();
+}
+
+#[test]
+fn a_thread_that_a_signal_handler_can_wake_is_not_accused() {
+    static mut ASKED: MaybeUninit<libc::sem_t> = MaybeUninit::zeroed();
+    extern "C" fn ask(_: libc::c_int) {
+        // SAFETY: the semaphore is set up before the handler is.
+        unsafe { libc::sem_post((&raw mut ASKED).cast()) };
+    }
+    let signals = [libc::SIGTERM, libc::SIGINT, libc::SIGXCPU];
+    together(
+        fixed_jobs(&[1], SHM).iter().flat_map(|job| signals.map(|it| job.case(it))).collect(),
+        |job| {
+            let ending = job.set("RIPSTOP_PATIENCE", 2).pass(|world| {
+                let signal = case().parse().unwrap();
+                // SAFETY: the handler does only what is safe in one.
+                unsafe {
+                    libc::sem_init((&raw mut ASKED).cast(), 0, 0);
+                    libc::signal(signal, ask as *const () as libc::sighandler_t);
+                }
+                let later = format!("sleep 5; kill -{signal} {}", process::id());
+                let mut sender = Command::new("sh").args(["-c", &later]).spawn().unwrap();
+                thread::scope(|scope| {
+                    scope.spawn(|| {
+                        // SAFETY: the semaphore has been set up.
+                        while unsafe { libc::sem_wait((&raw mut ASKED).cast()) } != 0 {}
+                        wake_rank_0(world);
+                    });
+                    receive(world, 0, 0).unwrap();
+                });
+                sender.wait().unwrap();
+            });
+            assert!(!ending.stderr.contains("deadlock"), "{}", ending.stderr);
+        },
+    );
 }
 
 /// It is the job's first call, so over a network it is still waiting for a connection.

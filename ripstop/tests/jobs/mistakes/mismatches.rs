@@ -101,6 +101,64 @@ fn a_block_of_the_wrong_length(on: &Communicator) {
 }
 
 #[test]
+fn with_a_setting_calls_whose_sizes_agree_draw_one_warning() {
+    together(usual_jobs(), |job| {
+        let ending = job.set("RIPSTOP_MISMATCH", "warn").pass(|world| {
+            let is_odd = is_odd_one(world);
+            for count in [1, 1000, 400_000] {
+                for turn in [false, true] {
+                    allreduce::<f32>(world, count, if is_odd == turn { MAX } else { SUM }).unwrap();
+                }
+                if is_odd { bcast::<u32>(world, count, 0) } else { bcast::<f32>(world, count, 0) }
+                    .unwrap();
+            }
+            // A long wait has the calls compared, which must not turn them into an error.
+            if is_odd {
+                compute();
+            }
+            barrier(world).unwrap();
+            scene(world, "widths", |on| {
+                let result = if is_odd {
+                    allreduce::<u64>(on, 1, SUM)
+                } else {
+                    allreduce::<f32>(on, 2, SUM)
+                };
+                assert!(!result.as_ref().unwrap_err().to_string().contains("RIPSTOP_MISMATCH"));
+                assert_fails(result, Mismatch, &["1 x MPI_UINT64_T", "2 x MPI_FLOAT"]);
+            });
+        });
+        let warnings = ["warning:", "in MPI_Allreduce:", "MPI_MAX on f32", "data of type u32"];
+        let counts = warnings.map(|it| ending.stderr.matches(it).count());
+        assert_eq!(counts, [2, 1, 1, 1], "{}", ending.stderr);
+    });
+}
+
+#[test]
+fn the_error_names_the_setting_where_that_would_help() {
+    jobs(&[2], SHM)[0].pass(|world| {
+        let result = allreduce::<f32>(world, 1, if is_odd_one(world) { MAX } else { SUM });
+        assert_fails(result, Mismatch, &["RIPSTOP_MISMATCH=warn"]);
+    });
+}
+
+#[test]
+fn without_observers_all_works_and_nothing_is_explained() {
+    together(fixed_jobs(&[2], BOTH), |job| {
+        let ending = job.set("RIPSTOP_TEST_UNOBSERVED", 1).pass(|world| {
+            let on = world.duplicate().unwrap();
+            let mut sent = start_barrier(&on);
+            send(&on, 1 - on.rank(), 0, SendMode::Standard).unwrap();
+            receive(&on, 1 - on.rank(), 0).and(sent.wait().map(drop)).unwrap();
+            let result = allreduce::<f32>(&on, 1, if is_odd_one(&on) { MAX } else { SUM });
+            assert_fails(result, Mismatch, &["data has arrived from another call"]);
+            barrier(world).and(on.revoke()).unwrap();
+            allreduce::<f32>(&on.shrink().unwrap(), 100_000, SUM).unwrap();
+        });
+        assert_eq!(ending.stderr, "");
+    });
+}
+
+#[test]
 fn ranks_that_all_abort_print_one_message_with_their_source_lines() {
     together(usual_jobs(), |job| {
         let ending = job.attempt(|world| {
