@@ -44,7 +44,7 @@ impl Buffer<'_> {
         Some(self.address.wrapping_offset(offset))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stream(&self) -> Stream {
         match self.contiguous() {
             Some(address) => Stream::Contiguous(address),
@@ -124,13 +124,13 @@ impl Stream {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn contiguous(&self) -> Option<*mut u8> {
         if let Self::Contiguous(address) = *self { Some(address) } else { None }
     }
 
     /// The address of bytes `offset..offset + len`, if they are one run in memory.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn run(&self, offset: usize, len: usize) -> Option<*mut u8> {
         match self {
             Self::Contiguous(address) => Some(address.wrapping_add(offset)),
@@ -153,7 +153,7 @@ impl Stream {
 
     /// # Safety
     /// The stream holds `offset + len` bytes, and `to` has room for `len` outside them.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn pack(&self, offset: usize, to: *mut u8, len: usize) {
         // SAFETY: as the caller says.
         unsafe {
@@ -166,7 +166,7 @@ impl Stream {
 
     /// # Safety
     /// The stream holds `offset + len` writable bytes, and `from` holds `len` outside them.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn unpack(&self, offset: usize, from: *const u8, len: usize) {
         // SAFETY: as the caller says.
         unsafe {

@@ -67,7 +67,7 @@ impl Reducer {
     }
 
     /// The stream that this reducer works on, given where `count` items lie.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stream(&self, address: *const u8, count: usize) -> Stream {
         let address = address.cast_mut();
         match self {

@@ -132,7 +132,7 @@ impl Completer {
 }
 
 impl Request {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(worker: &'static Worker, pending: Pending) -> Self {
         let (pending, recipe) = (ManuallyDrop::new(pending), ManuallyDrop::new(None));
         Self { worker, pending, recipe, status: Status::default() }
@@ -353,7 +353,7 @@ impl Request {
 }
 
 impl Drop for Request {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         if self.is_active() || self.is_persistent() {
             let pending = mem::replace(&mut *self.pending, Pending::Inactive);

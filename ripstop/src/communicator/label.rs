@@ -37,7 +37,7 @@ const ROOT_ELSEWHERE: u32 = u32::MAX - 2;
 
 impl Label {
     /// For a call that has no data of the user's.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bare(signature: &Signature) -> Self {
         let Signature { kind, mode, combine, .. } = *signature;
         let form = Form::Uniform;
@@ -72,17 +72,17 @@ impl Label {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn of(self, Buffer { count, datatype, .. }: Buffer<'_>) -> Self {
         Self { datatype: datatype.name(), count, item_bytes: datatype.size() as u32, ..self }
     }
 
-    #[inline(always)]
+    #[inline]
     fn of_vector(self, Reduction { receive, count, datatype, .. }: Reduction<'_>) -> Self {
         self.of(Buffer { address: receive, count, datatype })
     }
 
-    #[inline(always)]
+    #[inline]
     fn of_blocks(self, own: Option<Buffer<'_>>, all: Blocks<'_>) -> Self {
         match all {
             Blocks::Uniform(block) => self.of(own.unwrap_or(block)),
@@ -92,7 +92,7 @@ impl Label {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn rooted(self, root: Root) -> Self {
         let root = match root {
             Root::Rank(rank) => rank as u32,

@@ -18,7 +18,7 @@ impl SendBuffer {
     /// # Safety
     /// `buffer` is readable and unchanged whenever the result is used, and until each transfer
     /// started from it has ended.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn new(buffer: Buffer<'_>) -> Self {
         Self { stream: buffer.stream(), len: buffer.bytes() }
     }
@@ -35,7 +35,7 @@ impl SendBuffer {
     }
 
     /// Sends it if that can be finished right now.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_send(&self, fabric: &mut Fabric, peer: usize, envelope: &Envelope) -> bool {
         let Some(address) = self.stream.contiguous() else { return false };
         // SAFETY: the bytes are readable by the contract of `new`.
@@ -58,7 +58,7 @@ impl SendBuffer {
 impl ReceiveBuffer {
     /// # Safety
     /// `buffer` is writable, and nothing else uses it, while a transfer into the result goes on.
-    #[inline(always)]
+    #[inline]
     pub(crate) unsafe fn new(buffer: Buffer<'_>) -> Self {
         Self { stream: buffer.stream(), len: buffer.bytes() }
     }
@@ -68,7 +68,7 @@ impl ReceiveBuffer {
         self.len
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn receive(&self, fabric: &mut Fabric, pattern: &Pattern) -> Transfer {
         // SAFETY: the bytes are lent to the transfer by the contract of `new`.
         unsafe { fabric.receive(pattern, self.stream.span(0, self.len)) }

@@ -159,7 +159,7 @@ impl Worker {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step_in_wait(
         &self,
         progress: &mut Guard<'_, Progress>,
