@@ -13,7 +13,7 @@ use rustix::fs::{Access, access};
 use super::refusal::Refusal;
 use crate::error::Error;
 use crate::libraries::{self, Interface, rebuild_advice};
-use crate::wire::Invocation;
+use crate::wire::{Invocation, variable};
 
 /// The statuses that a shell gives for these two mistakes.
 const NOT_EXECUTABLE: u8 = 126;
@@ -155,7 +155,9 @@ fn environment_of(invocation: &Invocation) -> BTreeMap<OsString, OsString> {
     let inherited = env::vars_os()
         .filter(|(name, _)| invocation.inherits_environment && !invocation.unset.contains(name));
     let all = inherited.chain(invocation.environment.iter().cloned());
-    let mut environment = all.filter(|(name, _)| !is_stale(name)).collect();
+    // This launcher has set its own host timeout last.
+    let is_kept = |name: &OsStr| name == variable::HOST_TIMEOUT || !is_stale(name);
+    let mut environment = all.filter(|(name, _)| is_kept(name)).collect();
     libraries::remove_audit(&mut environment);
     environment
 }

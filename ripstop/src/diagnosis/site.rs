@@ -34,8 +34,6 @@ fn describe(backtrace: &str, in_python: fn() -> Option<String>) -> Option<String
     let in_script = (!has_own_line).then(in_python).flatten().map(|line| format!("at {line}"));
     let in_code = caller.and_then(|Frame { function, file }| match file {
         _ if ["start_thread", "__libc_start_call_main", "<unknown>"].contains(function) => None,
-        // Cython makes these, and their names mean nothing to a Python programmer.
-        _ if function.starts_with("__pyx_") => Some("below Python".into()),
         Some(file) => Some(format!("at {file}")),
         None => Some(format!("below {}", function.split("::h").next()?)),
     });
@@ -79,15 +77,23 @@ impl Frame<'_> {
 
     /// Whether it belongs to ripstop or to Rust's standard library.
     fn is_ours(&self) -> bool {
-        const CRATES: [&str; 6] =
-            ["ripstop::", "ripstop_mpi::", "std::", "core::", "alloc::", "__rust"];
+        const CRATES: [&str; 7] = [
+            "ripstop::",
+            "ripstop_launch::",
+            "ripstop_mpi::",
+            "std::",
+            "core::",
+            "alloc::",
+            "__rust",
+        ];
         // A function in line has no crate in its name. What precedes these folders depends on who
         // built the toolchain.
-        const SOURCES: [&str; 5] = [
+        const SOURCES: [&str; 6] = [
             "library/std/src/",
             "library/core/src/",
             "library/alloc/src/",
             "ripstop/src/",
+            "launch/src/rank/",
             concat!("ripstop-", env!("CARGO_PKG_VERSION"), "/src/"),
         ];
         let function = self.function.trim_start_matches('<');
