@@ -81,8 +81,13 @@ pub struct Explanation {
 }
 
 fn shape<'a>(call: &Collective, rank: usize, layout: &'a Layout, tuning: &Tuning) -> Shape<'a> {
-    let Tuning { link, reproducible, crowded, piece_bytes, .. } = *tuning;
-    Shape { reproducible, crowded, ..Shape::new(call, rank, layout, link, piece_bytes) }
+    let Tuning { link, reproducible, crowded, user_operation, piece_bytes, .. } = *tuning;
+    Shape {
+        reproducible,
+        crowded,
+        user_operation,
+        ..Shape::new(call, rank, layout, link, piece_bytes)
+    }
 }
 
 /// Stages do what messages would with fewer copies. On one host, or where CPUs are what a job is

@@ -18,6 +18,9 @@ impl Level {
 /// Bytes a second that one core reduces.
 pub(crate) const REDUCE_RATE: f64 = 12e9;
 
+/// Likewise with a function of the user's, which is seldom vectorised.
+pub(crate) const USER_RATE: f64 = 4e9;
+
 /// Bytes a second that one core copies within its own memory.
 pub(crate) const COPY_RATE: f64 = 16e9;
 

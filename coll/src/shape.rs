@@ -16,6 +16,8 @@ pub(crate) struct Shape<'a> {
     pub(crate) reproducible: bool,
     /// As [`Tuning::crowded`](crate::Tuning::crowded).
     pub(crate) crowded: bool,
+    /// As [`Tuning::user_operation`](crate::Tuning::user_operation).
+    pub(crate) user_operation: bool,
     /// What a rank posts in one turn.
     pub(crate) post_bytes: usize,
     /// What is cut into segments: the vector, or the longest block if all ranks know it.
@@ -45,6 +47,7 @@ impl<'a> Shape<'a> {
             link,
             reproducible: false,
             crowded: false,
+            user_operation: false,
             post_bytes: piece_bytes.max(for_all).min(POST_BYTES),
             bytes: 0,
             total: 0,
@@ -151,13 +154,9 @@ impl<'a> Shape<'a> {
     }
 
     /// The lanes of an algorithm that cuts a vector into slices. On one host a third lane posts
-    /// while the first waits for results, and ranks that share a CPU do all they can in one go.
+    /// while the first waits for results.
     pub(crate) fn sliced_lanes(&self) -> usize {
-        match (self.layout.hosts(), self.crowded) {
-            (1, true) => 8,
-            (1, false) => 3,
-            _ => self.lanes(),
-        }
+        if self.layout.hosts() == 1 { 3 } else { self.lanes() }
     }
 
     /// The segment of such an algorithm with so many `rails`, if it keeps `copies` in scratch. On

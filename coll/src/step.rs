@@ -96,6 +96,8 @@ pub enum Operand {
 
 /// One of a rank's three buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+// A whole word, so that a region has no padding to copy.
+#[repr(usize)]
 pub enum Space {
     /// The caller's send buffer, which is never written.
     Input,

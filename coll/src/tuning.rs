@@ -20,6 +20,8 @@ pub struct Tuning {
     pub piece_bytes: usize,
     /// Whether ranks outnumber CPUs, so that every wait costs switches of context.
     pub crowded: bool,
+    /// Whether the call reduces with a function of the user's, whose work is worth sharing sooner.
+    pub user_operation: bool,
 }
 
 impl Default for Tuning {
@@ -30,6 +32,7 @@ impl Default for Tuning {
             reproducible: false,
             piece_bytes: POST_BYTES,
             crowded: false,
+            user_operation: false,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use ripstop_coll::Vector;
+use ripstop_fabric::slots;
 use ripstop_ops::{Kernel, Kernels, Operator};
 
 use crate::buffer::{Buffer, Stream};
@@ -57,7 +58,7 @@ impl Reducer {
                 Ok((Self::Kernel(kernel), vector))
             }
             Operation::User { function, commutative } => {
-                let user = UserReducer { function: function.clone(), datatype: datatype.clone() };
+                let user = UserReducer::new(function.clone(), datatype.clone());
                 // Items of no size leave nothing to reduce.
                 let count = if datatype.size() == 0 { 0 } else { count };
                 let element_bytes = datatype.size().max(1);
@@ -120,6 +121,10 @@ pub(crate) type At<'a> = (&'a Stream, usize);
 const STAGED_BYTES: usize = 64 << 10;
 
 impl UserReducer {
+    pub(crate) fn new(function: Arc<dyn UserFunction>, datatype: Datatype) -> Self {
+        Self { function, datatype }
+    }
+
     /// The packed size of an item, which is not 0 if there is anything to reduce.
     pub(crate) fn item_bytes(&self) -> usize {
         self.datatype.size()
@@ -131,19 +136,12 @@ impl UserReducer {
     /// All three ranges are within their streams; `into` is an operand or overlaps neither.
     pub(crate) unsafe fn reduce(&self, into: At, left: At, right: At, len: usize) -> Result<()> {
         let (size, count) = (self.datatype.size(), len / self.datatype.size().max(1));
-        let dense = self.datatype.contiguous_offset(2) == Some(0);
-        if dense
-            && let (Some(to), Some(from)) = (into.0.run(into.1, len), left.0.run(left.1, len))
-            && to != from
-            && !is_misaligned(from, size, len)
+        let runs = [into, left, right].map(|(stream, at)| stream.run(at, len));
+        if let [Some(into), Some(left), Some(right)] = runs
+            // SAFETY: as the caller says.
+            && let Some(result) = unsafe { self.reduce_runs(into, left, right, len) }
         {
-            // SAFETY: packed items are laid-out items here, and `to` does not overlap `from`.
-            return unsafe {
-                if right.0.run(right.1, len) != Some(to) {
-                    right.0.pack(right.1, to, len);
-                }
-                self.call(from, to, count)
-            };
+            return result;
         }
 
         let batch = (STAGED_BYTES / self.datatype.extent().unsigned_abs().max(size)).max(1);
@@ -160,6 +158,30 @@ impl UserReducer {
             }
         }
         Ok(())
+    }
+
+    /// [`reduce`](Self::reduce) on runs of memory. `None`, with nothing done, unless the function
+    /// can work on them where they lie.
+    ///
+    /// # Safety
+    /// As for `reduce`.
+    #[inline]
+    pub(crate) unsafe fn reduce_runs(
+        &self,
+        into: *mut u8,
+        left: *const u8,
+        right: *const u8,
+        len: usize,
+    ) -> Option<Result<()>> {
+        let (size, is_dense) =
+            (self.datatype.size(), self.datatype.contiguous_offset(2) == Some(0));
+        // SAFETY: packed items are laid-out items here, and `into` does not overlap `left`.
+        (is_dense && into.cast_const() != left && !is_misaligned(left, size, len)).then(|| unsafe {
+            if right != into {
+                slots::copy(into, right, len);
+            }
+            self.call(left, into, len / size.max(1))
+        })
     }
 
     /// Computes `right = left op right`.

@@ -13,14 +13,29 @@ pub(crate) struct Load {
     pub(crate) all_reads: usize,
     /// Whether the same member does both, rather than one posting while another reads.
     pub(crate) mutual: bool,
+    /// Whether what is read is reduced.
+    pub(crate) folds: bool,
 }
 
 impl Load {
+    pub(crate) fn folded(self) -> Load {
+        Load { folds: true, ..self }
+    }
+
     /// One member reads a block from each of the others.
     pub(crate) fn fan_in(members: usize, block: f64) -> Load {
         let others = members - 1;
         let (all_posts, all_reads) = (others, others);
-        Load { members, block, posts: 1, reads: others, all_posts, all_reads, mutual: false }
+        Load {
+            members,
+            block,
+            posts: 1,
+            reads: others,
+            all_posts,
+            all_reads,
+            mutual: false,
+            folds: false,
+        }
     }
 
     /// All others read one member's block.

@@ -5,7 +5,7 @@ use super::rounds::Cost;
 use super::spread::{Route, Spread};
 use crate::hardware::{
     CACHED_BYTES, CONTEXT_SWITCH, COPY_RATE, FLAG_GAP, Level, NIC_QUEUES, REDUCE_RATE,
-    SHARED_MEMORY_GAP, SHARED_MEMORY_PACKET, shared_memory,
+    SHARED_MEMORY_GAP, SHARED_MEMORY_PACKET, USER_RATE, shared_memory,
 };
 use crate::host_tree::{Grouping, Rule};
 use crate::segment::Segmenting;
@@ -70,10 +70,17 @@ impl<'a> Model<'a> {
         let posted = load.posts as f64 * load.block;
         let turns = (posted as usize).div_ceil(self.shape.post_bytes).max(1) as f64;
         let post = |blocks: usize| blocks as f64 * load.block / COPY_RATE;
-        let read = |blocks: usize| blocks as f64 * (turns * FLAG_GAP + load.block / memory.rate);
+        // A kernel keeps up with the reading, and a user's function does not.
+        let calls_user = load.folds && self.shape.user_operation;
+        let byte_time = 1.0 / memory.rate + if calls_user { 1.0 / USER_RATE } else { 0.0 };
+        let read = |blocks: usize| blocks as f64 * (turns * FLAG_GAP + load.block * byte_time);
         if self.shape.crowded {
-            return self
-                .in_turn((post(load.all_posts) + read(load.all_reads)) / load.members as f64);
+            let mean = (post(load.all_posts) + read(load.all_reads)) / load.members as f64;
+            // Even a crowded host has a second CPU, which is idle while one rank does most of the work.
+            let one_sided = 2.0 * read(load.reads) / self.host().len as f64;
+            // Each time that it has a CPU, a rank gets through two turns if there are two to take.
+            let laps = turns / (turns * self.lanes as f64).min(2.0);
+            return self.in_turn(laps, mean.max(one_sided));
         }
         let (post, read) = (turns * FLAG_GAP + post(load.posts), read(load.reads));
         let (core, first_piece) = match load.mutual {
@@ -93,16 +100,17 @@ impl<'a> Model<'a> {
         let hops = self.host().len - 1;
         if self.shape.crowded {
             // The other ranks work while one waits, but half of them come too late for each lap.
-            let laps = self.in_turn(0.0) * (hops / 2);
-            return self.flat_stage(Load::shared(2, self.bytes)) + laps.once();
+            let laps = self.in_turn((hops / 2) as f64, 0.0);
+            return self.flat_stage(Load::shared(2, self.bytes).folded()) + laps.once();
         }
         let load = if hops > 1 { Load::shared } else { Load::fan_in };
-        self.flat_stage(load(2, self.bytes)).after(hops.saturating_sub(1))
+        self.flat_stage(load(2, self.bytes).folded()).after(hops.saturating_sub(1))
     }
 
-    /// A round in which each of a crowded host's ranks gets a CPU, and works this long on average.
-    fn in_turn(&self, work: f64) -> Cost {
-        let seconds = self.host().len as f64 * (CONTEXT_SWITCH + work);
+    /// A round in which each of a crowded host's ranks gets a CPU so many times, and works this long
+    /// on average.
+    fn in_turn(&self, laps: f64, work: f64) -> Cost {
+        let seconds = self.host().len as f64 * (laps * CONTEXT_SWITCH + work);
         Cost::round(seconds, seconds, 0.0, 1)
     }
 
@@ -136,7 +144,7 @@ impl<'a> Model<'a> {
                 Flow::BothWays => count * (post + read),
             };
             return match self.shape.crowded {
-                true => self.in_turn(core),
+                true => self.in_turn(1.0, core),
                 false => Cost::round(memory.latency + core, core, 0.0, self.lanes),
             };
         }
@@ -162,14 +170,14 @@ impl<'a> Model<'a> {
         let core = count * (gap + copying);
         let others = if self.shape.crowded { (route.sharers - 1) as f64 * core } else { 0.0 };
         let round = Cost::round(path + others, core + others, nic, self.lanes).lagging(lag);
-        round.with(self.reduce(count * bytes) * usize::from(self.spills(bytes)))
+        round.with(self.pass(count * bytes) * usize::from(self.spills(bytes)))
     }
 
     /// What it adds to receive `bytes` into the result instead of scratch. A core that writes the
     /// result has to bring it through the cache, as it does when it reduces.
     pub(crate) fn landing(&self, route: Route, bytes: f64) -> Cost {
         let by_core = route.level == Level::Network && self.copy_time > 0.0;
-        self.reduce(bytes) * usize::from(by_core && !self.spills(bytes))
+        self.pass(bytes) * usize::from(by_core && !self.spills(bytes))
     }
 
     /// Whether a core copies messages too long for its cache, and so pays that pass for any of them.
@@ -194,6 +202,11 @@ impl<'a> Model<'a> {
     }
 
     pub(crate) fn reduce(&self, bytes: f64) -> Cost {
+        Cost::work(bytes / if self.shape.user_operation { USER_RATE } else { REDUCE_RATE })
+    }
+
+    /// A pass over so many bytes that brings them through the cache.
+    fn pass(&self, bytes: f64) -> Cost {
         Cost::work(bytes / REDUCE_RATE)
     }
 

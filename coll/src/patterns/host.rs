@@ -38,7 +38,7 @@ pub(crate) fn reduce(script: &mut Script, call: &Call, root: usize, operands: Op
 }
 
 pub(crate) fn reduce_cost(model: &Model) -> Cost {
-    let cost = |tier: Tier| model.stage(tier.level, Load::fan_in(tier.fan, model.bytes));
+    let cost = |tier: Tier| model.stage(tier.level, Load::fan_in(tier.fan, model.bytes).folded());
     model.grouping().tiers().map(cost).sum()
 }
 
@@ -87,7 +87,7 @@ pub(crate) fn allreduce(script: &mut Script, call: &Call, operands: Operands) {
 }
 
 pub(crate) fn allreduce_cost(model: &Model) -> Cost {
-    let cost = |tier: Tier| model.stage(tier.level, Load::shared(tier.fan, model.bytes));
+    let cost = |tier: Tier| model.stage(tier.level, Load::shared(tier.fan, model.bytes).folded());
     model.grouping().tiers().map(cost).sum()
 }
 
@@ -106,7 +106,7 @@ pub(crate) fn scan(script: &mut Script, call: &Call, inclusive: bool, operands: 
 pub(crate) fn scan_cost(model: &Model) -> Cost {
     let members = model.grouping().unit_ranks();
     let all_reads = members * (members - 1) / 2;
-    model.flat_stage(Load { all_reads, ..Load::fan_in(members, model.bytes) })
+    model.flat_stage(Load { all_reads, ..Load::fan_in(members, model.bytes).folded() })
 }
 
 fn operand(call: &Call, rank: usize, mine: Region) -> Operand {

@@ -152,7 +152,7 @@ pub(crate) fn reduce_scatter_cost(model: &Model, slices: usize) -> Cost {
     let cost = |Tier { fan, level }| {
         let readers = fan.min(slices);
         (bytes, slices) = (bytes / readers as f64, slices.div_ceil(readers));
-        model.stage(level, Load::personal(fan, readers, bytes))
+        model.stage(level, Load::personal(fan, readers, bytes).folded())
     };
     grouping.tiers().map(cost).sum()
 }
@@ -161,7 +161,7 @@ pub(crate) fn reduce_scatter_cost(model: &Model, slices: usize) -> Cost {
 pub(crate) fn flat_cost(model: &Model, slices: usize, bytes: f64) -> Cost {
     let members = model.grouping().unit_ranks();
     let readers = members.min(slices);
-    model.flat_stage(Load::personal(members, readers, bytes / readers as f64))
+    model.flat_stage(Load::personal(members, readers, bytes / readers as f64).folded())
 }
 
 /// The cost of a gather to so many `readers`.

@@ -228,3 +228,18 @@ fn every_collective_has_stages_where_ranks_share_a_host() {
         }
     }
 }
+
+#[test]
+fn ranks_share_the_work_of_long_reductions_where_that_is_what_takes_time() {
+    let choice = |ranks, bytes, tuning: Tuning| {
+        explain(&allreduce(bytes), &Layout::regular(1, ranks), &tuning).choice.algorithm()
+    };
+    let usual = Tuning::default();
+    let (user, crowded) =
+        (Tuning { user_operation: true, ..usual }, Tuning { crowded: true, ..usual });
+    for bytes in [256 << 10, 2 << 20, LARGE] {
+        assert_eq!([choice(2, bytes, usual), choice(2, bytes, user)], ["direct", "slices"]);
+        assert_eq!([choice(8, bytes, usual), choice(8, bytes, crowded)], ["slices"; 2]);
+    }
+    assert_eq!([choice(2, 8, user), choice(8, 8, usual), choice(8, 8, crowded)], ["direct"; 3]);
+}

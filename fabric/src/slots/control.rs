@@ -61,7 +61,7 @@ impl Place {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct InRing {
     pub(super) chunk: u32,

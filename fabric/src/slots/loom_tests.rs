@@ -9,7 +9,7 @@ use loom::thread;
 
 use super::control::{Alone, AtomicU32, AtomicU64, Cell, Control};
 use super::memory::{CHUNK_BYTES, Memory};
-use super::{Pool, Post, TeamId};
+use super::{Pool, Post, Refusal, TeamId};
 use crate::Error;
 use crate::copy::LINE;
 
@@ -115,33 +115,44 @@ impl Rank {
     fn call(&mut self, team: TeamId, len: usize, posts: [bool; 2]) {
         self.calls += 1;
         let (value, other, mutual) = (self.calls, 1 - self.me, posts == [true; 2]);
-        let first = self.pool.team(team).finished();
+        let first = self.pool.turns(team).finished();
         let partners = &[(0, other)][..usize::from(mutual)];
         let post = Post { slots: 1, len, like: ptr::null(), partners };
-        let write = |draft: &super::Draft| {
-            for line in self.host.lines(draft.room(0, other).address(), len) {
-                // SAFETY: loom fails the test if this races.
-                line.with_mut(|line| unsafe { *line = value });
+        while posts[self.me] {
+            match self.pool.turns(team).draft(post) {
+                Ok(draft) => {
+                    for line in self.host.lines(draft.room(0, other).address(), len) {
+                        // SAFETY: loom fails the test if this races.
+                        line.with_mut(|line| unsafe { *line = value });
+                    }
+                    draft.publish(value);
+                    break;
+                }
+                Err(Refusal::NeedsRing) => assert!(self.pool.lend_ring(team).unwrap()),
+                Err(Refusal::Full) => thread::yield_now(),
             }
-        };
-        while posts[self.me] && !self.pool.try_post(team, post, value, write).unwrap() {
-            thread::yield_now();
         }
         if !posts[self.me] {
-            self.pool.team(team).pass();
+            self.pool.turns(team).pass();
         }
         if posts[other] {
-            while self.pool.team(team).stamp(other).inspect(|it| assert_eq!(*it, value)).is_none() {
+            while self
+                .pool
+                .turns(team)
+                .arrival(other)
+                .inspect(|it| assert_eq!(it.stamp, value))
+                .is_none()
+            {
                 thread::yield_now();
             }
-            for line in self.host.lines(self.pool.locate(team, other, 0).unwrap(), len) {
+            for line in self.host.lines(self.pool.turns(team).locate(other, 0).unwrap(), len) {
                 // SAFETY: loom fails the test if this races.
                 assert_eq!(line.with(|line| unsafe { *line }), value);
             }
         }
-        self.pool.finish_turn(team);
+        self.pool.turns(team).finish_turn();
         if mutual {
-            self.pool.team(team).heard_from_all(first);
+            self.pool.turns(team).heard_from_all(first);
         }
     }
 }

@@ -9,7 +9,7 @@
 //!
 //! - A small one shares a *cell* of that block with its flag.
 //! - Where two ranks each have a block for the other, it goes in one of their *pair buffers*, which
-//!   then belongs to the reader. A rank thus writes over what it has just read, which is in its own
+//!   then belongs to the reader. A rank thus writes over what it has lately read, which is in its own
 //!   cache, and a line crosses between cores once instead of twice.
 //! - Any other takes the next stretch of a *ring*, which the poster's [`Pool`] lends to the team
 //!   and takes back when another needs it.
@@ -20,13 +20,13 @@ mod loom_tests;
 mod memory;
 mod pairs;
 mod pool;
-mod post;
 mod rings;
 mod team;
+mod turns;
 
 pub use pool::{Pool, Reserved, TeamId};
-pub use post::{Draft, Post, Room};
-pub use team::Team;
+pub use team::{Arrival, Team};
+pub use turns::{Draft, Post, Refusal, Room, Turns};
 
 use crate::copy::Stores;
 

@@ -12,8 +12,11 @@ pub(super) struct Pair {
     buffer_bytes: usize,
     /// A bit for each buffer that this rank owns.
     owned: u8,
-    /// The one that it has read last, whose lines are in its cache.
-    warmest: u8,
+    /// The one that it has read last. It takes another if it can: between distant cores, writing
+    /// straight over what has just been read measured a tenth slower.
+    latest: u8,
+    /// The one that it has last given up.
+    taken: u8,
 }
 
 // SAFETY: the buffers are shared memory that belongs to no thread.
@@ -28,7 +31,8 @@ impl Pair {
             homes: [memory.buffers(low, high), memory.buffers(high, low)],
             buffer_bytes: memory.buffer_bytes(),
             owned: ((1 << BUFFERS_EACH) - 1) << first,
-            warmest: first,
+            latest: first,
+            taken: first,
         }
     }
 
@@ -39,16 +43,20 @@ impl Pair {
 
     /// Gives up a buffer, of which it [has](Self::has_buffer) one.
     #[inline]
-    pub(super) fn take(&mut self) -> u8 {
-        let is_warm = self.owned >> self.warmest & 1 == 1;
-        let buffer = if is_warm { self.warmest } else { self.owned.trailing_zeros() as u8 };
-        self.owned &= !(1 << buffer);
-        buffer
+    pub(super) fn take(&mut self) {
+        let others = self.owned & !(1 << self.latest);
+        self.taken = if others == 0 { self.latest } else { others.trailing_zeros() as u8 };
+        self.owned &= !(1 << self.taken);
+    }
+
+    #[inline]
+    pub(super) fn taken(&self) -> u8 {
+        self.taken
     }
 
     #[inline]
     pub(super) fn gain(&mut self, buffer: u8) {
-        (self.owned, self.warmest) = (self.owned | 1 << buffer, buffer);
+        (self.owned, self.latest) = (self.owned | 1 << buffer, buffer);
     }
 
     #[inline]

@@ -39,12 +39,15 @@ impl Rings {
         teams: &mut Slab<Team>,
         memory: &mut impl Memory,
         next_chunk: &mut u32,
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
+        if teams[team].ring.is_some() {
+            return Ok(true);
+        }
         let idle = (self.borrowers.len() >= UNSHARED).then(|| self.recall(teams)).flatten();
         if idle.is_none() && self.borrowers.len() >= KEPT {
             let since = *self.short_since.get_or_insert_with(Instant::now);
             if since.elapsed() < PATIENCE {
-                return Ok(());
+                return Ok(false);
             }
         }
         let ring = match idle.or_else(|| self.spare.pop()) {
@@ -63,7 +66,7 @@ impl Rings {
         self.short_since = None;
         self.borrowers.push_back(team);
         teams[team].borrow_ring(ring);
-        Ok(())
+        Ok(true)
     }
 
     /// Stops asking a team that is being closed. Its ring comes back when all members have left.

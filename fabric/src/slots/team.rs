@@ -28,6 +28,24 @@ pub struct Team {
     pub(super) gained: Vec<(u32, u8)>,
 }
 
+/// A post whose flag has been seen.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    /// What its poster gave with it.
+    pub stamp: u64,
+    pub(super) place: Place,
+    pub(super) body: *const u8,
+}
+
+impl Arrival {
+    /// A slot's address, if the post came with its flag. Otherwise it must be
+    /// [located](super::Turns::locate).
+    #[inline]
+    pub fn short_slot(self, slot: usize) -> Option<*const u8> {
+        self.place.stride().map(|stride| self.body.wrapping_add(slot * stride))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Member {
     pub(super) control: ControlRef,
@@ -79,17 +97,18 @@ impl Team {
         self.posted += 1;
     }
 
-    /// The stamp of a member's post in the turn being read, once it is there.
-    #[inline]
-    pub fn stamp(&self, member: usize) -> Option<u64> {
+    /// A member's post in the turn being read, once it is there.
+    #[inline(always)]
+    pub fn arrival(&self, member: usize) -> Option<Arrival> {
         let cell = self.cell_to_read(member);
-        cell.place(self.finished).map(|_| cell.stamp.load(Relaxed))
+        let place = cell.place(self.finished)?;
+        Some(Arrival { stamp: cell.stamp.load(Relaxed), place, body: cell.body() })
     }
 
-    /// Starts fetching the flag of a member's post in the turn after that.
+    /// Starts fetching the flag of a member's post, so many turns `ahead` of that one.
     #[inline]
-    pub fn prefetch(&self, member: usize) {
-        let cell = self.members[member].control.get().cell(self.finished + 1);
+    pub fn prefetch(&self, member: usize, ahead: u64) {
+        let cell = self.members[member].control.get().cell(self.finished + ahead);
         prepare_to_read(ptr::from_ref(cell).cast());
     }
 
@@ -101,7 +120,7 @@ impl Team {
     }
 
     #[inline]
-    pub(super) fn cell_to_read(&self, member: usize) -> &Cell {
+    fn cell_to_read(&self, member: usize) -> &Cell {
         self.members[member].control.get().cell(self.finished)
     }
 
@@ -110,12 +129,12 @@ impl Team {
         self.own.get().cell(self.posted)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_free_cell(&mut self) -> bool {
         self.once_known(|team| team.posted - team.horizon < CELLS as u64)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn publish(&mut self, place: Place, stamp: u64) {
         self.cell_to_write().publish(self.posted, place, stamp);
         self.pass();
@@ -161,7 +180,7 @@ impl Team {
     }
 
     /// Whether something that waits on the horizon holds, after a look at the members if need be.
-    #[inline]
+    #[inline(always)]
     fn once_known(&mut self, holds: impl Fn(&Self) -> bool) -> bool {
         holds(self) || {
             self.look_ahead();
@@ -170,7 +189,7 @@ impl Team {
     }
 
     /// Reads how far the slowest member has got.
-    #[inline(never)]
+    #[cold]
     fn look_ahead(&mut self) {
         // Acquire: pairs with the release in `finish_turn`.
         let finished = |member: &Member| member.control.get().finished.0.load(Acquire);

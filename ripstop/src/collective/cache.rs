@@ -9,9 +9,9 @@ use super::call::Call;
 use super::key::{Key, Plain};
 use super::schedule::Schedule;
 use crate::Result;
-use crate::communicator::{Label, Signature};
+use crate::communicator::{Digest, Label};
 use crate::datatype::Datatype;
-use crate::operation::Reducer;
+use crate::operation::{Reducer, UserFunction, UserReducer};
 
 /// The cache starts again when it weighs this much, in steps: about 2 MiB.
 const WEIGHT_LIMIT: usize = 16 << 10;
@@ -21,8 +21,7 @@ const ENTRY_WEIGHT: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Cache {
-    /// By a call's shape, whether it is in place, and whether it spans both groups as one.
-    schedules: FxHashMap<(Shape, bool, bool), Arc<Schedule>>,
+    schedules: FxHashMap<Planned, Arc<Schedule>>,
     calls: Vec<Lowered>,
     indices: FxHashMap<Key, usize>,
     /// The index of the call that was last asked for.
@@ -30,16 +29,26 @@ pub(super) struct Cache {
     weight: usize,
 }
 
+/// All that a call's plan depends on.
+#[derive(PartialEq, Eq, Hash)]
+struct Planned {
+    shape: Shape,
+    in_place: bool,
+    spans_both_groups: bool,
+    calls_user: bool,
+}
+
 /// A [`Call`] whose buffers are plain runs of memory, without their addresses.
 pub(super) struct Lowered {
     key: Key,
-    pub(super) signature: Signature,
+    pub(super) digest: Digest,
     pub(super) label: Label,
     pub(super) schedule: Arc<Schedule>,
+    /// Never a user's.
     pub(super) reducer: Option<Reducer>,
     /// From the address that the caller gives to the first byte, of each buffer.
     offsets: [usize; 2],
-    _datatypes: [Option<Datatype>; 2],
+    datatypes: [Option<Datatype>; 2],
 }
 
 impl Cache {
@@ -57,7 +66,13 @@ impl Cache {
     }
 
     /// Keeps what a plain call has been lowered to, unless its buffers have gaps.
-    pub(super) fn keep_call(&mut self, plain: &Plain, call: &Call, schedule: &Arc<Schedule>) {
+    pub(super) fn keep_call(
+        &mut self,
+        plain: &Plain,
+        call: &Call,
+        digest: Digest,
+        schedule: &Arc<Schedule>,
+    ) {
         let Some((input, output)) = call.data.input.contiguous().zip(call.data.output.contiguous())
         else {
             return;
@@ -68,12 +83,12 @@ impl Cache {
         self.indices.insert(plain.key, self.latest);
         self.calls.push(Lowered {
             key: plain.key,
-            signature: call.signature,
+            digest,
             label: call.label,
             schedule: schedule.clone(),
-            reducer: call.data.reducer.clone(),
+            reducer: call.data.reducer.clone().filter(|_| !call.data.calls_user()),
             offsets: [input.addr().wrapping_sub(send), output.addr().wrapping_sub(receive)],
-            _datatypes: plain.datatypes.map(Option::<&_>::cloned),
+            datatypes: plain.datatypes.map(Option::<&_>::cloned),
         });
     }
 
@@ -82,7 +97,12 @@ impl Cache {
         call: &Call,
         make: impl FnOnce() -> Result<Schedule>,
     ) -> Result<Arc<Schedule>> {
-        let key = (call.shape.clone(), call.in_place, call.signature.kind.spans_both_groups());
+        let key = Planned {
+            shape: call.shape.clone(),
+            in_place: call.in_place,
+            spans_both_groups: call.signature.kind.spans_both_groups(),
+            calls_user: call.data.calls_user(),
+        };
         if let Some(schedule) = self.schedules.get(&key) {
             return Ok(schedule.clone());
         }
@@ -101,6 +121,12 @@ impl Cache {
 }
 
 impl Lowered {
+    /// A user's function, bound to the call's datatype.
+    pub(super) fn bind(&self, function: &Arc<dyn UserFunction>) -> Reducer {
+        let datatype = self.datatypes[1].clone().expect("a reduction has a receive buffer");
+        Reducer::User(UserReducer::new(function.clone(), datatype))
+    }
+
     /// Where the data of the call with these addresses starts.
     #[inline]
     pub(super) fn starts(&self, [send, receive]: [*mut u8; 2]) -> [*mut u8; 2] {

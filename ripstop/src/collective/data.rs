@@ -17,8 +17,10 @@ pub(super) struct Data {
 }
 
 /// A call's buffers with one lane's scratch. It turns regions into addresses.
+///
+/// One that is `PLAIN` is known to have no gaps, which spares a small call the tests for them.
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
+pub(super) struct View<'a, const PLAIN: bool = false> {
     /// By space. A buffer's counts only if it is not `scattered`.
     starts: [*mut u8; 3],
     /// `None` if both buffers are plain runs of memory.
@@ -44,7 +46,7 @@ impl Data {
     }
 }
 
-impl<'a> View<'a> {
+impl<'a> View<'a, true> {
     /// Two runs of memory, and no scratch.
     ///
     /// # Safety
@@ -58,6 +60,15 @@ impl<'a> View<'a> {
         kernels: &'a Kernels,
     ) -> Self {
         Self { starts: [input, output, std::ptr::null_mut()], scattered: None, reducer, kernels }
+    }
+}
+
+impl<'a, const PLAIN: bool> View<'a, PLAIN> {
+    /// The same view, for code that is not worth compiling twice.
+    #[inline]
+    pub(super) fn general(&self) -> View<'a> {
+        let Self { starts, scattered, reducer, kernels } = *self;
+        View { starts, scattered, reducer, kernels }
     }
 
     /// The stream that holds a region, which starts at the region's offset there.
@@ -127,7 +138,7 @@ impl<'a> View<'a> {
 
     #[inline]
     fn parts(&self, space: Space) -> Option<&'a Stream> {
-        match (self.scattered?, space) {
+        match (self.scattered.filter(|_| !PLAIN)?, space) {
             (data, Space::Input) => Some(&data.input),
             (data, Space::Output) => Some(&data.output),
             (_, Space::Scratch) => None,

@@ -1,6 +1,6 @@
 //! Reduces any number of operands along the canonical tree, in one pass over each.
 
-use std::ops::Range;
+use std::{array, ptr};
 
 use ripstop_coll::Region;
 use ripstop_ops::{Kernel, Stores};
@@ -24,49 +24,78 @@ pub(super) enum Source {
     Posted(*const u8),
 }
 
-/// Sets `into` to the reduction of `count` operands. `partials` is room for partial results.
+/// [`fold`] for two operands, which mostly needs no partial results.
 ///
 /// # Safety
-/// Every operand is as long as `into`, which holds whole elements, and is it or does not overlap it.
+/// As for [`fold`].
 #[inline(always)]
-pub(super) unsafe fn fold(
-    view: &View,
+pub(super) unsafe fn fold_two<const PLAIN: bool>(
+    view: &View<PLAIN>,
     (into, stores): (Region, Stores),
-    count: usize,
-    operand: impl Fn(usize) -> Source,
+    [left, right]: [Source; 2],
     partials: &mut Lines,
 ) -> Result<()> {
-    let address = |region| view.run(region).expect("kernels are bound only to plain memory");
-    let operand_address = |index| match operand(index) {
-        Source::Own(region) => address(region).cast_const(),
-        Source::Posted(address) => address,
+    let run = |source| match source {
+        Source::Own(region) => view.run(region).map(<*mut u8>::cast_const),
+        Source::Posted(address) => Some(address),
     };
     // SAFETY: as the caller says.
     unsafe {
-        match (view.reducer, count) {
-            _ if into.len == 0 => {}
-            (Some(&Reducer::Kernel(kernel)), 2) => {
-                let (left, right) = (operand_address(0), operand_address(1));
-                kernel.apply_with(stores, address(into), left, right, elements(kernel, into.len));
+        let done = match (view.reducer, view.run(into), run(left), run(right)) {
+            (Some(&Reducer::Kernel(kernel)), Some(result), Some(left), Some(right)) => {
+                kernel.apply_with(stores, result, left, right, elements(kernel, into.len));
+                Some(Ok(()))
             }
-            (_, 1) => match operand(0) {
-                Source::Own(from) => view.copy(into, from, stores),
-                Source::Posted(from) => view.store(into, from, stores),
-            },
-            (Some(&Reducer::Kernel(kernel)), _) => {
-                let result = (address(into), into.len, stores);
-                by_kernel(kernel, result, count, &operand_address, partials)?;
+            // A plain view is never used with a user's function.
+            (Some(Reducer::User(user)), Some(result), Some(left), Some(right))
+                if !PLAIN && into.len <= USER_CHUNK_BYTES =>
+            {
+                user.reduce_runs(result, left, right, into.len)
             }
-            (Some(Reducer::User(user)), _) => by_user(user, view, into, count, &operand, partials)?,
-            (None, _) => unreachable!("only reductions fold data"),
+            _ => None,
+        };
+        match done {
+            Some(result) => result,
+            None => fold(view.general(), (into, stores), 2, &move |it| [left, right][it], partials),
         }
     }
-    Ok(())
+}
+
+/// Sets `into` to the reduction of `count` operands, at least two. `partials` is room for partial results.
+///
+/// # Safety
+/// Every operand is as long as `into`, which holds whole elements, and is it or does not overlap it.
+#[inline(never)]
+pub(super) unsafe fn fold(
+    view: View,
+    (into, stores): (Region, Stores),
+    count: usize,
+    operand: &dyn Fn(usize) -> Source,
+    partials: &mut Lines,
+) -> Result<()> {
+    // SAFETY: as the caller says.
+    unsafe {
+        match view.reducer.expect("only reductions fold data") {
+            _ if into.len == 0 => Ok(()),
+            Reducer::User(user) => by_user(user, &view, into, count, operand, partials),
+            &Reducer::Kernel(kernel) => {
+                let result = (address(&view, Source::Own(into)).cast_mut(), into.len, stores);
+                by_kernel(kernel, result, count, &|it| address(&view, operand(it)), partials)
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn address<const PLAIN: bool>(view: &View<PLAIN>, source: Source) -> *const u8 {
+    match source {
+        Source::Own(region) => view.run(region).expect("kernels are bound only to plain memory"),
+        Source::Posted(address) => address,
+    }
 }
 
 /// # Safety
 /// As for [`fold`].
-#[inline(never)]
 unsafe fn by_kernel(
     kernel: Kernel,
     (into, len, stores): (*mut u8, usize, Stores),
@@ -74,8 +103,13 @@ unsafe fn by_kernel(
     operand: &impl Fn(usize) -> *const u8,
     partials: &mut Lines,
 ) -> Result<()> {
-    let room = partials.reserve(most_partials(count) * CHUNK_BYTES)?;
-    let partial = |index: usize| room.wrapping_add(index * CHUNK_BYTES);
+    let stride = CHUNK_BYTES.min(len).next_multiple_of(Lines::ALIGNMENT);
+    let room = partials.reserve(most_partials(count) * stride)?;
+    // Most folds have no more operands than this, and each is wanted again for every chunk.
+    let mut first = [ptr::null(); 16];
+    first.iter_mut().take(count).enumerate().for_each(|(index, it)| *it = operand(index));
+    let operand = |index: usize| first.get(index).copied().unwrap_or_else(|| operand(index));
+    let partial = |index: usize| room.wrapping_add(index * stride);
     for at in (0..len).step_by(CHUNK_BYTES) {
         let elements = elements(kernel, CHUNK_BYTES.min(len - at));
         let address = |value| match value {
@@ -83,7 +117,7 @@ unsafe fn by_kernel(
             Value::Partial(index) => partial(index).cast_const(),
         };
         // SAFETY: each holds this chunk, and a partial result is an operand or overlaps neither.
-        let (left, right) = halves(0..count, 0, &mut |index, left, right| unsafe {
+        let (left, right) = halves(count, |index, left, right| unsafe {
             kernel.apply(partial(index), address(left), address(right), elements);
             Ok(())
         })?;
@@ -95,30 +129,30 @@ unsafe fn by_kernel(
 
 /// # Safety
 /// As for [`fold`].
-#[inline(never)]
 unsafe fn by_user(
     user: &UserReducer,
     view: &View,
     into: Region,
     count: usize,
-    operand: &impl Fn(usize) -> Source,
+    operand: &dyn Fn(usize) -> Source,
     partials: &mut Lines,
 ) -> Result<()> {
+    let place = |source, at| match source {
+        Source::Own(region) => (view.stream(region.space), region.offset + at),
+        Source::Posted(address) => (Stream::Contiguous(address.cast_mut()), at),
+    };
+    // The function overwrites its right operand, so the result cannot take the place of its left.
+    let overwrites_left = count == 2 && matches!(operand(0), Source::Own(it) if it == into);
+    let output = view.stream(into.space);
     let chunk = (USER_CHUNK_BYTES / user.item_bytes()).max(1) * user.item_bytes();
     let (stride, last) =
         (chunk.min(into.len).next_multiple_of(Lines::ALIGNMENT), most_partials(count));
     let room = partials.reserve((last + 1) * stride)?;
-    let (output, result) = (view.stream(into.space), view.run(into));
-    // The function overwrites its right operand, so the result cannot take the place of its left.
-    let overwrites_left = count == 2 && matches!(operand(0), Source::Own(it) if it == into);
     for at in (0..into.len).step_by(chunk) {
         let len = chunk.min(into.len - at);
         let place = |value| match value {
             Value::Partial(index) => (Stream::Contiguous(room.wrapping_add(index * stride)), 0),
-            Value::Operand(index) => match operand(index) {
-                Source::Own(region) => (view.stream(region.space), region.offset + at),
-                Source::Posted(address) => (Stream::Contiguous(address.cast_mut()), at),
-            },
+            Value::Operand(index) => place(operand(index), at),
         };
         let reduce = |into: (&Stream, usize), left, right| {
             let (left, right) = (place(left), place(right));
@@ -127,8 +161,8 @@ unsafe fn by_user(
         };
         let mut keep =
             |index, left, right| reduce((&place(Value::Partial(index)).0, 0), left, right);
-        let (left, right) = halves(0..count, 0, &mut keep)?;
-        if overwrites_left && result.is_some() {
+        let (left, right) = halves(count, &mut keep)?;
+        if overwrites_left {
             keep(last, left, right)?;
             // SAFETY: the partial result holds this chunk, and lies outside every region.
             unsafe { output.unpack(into.offset + at, room.add(last * stride), len) };
@@ -152,33 +186,41 @@ enum Value {
     Partial(usize),
 }
 
-/// How many partial results are alive at once.
+/// Enough for a fold of every rank that a job can have.
+const DEEPEST: usize = 26;
+
+/// How many partial results a fold uses.
 fn most_partials(operands: usize) -> usize {
-    (operands - 1).ilog2() as usize + usize::from(operands > 3)
+    operands.ilog2() as usize + 2
 }
 
-/// The values of the two subtrees over `leaves`. `busy` has a bit for each partial result that is
-/// alive. `combine` writes the one that it is given, which may be its right operand but not its left.
+/// The values of the two subtrees under the root of the canonical tree over `count` operands.
+///
+/// Finished subtrees wait on a stack, and merge as the digits of a counter carry. `combine` writes
+/// the partial result that it is given, which may be its right operand but never its left.
+#[inline]
 fn halves(
-    leaves: Range<usize>,
-    busy: u32,
-    combine: &mut impl FnMut(usize, Value, Value) -> Result<()>,
+    count: usize,
+    mut combine: impl FnMut(usize, Value, Value) -> Result<()>,
 ) -> Result<(Value, Value)> {
-    let bit = |value| if let Value::Partial(index) = value { 1 << index } else { 0 };
-    let mut value = |leaves: Range<usize>, busy: u32| -> Result<Value> {
-        if leaves.len() == 1 {
-            return Ok(Value::Operand(leaves.start));
-        }
-        let (left, right) = halves(leaves, busy, combine)?;
-        let index = match right {
-            Value::Partial(index) => index,
-            Value::Operand(_) => (busy | bit(left)).trailing_ones() as usize,
-        };
-        combine(index, left, right).map(|()| Value::Partial(index))
+    // Each level of the stack has a partial result, and holds either that or an operand.
+    let mut levels: [(u8, Option<u32>); DEEPEST] = array::from_fn(|level| (level as u8, None));
+    let value = |(partial, operand): (u8, Option<u32>)| {
+        operand.map_or(Value::Partial(partial.into()), |index| Value::Operand(index as usize))
     };
-    let middle = leaves.start + leaves.len().next_power_of_two() / 2;
-    let left = value(leaves.start..middle, busy)?;
-    Ok((left, value(middle..leaves.end, busy | bit(left))?))
+    let mut top = 0;
+    for operand in 0..count {
+        levels[top].1 = Some(operand as u32);
+        let merges = if operand + 1 == count { top - 1 } else { operand.trailing_ones() as usize };
+        for _ in 0..merges {
+            let (left, right) = (levels[top - 1], levels[top]);
+            combine(right.0.into(), value(left), value(right))?;
+            (levels[top - 1], levels[top]) = ((right.0, None), left);
+            top -= 1;
+        }
+        top += 1;
+    }
+    Ok((value(levels[0]), value(levels[1])))
 }
 
 #[cfg(test)]
@@ -206,7 +248,7 @@ mod tests {
                 });
                 format!("({left} {right})")
             };
-            let (left, right) = halves(0..count, 0, &mut |index, left, right| {
+            let (left, right) = halves(count, |index, left, right| {
                 assert!(!matches!(left, Value::Partial(other) if other == index));
                 partials[index] = join(&partials, left, right);
                 Ok(())

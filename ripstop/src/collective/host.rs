@@ -1,15 +1,17 @@
 //! This rank's shared slots, and the teams that use them.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use ripstop_fabric::slots::{Pool, Reserved, TeamId};
 
+use super::stage::Stage;
 use super::workspace::Reading;
 use crate::Result;
 use crate::communicator::{Communicator, Registry};
-use crate::progress::{Guarded, Progress, TaskId};
+use crate::progress::{Guarded, Held, Partners, Progress, TaskId};
 
 /// What the collectives of all communicators share.
 pub(crate) struct Resources {
@@ -20,7 +22,7 @@ pub(crate) struct Resources {
 
 pub(super) struct Slots {
     pub(super) pool: Pool,
-    /// For calls that finish without letting go of the lock.
+    /// For calls of a single turn.
     pub(super) reading: Reading,
 }
 
@@ -28,7 +30,7 @@ pub(super) struct Slots {
 pub(super) struct HostTeam {
     pub(super) id: TeamId,
     pub(super) slots: &'static Guarded<Slots>,
-    pub(super) queue: Guarded<Queue>,
+    queue: Guarded<Queue>,
     /// By member.
     pub(super) job_ranks: Box<[usize]>,
     registry: &'static Registry,
@@ -36,11 +38,18 @@ pub(super) struct HostTeam {
 
 /// A team serves its calls in the order in which they began, as every member does.
 #[derive(Default)]
-pub(super) struct Queue {
+struct Queue {
     begun: u64,
     served: u64,
     /// The tasks of those that have to wait, oldest first.
     waiting: VecDeque<TaskId>,
+}
+
+/// A call's place in its team's queue.
+#[derive(Default)]
+pub(super) struct Position {
+    number: u64,
+    is_waiting: bool,
 }
 
 /// What a rank's collectives tell the other members of a new team.
@@ -125,30 +134,50 @@ impl Drop for HostTeam {
     }
 }
 
-impl Queue {
+impl HostTeam {
+    /// Whether no call is using its slots, or waiting to.
     #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.begun == self.served
+    pub(super) fn is_idle(&self, held: &Held) -> bool {
+        let queue = self.queue.borrow(held);
+        queue.begun == queue.served
     }
 
-    /// Gives a call its position.
-    pub(super) fn join(&mut self) -> u64 {
-        self.begun += 1;
-        self.begun - 1
+    #[inline]
+    pub(super) fn join(&self, held: &Held) -> Position {
+        let mut queue = self.queue.borrow_mut(held);
+        queue.begun += 1;
+        Position { number: queue.begun - 1, is_waiting: false }
     }
 
-    pub(super) fn serves(&self, position: u64) -> bool {
-        self.served == position
+    #[inline]
+    pub(super) fn serves(&self, position: &Position, held: &Held) -> bool {
+        self.queue.borrow(held).served == position.number
     }
 
-    /// Notes a task to wake when it is served. Tasks do so once each, in the order of their positions.
-    pub(super) fn wait(&mut self, task: TaskId) {
-        self.waiting.push_back(task);
+    /// Has a task woken when its call is served. Tasks first ask in the order in which they joined.
+    pub(super) fn wait(&self, position: &mut Position, task: TaskId, held: &Held) {
+        if !mem::replace(&mut position.is_waiting, true) {
+            self.queue.borrow_mut(held).waiting.push_back(task);
+        }
     }
 
     /// Ends the call being served, and gives the task of the next if that is waiting.
-    pub(super) fn leave(&mut self) -> Option<TaskId> {
-        self.served += 1;
-        self.waiting.pop_front()
+    #[inline]
+    pub(super) fn leave(&self, held: &Held) -> Option<TaskId> {
+        let mut queue = self.queue.borrow_mut(held);
+        queue.served += 1;
+        queue.waiting.pop_front()
+    }
+
+    /// Whom a call waits for, if `stage` lacks posts. Any member may make room for this rank's.
+    pub(super) fn partners(&self, stage: Option<&Stage>, held: &Held) -> Partners {
+        let (me, pool) =
+            (self.registry.worker.process.rank(), &mut self.slots.borrow_mut(held).pool);
+        let turns = pool.turns(self.id);
+        let missing = stage.into_iter().flat_map(|stage| stage.missing(&turns));
+        Partners {
+            each: missing.map(|member| self.job_ranks[member]).collect(),
+            any: self.job_ranks.iter().copied().filter(|&rank| rank != me).collect(),
+        }
     }
 }

@@ -3,13 +3,15 @@
 //! A small call inside a host is one cache miss, and checking and lowering it costs more than that.
 //! Calls with equal keys lower to the same thing but for their addresses, so that is done once.
 
+use std::sync::Arc;
+
 use ripstop_coll::Root;
 
 use crate::arguments::{Collective, Reduction};
 use crate::buffer::{Blocks, Buffer};
 use crate::communicator::{Kind, Mode};
 use crate::datatype::Datatype;
-use crate::operation::Operation;
+use crate::operation::{Operation, UserFunction};
 
 /// All of a call's arguments but its addresses.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,13 +23,15 @@ pub(super) struct Key {
     receive: (usize, usize),
 }
 
-/// A call whose blocks are all alike, and whose operation, if it has one, is predefined.
+/// A call whose blocks are all alike.
 pub(super) struct Plain<'a> {
     pub(super) key: Key,
     /// Of the send buffer and the receive buffer.
     pub(super) addresses: [*mut u8; 2],
     /// A key names these by address, so whoever keeps it must keep them alive.
     pub(super) datatypes: [Option<&'a Datatype>; 2],
+    /// A user's function is no part of the key: it is the user's to drop.
+    pub(super) function: Option<&'a Arc<dyn UserFunction>>,
 }
 
 impl<'a> Plain<'a> {
@@ -37,11 +41,16 @@ impl<'a> Plain<'a> {
         let uniform = |blocks| if let Blocks::Uniform(block) = blocks { Some(block) } else { None };
         let moving = |kind, send, receive, root| Self::new((kind, mode, 0), [send, receive], root);
         let reducing = |kind, data: Reduction<'a>, root| {
-            let Operation::Predefined(operator) = *data.operation else { return None };
+            let (operator, function) = match data.operation {
+                &Operation::Predefined(operator) => (operator as u8, None),
+                Operation::User { function, commutative } => {
+                    (u8::MAX - u8::from(*commutative), Some(function))
+                }
+            };
             let buffer = |address| Buffer { address, count: data.count, datatype: data.datatype };
             let buffers =
                 [data.send.map(<*const u8>::cast_mut).map(buffer), Some(buffer(data.receive))];
-            Self::new((kind, mode, operator as u8), buffers, root)
+            Some(Self { function, ..Self::new((kind, mode, operator), buffers, root)? })
         };
         const NONE: Root = Root::Rank(0);
         match collective {
@@ -90,6 +99,7 @@ impl<'a> Plain<'a> {
         let address = |index: usize| buffers[index].map(|it| it.address).unwrap_or_default();
         Some(Self {
             key: Key { call, send: side(0), receive: side(1) },
+            function: None,
             addresses: [address(0), address(1)],
             datatypes: [buffers[0].map(|it| it.datatype), buffers[1].map(|it| it.datatype)],
         })

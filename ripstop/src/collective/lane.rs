@@ -5,7 +5,7 @@ use ripstop_fabric::{Fabric, Outcome, Transfer};
 use ripstop_ops::Stores;
 
 use super::data::View;
-use super::fold::{Source, fold};
+use super::fold::{Source, fold_two};
 use super::schedule::{Round, Schedule};
 use super::stage::Stage;
 use super::workspace::Lines;
@@ -60,7 +60,7 @@ impl Lane {
                 return;
             }
         }
-        let round = schedule.round(self.round, &self.derived);
+        let round = schedule.round(self.segment, self.round, &self.derived);
         if round.stage().is_some() {
             let position = match plan.segments() {
                 1 => self.stages,
@@ -133,9 +133,9 @@ impl Lane {
             match step {
                 Step::Copy { into, from } => view.copy(into, from, Stores::Cached),
                 Step::Reduce { into, left, right } => {
-                    let operand = |index| Source::Own(if index == 0 { left } else { right });
+                    let operands = [Source::Own(left), Source::Own(right)];
                     // SAFETY: that is what the checker asks of a reduction's regions.
-                    unsafe { fold(view, (into, Stores::Cached), 2, operand, partials) }?;
+                    unsafe { fold_two(view, (into, Stores::Cached), operands, partials) }?;
                 }
                 _ => {}
             }
@@ -147,7 +147,10 @@ impl Lane {
     /// The stage that it waits at.
     #[inline]
     pub(super) fn stage<'a>(&'a self, schedule: &'a Schedule) -> &'a Stage {
-        schedule.round(self.round, &self.derived).stage().expect("the lane is at a stage")
+        schedule
+            .round(self.segment, self.round, &self.derived)
+            .stage()
+            .expect("the lane is at a stage")
     }
 
     pub(super) fn end_stage(&mut self) {
@@ -165,6 +168,6 @@ impl Lane {
     }
 
     fn steps<'a>(&'a self, schedule: &'a Schedule) -> &'a [Step] {
-        &schedule.round(self.round, &self.derived).steps
+        &schedule.round(self.segment, self.round, &self.derived).steps
     }
 }

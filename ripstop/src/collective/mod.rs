@@ -1,8 +1,9 @@
 //! Runs collectives: every one is a plan from `coll`, whatever carries its bytes.
 //!
 //! ```text
-//! arguments ─ call ─ cache ─ schedule ─ start ─┬─ one turn, in place ─┬─ stage ─ fold
-//!                                              └─ execution ──────────┴─ route
+//! arguments ─ key ─ cache ─ (call ─ schedule) ─ start ─┬─ in_place ──┬─ stage ─ fold
+//!                                                      ├─ turn ──────┤
+//!                                                      └─ execution ─┴─ lane ─ route
 //! ```
 
 mod cache;
@@ -11,15 +12,18 @@ mod data;
 mod execution;
 mod fold;
 mod host;
+mod in_place;
 mod key;
 mod lane;
 mod persistent;
 mod route;
+mod running;
 mod schedule;
 pub(crate) mod setup;
 mod stage;
 mod start;
 mod state;
+mod turn;
 mod workspace;
 
 pub(crate) use host::{Offer, Reservation, Resources};

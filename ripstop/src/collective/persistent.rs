@@ -48,7 +48,7 @@ impl Persistent {
         on.state(&progress.held).check()?;
         // SAFETY: the caller lends the buffers.
         Ok(self.schedule.as_ref().and_then(|schedule| unsafe {
-            launch(on, &mut progress, (schedule, self.ticket), &self.data, Mode::Persistent)
+            launch(on, &mut progress, (schedule, self.ticket), &self.data)
         }))
     }
 }

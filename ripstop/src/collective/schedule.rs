@@ -1,8 +1,10 @@
 //! A plan resolved for one communicator: whom its peers are, and its rounds ready to run.
 
+use std::mem;
 use std::sync::Arc;
 
 use ripstop_coll::{Collective as Shape, Layout, Plan, Step, Tuning};
+use ripstop_fabric::slots::Turns;
 use ripstop_ops::{Kernels, Stores};
 
 use super::host::HostTeam;
@@ -10,8 +12,8 @@ use super::route::Route;
 use super::stage::Stage;
 use crate::communicator::Members;
 
-/// A plan of one segment is written out if it has no more rounds and steps than this together.
-const WRITTEN_OUT: usize = 2048;
+/// A plan is written out if it has no more rounds and steps than this together.
+const WRITTEN_OUT: usize = 6144;
 
 pub(super) struct Schedule {
     pub(super) plan: Plan,
@@ -22,10 +24,15 @@ pub(super) struct Schedule {
     pub(super) hears_whole_host: bool,
     /// How the last stage writes its results.
     stores: Stores,
-    /// The rounds that do anything, if they are few: deriving one takes longer than running it.
-    rounds: Option<Box<[Round]>>,
-    /// Whether it is one turn of one stage, with no scratch.
-    is_single_turn: bool,
+    rounds: Rounds,
+}
+
+enum Rounds {
+    /// One turn of one stage, with no scratch.
+    SingleTurn(Stage),
+    /// By segment, those that do anything. Deriving a short one takes longer than running it.
+    WrittenOut(Vec<Vec<Round>>),
+    Derived,
 }
 
 /// One round. Only the part for its kind counts, so that both keep their memory for the next.
@@ -70,23 +77,36 @@ impl Schedule {
             stores: kernels.stores(plan.footprint()),
             plan,
             route,
-            rounds: None,
-            is_single_turn: false,
+            rounds: Rounds::Derived,
         };
-        schedule.rounds = schedule.write_out();
-        let only_stage = schedule.rounds.as_deref().and_then(|rounds| match rounds {
-            [only] => only.stage(),
-            _ => None,
-        });
-        schedule.is_single_turn = only_stage.is_some_and(|it| it.turns == 1 && !it.uses_scratch());
+        let is_single_turn =
+            |round: &Round| round.stage().is_some_and(|it| it.turns == 1 && !it.uses_scratch());
+        schedule.rounds = match schedule.write_out() {
+            Some(mut all)
+                if all.len() == 1 && matches!(&all[0][..], [only] if is_single_turn(only)) =>
+            {
+                Rounds::SingleTurn(all[0].remove(0).stage)
+            }
+            Some(all) => Rounds::WrittenOut(all),
+            None => Rounds::Derived,
+        };
         schedule
     }
 
     /// The stage, if one turn of it is all there is to do.
     #[inline]
     pub(super) fn single_turn(&self) -> Option<(&Stage, &HostTeam)> {
-        let round = self.rounds.as_deref().filter(|_| self.is_single_turn)?.first()?;
-        Some((&round.stage, self.team.as_deref()?))
+        let Rounds::SingleTurn(stage) = &self.rounds else { return None };
+        Some((stage, self.team.as_deref()?))
+    }
+
+    #[inline(always)]
+    pub(super) fn finish_single_turn(&self, turns: &mut Turns) {
+        if self.hears_whole_host {
+            let turn = turns.finished();
+            turns.heard_from_all(turn);
+        }
+        turns.finish_turn();
     }
 
     /// Makes a round current, or returns false past the segment's last. So many `stages` came
@@ -100,20 +120,35 @@ impl Schedule {
         derived: &mut Round,
     ) -> bool {
         match &self.rounds {
-            Some(rounds) => round < rounds.len(),
-            None => self.derive(segment, round, stages, derived),
+            Rounds::WrittenOut(rounds) => round < rounds[segment].len(),
+            _ => self.derive(segment, round, stages, derived),
         }
     }
 
     /// The round that was last [sought](Self::seek) with `derived`.
     #[inline]
-    pub(super) fn round<'a>(&'a self, round: usize, derived: &'a Round) -> &'a Round {
-        self.rounds.as_ref().map_or(derived, |rounds| &rounds[round])
+    pub(super) fn round<'a>(
+        &'a self,
+        segment: usize,
+        round: usize,
+        derived: &'a Round,
+    ) -> &'a Round {
+        if let Rounds::WrittenOut(rounds) = &self.rounds {
+            &rounds[segment][round]
+        } else {
+            derived
+        }
     }
 
     /// A measure of its memory, in steps.
     pub(super) fn weight(&self) -> usize {
-        self.rounds.iter().flatten().map(|round| round.steps.len()).sum()
+        match &self.rounds {
+            Rounds::SingleTurn(stage) => stage.weight(),
+            Rounds::WrittenOut(rounds) => {
+                rounds.iter().flatten().map(|round| round.steps.len() + round.stage.weight()).sum()
+            }
+            Rounds::Derived => 0,
+        }
     }
 
     fn derive(&self, segment: usize, index: usize, stages: usize, round: &mut Round) -> bool {
@@ -128,20 +163,30 @@ impl Schedule {
         exists
     }
 
-    fn write_out(&self) -> Option<Box<[Round]>> {
-        let mut room = (self.plan.segments() == 1).then_some(WRITTEN_OUT)?;
-        let (mut rounds, mut round, mut stages) = (Vec::new(), Round::default(), 0);
-        for index in 0.. {
-            if !self.derive(0, index, stages, &mut round) {
-                break;
+    fn write_out(&self) -> Option<Vec<Vec<Round>>> {
+        let (segments, mut round) = (self.plan.segments(), Round::default());
+        // Segments are alike, so the first shows whether all will fit.
+        let write = |segment| {
+            let (mut rounds, mut stages, mut room) = (Vec::new(), 0, WRITTEN_OUT / segments);
+            for index in 0.. {
+                if !self.derive(segment, index, stages, &mut round) {
+                    break;
+                }
+                room = room.checked_sub(1 + round.steps.len())?;
+                if round.is_stage {
+                    stages += 1;
+                    rounds.push(Round {
+                        steps: Vec::new(),
+                        stage: mem::take(&mut round.stage),
+                        is_stage: true,
+                    });
+                } else if !round.steps.is_empty() {
+                    rounds.push(Round { steps: mem::take(&mut round.steps), ..Round::default() });
+                }
             }
-            room = room.checked_sub(1 + round.steps.len())?;
-            stages += usize::from(round.is_stage);
-            if !round.steps.is_empty() {
-                rounds.push(std::mem::take(&mut round));
-            }
-        }
-        Some(rounds.into())
+            Some(rounds)
+        };
+        (0..segments).map(write).collect()
     }
 }
 

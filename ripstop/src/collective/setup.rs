@@ -10,6 +10,7 @@ use super::call::Call;
 use super::execution::Execution;
 use super::host::Resources;
 use super::route::Route;
+use super::running::Running;
 use super::schedule::{Schedule, Site};
 use super::start::{begin, begin_call, launch};
 use super::state::Collectives;
@@ -42,8 +43,7 @@ impl<T: Pod + Send> Allgather<T> {
         let mut progress = on.worker().lock();
         let schedule = on.schedule(&call, &progress.held)?;
         // SAFETY: `answers` is kept, untouched, until the request has completed.
-        let task =
-            unsafe { launch(on, &mut progress, (&schedule, ticket), &call.data, Mode::Blocking) };
+        let task = unsafe { launch(on, &mut progress, (&schedule, ticket), &call.data) };
         drop(progress);
         Ok(Self { request: Request::new(on.worker(), Pending::of_task(task)), answers })
     }
@@ -74,11 +74,10 @@ pub(crate) fn allgather_by_key<T: Pod>(
     let (site, Process { tuning, kernels, .. }) =
         (Site::of_both_groups(members, route), &worker.process);
     let schedule = Arc::new(Schedule::new((&call.shape, true), site, tuning, kernels));
-    let (ticket, mut progress) = (call.signature.ticket(key, false), worker.lock());
+    let (ticket, mut progress) = (call.signature.digest(false).ticket(key), worker.lock());
     // SAFETY: `answers` is kept, untouched, until the task has been collected.
-    let execution =
-        unsafe { Execution::new((schedule, ticket), call.data, false, worker, &progress.held) };
-    let task = progress.spawn(Origin::default(), execution);
+    let call = unsafe { Running::new((schedule, ticket), call.data, worker, &progress.held) };
+    let task = progress.spawn(Origin::default(), Execution::new(call));
     drop(progress);
     // It has no communicator for a death to break, and may be waiting for a rank that has given up.
     let ended = |progress: &mut Progress| match progress.tasks.is_finished(task) {

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use ripstop_coll::{Operand, Region, Space, Step};
-use ripstop_fabric::slots::{Draft, Pool, Post, Team, TeamId};
+use ripstop_fabric::slots::{Post, Refusal, Team, Turns};
 use ripstop_ops::Stores;
 
 use super::data::View;
-use super::fold::{Source, fold};
+use super::fold::{Source, fold, fold_two};
 use super::workspace::Reading;
-use crate::Result;
 use crate::communicator::Stamp;
+use crate::{Error, Result};
 
 /// A declared length comes first in its slot.
 const HEADER_BYTES: usize = size_of::<usize>();
@@ -58,9 +58,11 @@ struct Origin {
     is_untyped: bool,
 }
 
+#[repr(usize)]
 enum Action {
     Read { origin: usize, into: Region },
     Copy { into: Region, from: Region },
+    FoldTwo { into: Region, left: Term, right: Term },
     Fold { into: Region, operands: Range<usize> },
 }
 
@@ -74,9 +76,51 @@ enum Term {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Arrivals {
     Some,
-    All,
+    All {
+        are_located: bool,
+    },
     /// One belongs to another call.
     Foreign,
+}
+
+/// Which part of its regions a turn works on.
+pub(super) trait Turn: Copy {
+    /// Whether the call can be so long that its result should bypass the cache.
+    const MAY_STREAM: bool;
+    /// The stage's [`counts`](Stage::counts), or [`ANY`].
+    const COUNTS: (usize, usize) = (ANY, ANY);
+
+    fn part(self, region: Region, piece: usize) -> Region;
+}
+
+/// The one turn of a stage that has no other. Where the stage is known to have so many `WRITES` and
+/// `ORIGINS`, its loops fall away.
+#[derive(Clone, Copy)]
+pub(super) struct Only<const WRITES: usize = ANY, const ORIGINS: usize = ANY>;
+
+pub(super) const ANY: usize = usize::MAX;
+
+impl<const WRITES: usize, const ORIGINS: usize> Turn for Only<WRITES, ORIGINS> {
+    const MAY_STREAM: bool = false;
+    const COUNTS: (usize, usize) = (WRITES, ORIGINS);
+
+    #[inline]
+    fn part(self, region: Region, _: usize) -> Region {
+        region
+    }
+}
+
+/// For what is the same in every turn.
+pub(super) const ANY_TURN: usize = 0;
+
+/// The turn of this number.
+impl Turn for usize {
+    const MAY_STREAM: bool = true;
+
+    #[inline]
+    fn part(self, region: Region, piece: usize) -> Region {
+        region.piece(self, piece)
+    }
 }
 
 /// A member has declared another length than this rank expects.
@@ -150,8 +194,14 @@ impl Stage {
     /// Folds the operands from `first` on, and returns where the next fold's begin.
     fn add_fold(&mut self, into: Region, first: usize) -> usize {
         let operands = first..self.operands.len();
-        self.reduces |= into.len > 0;
-        self.add_action(Action::Fold { into, operands: operands.clone() }, into, operands.len());
+        self.reduces |= into.len > 0 && operands.len() > 1;
+        let action = match self.operands[first..] {
+            [Term::Posted { origin }] => Action::Read { origin, into },
+            [Term::Own(from)] => Action::Copy { into, from },
+            [left, right] => Action::FoldTwo { into, left, right },
+            _ => Action::Fold { into, operands: operands.clone() },
+        };
+        self.add_action(action, into, operands.len());
         operands.end
     }
 
@@ -177,55 +227,72 @@ impl Stage {
 }
 
 /// Taking a turn. `view` must be of the call that the stage's plan was made for.
-// A small call is some 200 instructions, and calls between these would add half as many.
+// A small call is some 600 instructions. Out of line, these add half as many.
 impl Stage {
-    /// Posts or passes the team's next turn, unless readers still need the room.
+    /// Posts or passes the team's next turn.
     #[inline(always)]
-    pub(super) fn post(
+    pub(super) fn post<const PLAIN: bool>(
         &self,
-        (pool, team): (&mut Pool, TeamId),
-        turn: usize,
-        view: &View,
+        turns: &mut Turns,
+        turn: impl Turn,
+        view: &View<PLAIN>,
         stamp: Stamp,
-    ) -> Result<bool> {
-        let Some(first) = self.writes.first() else {
-            pool.team(team).pass();
-            return Ok(true);
+    ) -> Result<(), Refusal> {
+        let Some(first) = self.writes(turn).first() else {
+            turns.pass();
+            return Ok(());
         };
-        let post = Post {
+        let draft = turns.draft(Post {
             slots: self.slots,
-            len: self.header + self.longest.saturating_sub(turn * self.piece).min(self.piece),
+            len: self.header
+                + turn.part(Region { len: self.longest, ..first.data }, self.piece).len,
             like: view.run(first.data).unwrap_or_default().wrapping_sub(self.header),
-            partners: &self.partners,
-        };
-        Ok(pool.try_post(
-            team,
-            post,
-            stamp.word,
-            #[inline(always)]
-            |draft: &Draft| {
-                for write in &self.writes {
-                    let room = draft.room(write.slot, write.reader);
-                    // SAFETY: the post has this slot, with room for a header and the longest piece.
-                    unsafe {
-                        if self.header > 0 {
-                            room.address().cast::<usize>().write_unaligned(write.declared);
-                        }
-                        view.write(write.data.piece(turn, self.piece), room.after(self.header));
-                    }
+            partners: self.partners.get(..self.writes(turn).len()).unwrap_or_default(),
+        })?;
+        for write in self.writes(turn) {
+            let room = draft.room(write.slot, write.reader);
+            // SAFETY: the post has this slot, with room for a header and the longest piece.
+            unsafe {
+                if self.header > 0 {
+                    room.address().cast::<usize>().write_unaligned(write.declared);
                 }
-            },
-        )?)
+                view.write(turn.part(write.data, self.piece), room.after(self.header));
+            }
+        }
+        draft.publish(stamp.word);
+        Ok(())
     }
 
     pub(super) fn uses_scratch(&self) -> bool {
         let mut written = self.actions.iter().map(|action| match *action {
-            Action::Read { into, .. } | Action::Copy { into, .. } | Action::Fold { into, .. } => {
-                into
-            }
+            Action::Read { into, .. }
+            | Action::Copy { into, .. }
+            | Action::FoldTwo { into, .. }
+            | Action::Fold { into, .. } => into,
         });
         // Scratch holds nothing until some step has written it.
         written.any(|region| region.space == Space::Scratch)
+    }
+
+    /// How many slots it writes, and how many it reads.
+    #[inline]
+    pub(super) fn counts(&self) -> (usize, usize) {
+        (self.writes.len(), self.origins.len())
+    }
+
+    #[inline(always)]
+    fn writes<T: Turn>(&self, _: T) -> &[Write] {
+        if T::COUNTS.0 == ANY { &self.writes } else { &self.writes[..T::COUNTS.0] }
+    }
+
+    #[inline(always)]
+    fn origins<T: Turn>(&self, _: T) -> &[Origin] {
+        if T::COUNTS.1 == ANY { &self.origins } else { &self.origins[..T::COUNTS.1] }
+    }
+
+    /// A measure of its memory, in steps.
+    pub(super) fn weight(&self) -> usize {
+        self.writes.len() + self.origins.len()
     }
 
     /// The most that a turn posts.
@@ -233,55 +300,81 @@ impl Stage {
         self.writes.len() * self.longest.min(self.piece)
     }
 
-    /// A rank that posts nothing holds nobody up, so the next posts may well be there already.
-    #[inline]
-    pub(super) fn prefetch(&self, team: &Team) {
-        if self.writes.is_empty() {
-            self.origins.iter().for_each(|origin| team.prefetch(origin.member));
+    /// Starts fetching the flags that the turn needs. A rank that posts nothing holds nobody up, so
+    /// the next ones may well be there already too.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, turn: impl Turn, team: &Team) {
+        for origin in self.origins(turn) {
+            team.prefetch(origin.member, self.writes(turn).is_empty().into());
         }
     }
 
+    /// Looks for the posts of the turn being read, and notes in `sources` where short ones lie.
     #[inline(always)]
-    pub(super) fn arrivals(&self, team: &Team, stamp: Stamp) -> Arrivals {
-        let mut arrivals = Arrivals::All;
+    pub(super) fn arrivals(
+        &self,
+        turn: impl Turn,
+        team: &Team,
+        stamp: Stamp,
+        sources: &mut [*const u8],
+    ) -> Arrivals {
+        let (mut has_all, mut are_located) = (true, self.header == 0);
         // No early exit: the cache misses on all of them overlap.
-        for origin in &self.origins {
-            match team.stamp(origin.member) {
-                None => arrivals = Arrivals::Some,
-                Some(theirs) if stamp.accepts(theirs) => {}
-                Some(theirs) if origin.is_untyped && stamp.accepts(Stamp::untyped(theirs)) => {}
-                Some(_) => return Arrivals::Foreign,
+        for (origin, source) in self.origins(turn).iter().zip(sources) {
+            let Some(post) = team.arrival(origin.member) else {
+                has_all = false;
+                continue;
+            };
+            let theirs = if origin.is_untyped { Stamp::untyped(post.stamp) } else { post.stamp };
+            if !stamp.accepts(theirs) {
+                return Arrivals::Foreign;
+            }
+            match post.short_slot(origin.slot) {
+                Some(address) => *source = address,
+                None => are_located = false,
             }
         }
-        arrivals
+        if has_all { Arrivals::All { are_located } } else { Arrivals::Some }
+    }
+
+    /// Room in `reading` for this stage's sources.
+    #[inline(always)]
+    pub(super) fn sources<'a>(
+        &self,
+        turn: impl Turn,
+        reading: &'a mut Reading,
+    ) -> &'a mut [*const u8] {
+        reading.sources(self.origins(turn).len())
     }
 
     /// The members whose posts the turn being read still lacks.
     pub(super) fn missing(&self, team: &Team) -> impl Iterator<Item = usize> {
         let members = self.origins.iter().map(|origin| origin.member);
-        members.filter(|&member| team.stamp(member).is_none())
+        members.filter(|&member| team.arrival(member).is_none())
     }
 
     /// Finds the posts of the turn being read, once [all](Arrivals::All) have arrived.
     #[inline(always)]
     pub(super) fn locate(
         &self,
-        (pool, team): (&mut Pool, TeamId),
-        reading: &mut Reading,
-    ) -> Result<Result<(), WrongLength>> {
-        reading.sources.clear();
-        for &Origin { member, slot, declared: expected, .. } in &self.origins {
-            let address = pool.locate(team, member, slot)?;
+        turn: impl Turn,
+        turns: &mut Turns,
+        sources: &mut [*const u8],
+        mismatch: impl FnOnce(WrongLength) -> Error,
+    ) -> Result<()> {
+        for (source, origin) in sources.iter_mut().zip(self.origins(turn)) {
+            let Origin { member, slot, declared: expected, .. } = *origin;
+            let address = turns.locate(member, slot)?;
             if self.header > 0 {
                 // SAFETY: the stamp says that the post is of this call, so its slots have headers.
                 let sent = unsafe { address.cast::<usize>().read_unaligned() };
                 if sent != expected {
-                    return Ok(Err(WrongLength { member, sent, expected }));
+                    return Err(mismatch(WrongLength { member, sent, expected }));
                 }
             }
-            reading.sources.push(address.wrapping_add(self.header));
+            *source = address.wrapping_add(self.header);
         }
-        Ok(Ok(()))
+        Ok(())
     }
 
     /// Does a turn's work.
@@ -289,35 +382,45 @@ impl Stage {
     /// # Safety
     /// Its posts have been [located](Self::locate) in `reading`, and it has not been finished.
     #[inline(always)]
-    pub(super) unsafe fn read(
+    pub(super) unsafe fn read<T: Turn, const PLAIN: bool>(
         &self,
-        turn: usize,
-        view: &View,
-        reading: &mut Reading,
+        turn: T,
+        view: &View<PLAIN>,
+        Reading { sources, partials }: &mut Reading,
     ) -> Result<()> {
-        let (Reading { sources, partials }, piece) =
-            (reading, |it: Region| it.piece(turn, self.piece));
-        let stores = |into: Region| match self.is_streaming && into.space == Space::Output {
-            true => Stores::Streaming,
-            false => Stores::Cached,
+        let (sources, piece) = (sources.as_slice(), self.piece);
+        let target = |into: Region| match T::MAY_STREAM
+            && self.is_streaming
+            && into.space == Space::Output
+        {
+            true => (turn.part(into, piece), Stores::Streaming),
+            false => (turn.part(into, piece), Stores::Cached),
+        };
+        let source = move |term| match term {
+            Term::Own(region) => Source::Own(turn.part(region, piece)),
+            Term::Posted { origin } => Source::Posted(sources[origin]),
         };
         for action in &self.actions {
-            match *action {
-                // SAFETY: the stamp or the header says that the post holds this piece.
-                Action::Read { origin, into } => unsafe {
-                    view.store(piece(into), sources[origin], stores(into));
-                },
-                Action::Copy { into, from } => view.copy(piece(into), piece(from), stores(into)),
-                Action::Fold { into, ref operands } => {
-                    let terms = &self.operands[operands.clone()];
-                    let operand = |index| match terms[index] {
-                        Term::Own(region) => Source::Own(piece(region)),
-                        Term::Posted { origin } => Source::Posted(sources[origin]),
-                    };
-                    // SAFETY: likewise, and the plan's own operands overlap only as a fold allows.
-                    unsafe {
-                        fold(view, (piece(into), stores(into)), terms.len(), operand, partials)
-                    }?;
+            // SAFETY: the stamp or the header says that each post holds this piece, and the plan's
+            // own regions overlap only as each step allows.
+            unsafe {
+                match *action {
+                    Action::Read { origin, into } => {
+                        let (into, stores) = target(into);
+                        view.store(into, sources[origin], stores);
+                    }
+                    Action::Copy { into, from } => {
+                        let (into, stores) = target(into);
+                        view.copy(into, turn.part(from, piece), stores);
+                    }
+                    Action::FoldTwo { into, left, right } => {
+                        fold_two(view, target(into), [source(left), source(right)], partials)?;
+                    }
+                    Action::Fold { into, ref operands } => {
+                        let terms = &self.operands[operands.clone()];
+                        let operand = move |index| source(terms[index]);
+                        fold(view.general(), target(into), terms.len(), &operand, partials)?;
+                    }
                 }
             }
         }

@@ -7,36 +7,49 @@ use ripstop_coll::Collective as Shape;
 
 use super::call::Call;
 use super::data::{Data, View};
-use super::execution::{Execution, LONG_WORK};
-use super::host::Slots;
+use super::execution::Execution;
+use super::in_place::{self, Attempt, Start};
 use super::key::{Key, Plain};
+use super::running::{Runner, Running};
 use super::schedule::Schedule;
-use super::stage::Arrivals;
 use super::state::Collectives;
-use crate::Result;
+use super::turn::SingleTurn;
 use crate::arguments::Collective;
 use crate::buffer::Stream;
-use crate::communicator::{Label, Mode, Stamp, Ticket};
-use crate::progress::{Advance, Guard, Held, Progress, Task, TaskId, Worker};
+use crate::communicator::{Label, Mode, Ticket};
+use crate::operation::UserFunction;
+use crate::progress::{Advance, Guard, Progress, TaskId, Worker};
+use crate::{Error, Result};
 
-/// How often a blocking call of one turn looks for its posts: a few microseconds, which covers
-/// ranks that arrive together.
-const LOOKS: usize = 1024;
-
-/// Where ranks outnumber CPUs it yields between looks instead, so each costs the others' turns.
-const CROWDED_LOOKS: usize = 4;
-
-/// How often any other blocking call is advanced in place: over a network, for as long as a few
+/// How often a blocking call is advanced before it becomes a task: over a network, for as long as a few
 /// messages take.
 const STEPS: usize = 256;
 const CROWDED_STEPS: usize = 16;
 
-/// How far a call has got with nothing but its schedule.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Start {
-    Nothing,
-    Posted,
+/// What came of looking a call up. It is flat, so that it is returned in registers.
+enum Known {
     Finished,
+    Begun(TaskId),
+    Failed(Error),
+    /// It is not in the cache, and nothing has been done.
+    No,
+}
+
+/// A user's function or, as `()`, none: then the code for one is left out.
+trait Function: Copy {
+    fn get(&self) -> Option<&Arc<dyn UserFunction>>;
+}
+
+impl Function for () {
+    fn get(&self) -> Option<&Arc<dyn UserFunction>> {
+        None
+    }
+}
+
+impl Function for &Arc<dyn UserFunction> {
+    fn get(&self) -> Option<&Arc<dyn UserFunction>> {
+        Some(self)
+    }
 }
 
 /// Checks a call and starts it. `None` if it has finished already.
@@ -51,9 +64,19 @@ pub(crate) unsafe fn begin(
 ) -> Result<Option<TaskId>> {
     // SAFETY: the caller lends the buffers.
     unsafe {
-        let known =
-            Plain::of(collective, mode).and_then(|it| begin_known(on, &it.key, it.addresses));
-        known.unwrap_or_else(|| begin_new(on, collective, mode))
+        let known = match Plain::of(collective, mode) {
+            None => Known::No,
+            Some(Plain { key, addresses: [send, receive], function, .. }) => match function {
+                None => begin_known(on, &key, send, receive, ()),
+                Some(function) => begin_known(on, &key, send, receive, function),
+            },
+        };
+        match known {
+            Known::Finished => Ok(None),
+            Known::Begun(task) => Ok(Some(task)),
+            Known::Failed(error) => Err(error),
+            Known::No => begin_new(on, collective, mode),
+        }
     }
 }
 
@@ -74,38 +97,69 @@ pub(crate) fn describe(
     Ok((call.label, asked.unwrap_or(schedule.plan.description())))
 }
 
-/// `None`, with nothing done, unless a call with this key is in the cache.
-///
 /// # Safety
 /// As for [`begin`].
 #[inline(never)]
 unsafe fn begin_known(
     on: &Arc<Collectives>,
     key: &Key,
-    addresses: [*mut u8; 2],
-) -> Option<Result<Option<TaskId>>> {
+    send: *mut u8,
+    receive: *mut u8,
+    function: impl Function,
+) -> Known {
     let worker = on.worker();
     let mut progress = worker.lock();
     let held = &progress.held;
     let mut cache = on.cache.borrow_mut(held);
-    let call = cache.call(key)?;
-    let ticket = match on.admit(held, &call.signature, call.label) {
-        Ok(ticket) => ticket,
-        Err(error) => return Some(Err(error)),
-    };
-    let (starts, mode) = (call.starts(addresses), call.signature.mode);
+    let Some(call) = cache.call(key) else { return Known::No };
+    let starts = call.starts([send, receive]);
     // SAFETY: a call with this key has such buffers, which the caller lends.
     let view = unsafe { View::plain(starts, call.reducer.as_ref(), &worker.process.kernels) };
-    let start = try_in_place(&call.schedule, &view, (ticket.stamp, mode), worker, held);
-    if start == Start::Finished {
-        return Some(Ok(None));
-    }
-    let [input, output] = starts.map(Stream::Contiguous);
-    let (schedule, data) =
-        (call.schedule.clone(), Data { input, output, reducer: call.reducer.clone() });
+    let admission = match on.enter(held, &call.digest) {
+        Ok(admission) => admission,
+        Err(error) => return Known::Failed(error),
+    };
+    let (ticket, calls_user) = (admission.ticket, function.get().is_some());
+    let attempt =
+        Attempt { schedule: &call.schedule, stamp: ticket.stamp, view: &view, calls_user, worker };
+    let start = in_place::attempt(
+        attempt,
+        held,
+        #[inline(always)]
+        || admission.record(&call.label),
+    );
     drop(cache);
+    if start == Start::Finished {
+        return Known::Finished;
+    }
     // SAFETY: likewise.
-    Some(Ok(unsafe { execute(on, &mut progress, (schedule, ticket), data, mode, start) }))
+    let task = unsafe {
+        resume_known(on, &mut progress, (key, starts), function.get(), ticket.number, start)
+    };
+    task.map_or(Known::Finished, Known::Begun)
+}
+
+/// It looks the call up again, so that one which finishes in place keeps nothing for this.
+///
+/// # Safety
+/// As for [`begin`].
+#[inline(never)]
+unsafe fn resume_known(
+    on: &Arc<Collectives>,
+    progress: &mut Guard<'_, Progress>,
+    (key, starts): (&Key, [*mut u8; 2]),
+    function: Option<&Arc<dyn UserFunction>>,
+    number: u64,
+    start: Start,
+) -> Option<TaskId> {
+    let mut cache = on.cache.borrow_mut(&progress.held);
+    let call = cache.call(key).expect("it has just been found");
+    let [input, output] = starts.map(Stream::Contiguous);
+    let reducer = function.map(|it| call.bind(it)).or_else(|| call.reducer.clone());
+    let call = (call.schedule.clone(), call.digest.ticket(number));
+    drop(cache);
+    // SAFETY: a call with this key has such buffers, which the caller lends.
+    unsafe { execute(on, progress, call, Data { input, output, reducer }, start) }
 }
 
 /// # Safety
@@ -136,10 +190,11 @@ pub(super) unsafe fn begin_call(
     }
     let schedule = on.schedule(&call, &progress.held)?;
     if let Some(plain) = plain {
-        on.cache.borrow_mut(&progress.held).keep_call(&plain, &call, &schedule);
+        let digest = on.digest(&progress.held, &call.signature);
+        on.cache.borrow_mut(&progress.held).keep_call(&plain, &call, digest, &schedule);
     }
     // SAFETY: the caller lends the buffers.
-    Ok(unsafe { launch(on, &mut progress, (&schedule, ticket), &call.data, call.signature.mode) })
+    Ok(unsafe { launch(on, &mut progress, (&schedule, ticket), &call.data) })
 }
 
 /// Starts a call that has its ticket.
@@ -152,131 +207,90 @@ pub(super) unsafe fn launch(
     progress: &mut Guard<'_, Progress>,
     (schedule, ticket): (&Arc<Schedule>, Ticket),
     data: &Data,
-    mode: Mode,
 ) -> Option<TaskId> {
     let worker = on.worker();
     // SAFETY: as the caller says; a single turn needs no scratch.
     let view = unsafe { data.view(std::ptr::null_mut(), &worker.process.kernels) };
-    let start = match data.calls_user() {
-        true => Start::Nothing,
-        false => try_in_place(schedule, &view, (ticket.stamp, mode), worker, &progress.held),
-    };
+    let (stamp, calls_user) = (ticket.stamp, data.calls_user());
+    let attempt = Attempt { schedule, stamp, view: &view, calls_user, worker };
+    let start = in_place::attempt(attempt, &progress.held, || ());
     if start == Start::Finished {
         return None;
     }
     // SAFETY: as the caller says.
-    unsafe { execute(on, progress, (schedule.clone(), ticket), data.clone(), mode, start) }
-}
-
-/// Tries a schedule of one turn from start to end. Whatever is wrong is left for an execution to
-/// find again, so that there is one way to fail.
-#[inline(always)]
-fn try_in_place(
-    schedule: &Schedule,
-    view: &View,
-    (stamp, mode): (Stamp, Mode),
-    worker: &Worker,
-    held: &Held,
-) -> Start {
-    let Some((stage, team)) = schedule.single_turn() else { return Start::Nothing };
-    let (crowded, is_shared) = (worker.process.crowded, worker.is_shared());
-    let Slots { pool, reading } = &mut *team.slots.borrow_mut(held);
-    if (is_shared && stage.work + stage.posted_bytes() > LONG_WORK)
-        || !team.queue.borrow(held).is_empty()
-        || !matches!(stage.post((pool, team.id), 0, view, stamp), Ok(true))
-    {
-        return Start::Nothing;
-    }
-    let mut looks = match (mode, crowded) {
-        (Mode::Blocking, false) => LOOKS,
-        // The lock is held here, and no other thread must be kept waiting for it.
-        (Mode::Blocking, true) if !is_shared => CROWDED_LOOKS,
-        _ => 1,
-    };
-    let slots = pool.team(team.id);
-    let turn = slots.finished();
-    stage.prefetch(slots);
-    while stage.arrivals(slots, stamp) != Arrivals::All {
-        looks -= 1;
-        if looks == 0 {
-            return Start::Posted;
-        } else if crowded {
-            thread::yield_now();
-        }
-    }
-    let is_located = matches!(stage.locate((pool, team.id), reading), Ok(Ok(())));
-    // SAFETY: the posts have just been located.
-    if !is_located || unsafe { stage.read(0, view, reading) }.is_err() {
-        return Start::Posted;
-    }
-    pool.finish_turn(team.id);
-    if schedule.hears_whole_host {
-        pool.team(team.id).heard_from_all(turn);
-    }
-    Start::Finished
+    unsafe { execute(on, progress, (schedule.clone(), ticket), data.clone(), start) }
 }
 
 /// # Safety
 /// As for [`launch`].
-#[inline(never)]
+#[inline(always)]
 unsafe fn execute(
     on: &Arc<Collectives>,
     progress: &mut Guard<'_, Progress>,
     call: (Arc<Schedule>, Ticket),
     data: Data,
-    mode: Mode,
     start: Start,
 ) -> Option<TaskId> {
-    let (worker, stamp, has_posted) = (on.worker(), call.1.stamp, start == Start::Posted);
+    let (is_single_turn, has_posted) = (call.0.single_turn().is_some(), start == Start::Posted);
+    // A call that has posted has been waited for already, unless its work needs the lock released.
+    let hurries = call.1.stamp.mode() == Mode::Blocking && (!has_posted || data.calls_user());
     // SAFETY: as the caller says.
-    let mut execution = unsafe { Execution::new(call, data, has_posted, worker, &progress.held) };
-    let hurried = match mode {
-        Mode::Blocking if !has_posted => hurry(&mut execution, progress, worker),
-        _ => Ok(false),
+    let call = unsafe { Running::new(call, data, on.worker(), &progress.held) };
+    let task = match is_single_turn {
+        true => run(on, progress, SingleTurn::new(call, has_posted), hurries),
+        false => run(on, progress, Execution::new(call), hurries),
     };
+    if task.is_some() && !has_posted {
+        // The first round goes out now, even if the caller computes before it waits.
+        on.worker().run_tasks(progress);
+    }
+    task
+}
+
+/// Makes a call a task, unless it `hurries` and finishes soon.
+#[inline(always)]
+fn run(
+    on: &Arc<Collectives>,
+    progress: &mut Guard<'_, Progress>,
+    mut runner: impl Runner,
+    hurries: bool,
+) -> Option<TaskId> {
+    let hurried = if hurries { hurry(&mut runner, progress, on.worker()) } else { Ok(false) };
     if let Ok(true) = hurried {
-        execution.release(progress);
+        runner.release(progress);
         return None;
     }
-    execution.owner = Some(on.clone());
-    let task = on.spawn(progress, stamp, execution);
+    runner.call().owner = Some(on.clone());
+    let task = on.spawn(progress, runner.call().ticket.stamp, runner);
     if let Err(error) = hurried {
         progress.tasks.interrupt(task, error);
-    }
-    if !has_posted {
-        // The first round goes out now, even if the caller computes before it waits.
-        worker.run_tasks(progress);
     }
     Some(task)
 }
 
 /// Runs a plan for a short while, if nothing else needs attention. Says whether it has finished.
 fn hurry(
-    execution: &mut Execution,
+    runner: &mut impl Runner,
     progress: &mut Guard<'_, Progress>,
     worker: &Worker,
 ) -> Result<bool> {
     let crowded = worker.process.crowded;
     for _ in 0..if crowded { CROWDED_STEPS } else { STEPS } {
-        let mut moved = match execution.step(progress)? {
+        match runner.step(progress)? {
             None => break,
             Some(Advance::Finished) => return Ok(true),
-            Some(Advance::Work) => progress.unlocked(|| execution.work()).map(|()| true)?,
-            // A step goes on until it is blocked.
-            Some(Advance::Poll { .. } | Advance::Park { .. }) => false,
-        };
-        if !progress.tasks.is_idle() || progress.fabric.has_notice() {
-            break;
-        }
-        // Looking at the network can cost a system call, which a rank that waits on slots is spared.
-        if execution.transfers().next().is_some() {
-            moved |= progress.fabric.progress()?;
-        }
-        progress.unlocked(|| {
-            if crowded && !moved {
-                thread::yield_now();
+            Some(Advance::Work) => progress.unlocked(|| runner.work())?,
+            Some(_) if !progress.tasks.is_idle() || progress.fabric.has_notice() => break,
+            Some(Advance::Poll { .. } | Advance::Park { .. }) => {
+                // A look at the network can cost a system call, which a wait for slots is spared.
+                let has_news = runner.has_transfers() && progress.fabric.progress()?;
+                progress.unlocked(|| {
+                    if crowded && !has_news {
+                        thread::yield_now();
+                    }
+                });
             }
-        });
+        }
     }
     Ok(false)
 }

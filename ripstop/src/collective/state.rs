@@ -78,7 +78,11 @@ impl Collectives {
             true => Site::of_both_groups(members, Route { first: 0, ..route }),
             false => Site { layout: &members.layout, rank: self.rank(), route, team },
         };
-        let tuning = Tuning { reproducible: state.reproducible, ..process.tuning };
+        let tuning = Tuning {
+            reproducible: state.reproducible,
+            user_operation: call.data.calls_user(),
+            ..process.tuning
+        };
         Ok(Schedule::new((&call.shape, call.in_place), site, &tuning, &process.kernels))
     }
 }

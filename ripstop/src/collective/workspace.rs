@@ -51,5 +51,21 @@ pub(super) struct Reading {
     pub(super) partials: Lines,
 }
 
+impl Reading {
+    /// Room for so many sources.
+    #[inline(always)]
+    pub(super) fn sources(&mut self, count: usize) -> &mut [*const u8] {
+        if self.sources.len() < count {
+            self.grow(count);
+        }
+        &mut self.sources[..count]
+    }
+
+    #[cold]
+    fn grow(&mut self, count: usize) {
+        self.sources.resize(count, std::ptr::null());
+    }
+}
+
 // SAFETY: the sources are shared memory that belongs to no thread.
 unsafe impl Send for Reading {}

@@ -12,8 +12,9 @@ use super::label::Label;
 use super::members::Members;
 use super::registry::Registry;
 use super::signature::Signature;
-use super::stamp::{Stamp, Ticket};
+use super::stamp::{Digest, Stamp, Ticket};
 use super::state::State;
+use super::table::Table;
 use crate::error::ensure;
 use crate::neighbours::Topology;
 use crate::process::Process;
@@ -42,6 +43,22 @@ pub(crate) struct Reservation {
     registry: &'static Registry,
     index: usize,
     pub(crate) offer: Offer,
+}
+
+/// A call that has its ticket, and has yet to be recorded.
+#[must_use]
+pub(crate) struct Admission<'a> {
+    pub(crate) ticket: Ticket,
+    table: RefMut<'a, Table>,
+    index: usize,
+}
+
+impl Admission<'_> {
+    #[inline(always)]
+    pub(crate) fn record(mut self, label: &Label) {
+        let table = &mut *self.table;
+        table.states[self.index].record(self.ticket, label, &mut table.history);
+    }
 }
 
 impl Reservation {
@@ -121,10 +138,24 @@ impl Communicator {
 
     /// Gives a collective its number in sequence, and records it. It fails if the communicator is
     /// broken.
-    #[inline(always)]
     pub(crate) fn admit(&self, held: &Held, signature: &Signature, label: Label) -> Result<Ticket> {
-        let table = &mut *self.reservation.registry.table.borrow_mut(held);
-        table.states[self.reservation.index].admit(signature, label, &mut table.history)
+        let admission = self.enter(held, &self.digest(held, signature))?;
+        let ticket = admission.ticket;
+        admission.record(&label);
+        Ok(ticket)
+    }
+
+    /// The first half of [`admit`](Self::admit), for a call whose digest has been kept.
+    #[inline(always)]
+    pub(crate) fn enter<'a>(&'a self, held: &'a Held, digest: &Digest) -> Result<Admission<'a>> {
+        let Reservation { registry, index, .. } = self.reservation;
+        let mut table = registry.table.borrow_mut(held);
+        Ok(Admission { ticket: table.states[index].next_ticket(digest)?, table, index })
+    }
+
+    /// It holds until the communicator is made reproducible, or no longer is.
+    pub(crate) fn digest(&self, held: &Held, signature: &Signature) -> Digest {
+        signature.digest(self.state(held).reproducible)
     }
 
     /// Adds the task of a call. If either it or the communicator fails, so does the other.

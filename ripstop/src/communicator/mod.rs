@@ -23,6 +23,6 @@ pub(crate) use label::Label;
 pub(crate) use members::Members;
 pub(crate) use registry::Registry;
 pub(crate) use signature::{Combine, Kind, Mode, Signature, Size};
-pub(crate) use stamp::{Difference, Meaning, Stamp, Ticket};
+pub(crate) use stamp::{Difference, Digest, Meaning, Stamp, Ticket};
 pub(crate) use summary::Summary;
 pub(crate) use table::Table;

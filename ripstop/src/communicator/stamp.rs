@@ -34,6 +34,14 @@ pub(crate) struct Stamp {
     mode: Mode,
 }
 
+/// The part of a stamp that does not depend on the call's number.
+#[derive(Clone, Copy)]
+pub(crate) struct Digest {
+    hash: u64,
+    /// With no hash in its word.
+    stamp: Stamp,
+}
+
 /// A call in which two ranks move the same bytes, but mean different things by them.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Difference {
@@ -51,8 +59,7 @@ pub(crate) struct Meaning {
 }
 
 impl Signature {
-    #[inline(always)]
-    pub(crate) fn ticket(&self, number: u64, reproducible: bool) -> Ticket {
+    pub(crate) fn digest(&self, reproducible: bool) -> Digest {
         let Self { kind, mode, sends, expects, .. } = *self;
         let (form, size) = match self.size {
             Size::Bytes(bytes) => (0, bytes as u64),
@@ -75,10 +82,16 @@ impl Signature {
         // Odd multipliers, so that a change in any one field changes the sum; the mask keeps the
         // high bits, which all of a field's bits reach.
         let hash = (call.wrapping_mul(0x9e37_79b9_7f4a_7c15))
-            .wrapping_add(size.wrapping_mul(0xc2b2_ae3d_27d4_eb4f))
-            .wrapping_add(number.wrapping_mul(0x1656_67b1_9e37_79f9));
-        let word = hash & HASH | details | u64::from(sends);
-        Ticket { number, stamp: Stamp { word, expects, kind, mode } }
+            .wrapping_add(size.wrapping_mul(0xc2b2_ae3d_27d4_eb4f));
+        Digest { hash, stamp: Stamp { word: details | u64::from(sends), expects, kind, mode } }
+    }
+}
+
+impl Digest {
+    #[inline]
+    pub(crate) fn ticket(&self, number: u64) -> Ticket {
+        let hash = self.hash.wrapping_add(number.wrapping_mul(0x1656_67b1_9e37_79f9));
+        Ticket { number, stamp: Stamp { word: hash & HASH | self.stamp.word, ..self.stamp } }
     }
 }
 
@@ -107,6 +120,11 @@ impl Stamp {
     /// The bits of the word in which no two ranks of one group may differ.
     pub(crate) fn agreed_bits() -> u64 {
         if Self::is_tolerant() { HASH } else { !0xff }
+    }
+
+    #[inline]
+    pub(crate) fn mode(self) -> Mode {
+        self.mode
     }
 
     /// Whether data stamped `theirs` belongs to the same call.

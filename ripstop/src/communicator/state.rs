@@ -5,8 +5,7 @@ use ripstop_fabric::{Context, Pattern};
 use super::contexts::Directory;
 use super::history::{History, Record};
 use super::label::Label;
-use super::signature::Signature;
-use super::stamp::Ticket;
+use super::stamp::{Digest, Ticket};
 use super::summary::Summary;
 use crate::progress::{Failures, revoked};
 use crate::{Error, ErrorKind, Result};
@@ -39,21 +38,19 @@ impl State {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn admit(
-        &mut self,
-        signature: &Signature,
-        label: Label,
-        history: &mut History,
-    ) -> Result<Ticket> {
+    #[inline]
+    pub(super) fn next_ticket(&mut self, digest: &Digest) -> Result<Ticket> {
         self.check()?;
-        self.summary.calls += 1;
-        let Summary { identity: communicator, calls: number, .. } = self.summary;
-        let ticket = signature.ticket(number, self.reproducible);
-        let record = Record { communicator, number, stamp: ticket.stamp.word, label };
+        Ok(digest.ticket(self.summary.calls + 1))
+    }
+
+    #[inline(always)]
+    pub(super) fn record(&mut self, ticket: Ticket, label: &Label, history: &mut History) {
+        let (communicator, number) = (self.summary.identity, ticket.number);
+        let record = Record { communicator, number, stamp: ticket.stamp.word, label: *label };
+        self.summary.calls = number;
         self.summary.enter(&record);
         history.push(record);
-        Ok(ticket)
     }
 
     /// Fails if collectives can no longer work here.

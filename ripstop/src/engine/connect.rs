@@ -38,6 +38,7 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
         reproducible: settings.reproducible,
         piece_bytes: introductions.iter().fold(usize::MAX, |least, it| least.min(it.piece_bytes)),
         crowded: fabric.any_crowded(),
+        user_operation: false,
     };
     let (crowded, concurrent) = (fabric.crowded(), false.into());
     Ok((Process { job, kernels, tuning, places, crowded, concurrent }, fabric))

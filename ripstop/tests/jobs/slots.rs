@@ -5,7 +5,7 @@ use ripstop::raw::{
     Reduction, Root,
 };
 
-use crate::harness::{SHM, jobs};
+use crate::harness::{SHM, fixed_jobs};
 use crate::resources::status;
 use crate::slices::*;
 
@@ -19,7 +19,7 @@ fn is_on_slots(on: &Communicator, collective: Collective<'_>) -> bool {
 
 #[test]
 fn v_forms_scans_user_operations_and_derived_types_run_on_slots() {
-    for job in jobs(&[2, 5], SHM) {
+    for job in fixed_jobs(&[2, 5], SHM) {
         job.run(|world| {
             let item = u32::datatype().clone();
             let spaced = Datatype::new(Constructor::Resized { lower_bound: 0, extent: 8, item });
@@ -53,7 +53,7 @@ fn v_forms_scans_user_operations_and_derived_types_run_on_slots() {
 
 #[test]
 fn a_thousand_communicators_share_a_few_rings() {
-    for job in jobs(&[3], SHM) {
+    for job in fixed_jobs(&[3], SHM) {
         job.run(|world| {
             let mut vector = vec![0; 50_000];
             for (index, on) in duplicates(world, 1000).iter().enumerate() {
@@ -74,7 +74,7 @@ fn a_thousand_communicators_share_a_few_rings() {
 /// The root's first posts hold all its rings until the others have read its last.
 #[test]
 fn posts_that_nobody_reads_yet_hold_up_no_other_communicator() {
-    for job in jobs(&[3], SHM) {
+    for job in fixed_jobs(&[3], SHM) {
         job.run(|world| {
             let all = duplicates(world, 60);
             let fill = |call| vec![if world.rank() == 0 { pattern(0, call) } else { 0 }; 200_000];
@@ -100,7 +100,7 @@ fn posts_that_nobody_reads_yet_hold_up_no_other_communicator() {
 
 #[test]
 fn past_the_limit_on_teams_calls_use_messages_and_say_so() {
-    for job in jobs(&[2], SHM) {
+    for job in fixed_jobs(&[2], SHM) {
         let ending = job.pass(|world| {
             let all = duplicates(world, 16_500);
             let last = all.last().unwrap();
@@ -115,7 +115,7 @@ fn past_the_limit_on_teams_calls_use_messages_and_say_so() {
 /// A call is known by its arguments, so none that differs may be taken for an earlier one.
 #[test]
 fn calls_that_differ_in_one_argument_are_not_confused() {
-    for job in jobs(&[2], SHM) {
+    for job in fixed_jobs(&[2], SHM) {
         job.run(|world| {
             let max = Operation::Predefined(Operator::Max);
             // More than a communicator remembers, twice over.
