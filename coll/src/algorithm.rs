@@ -2,7 +2,7 @@
 
 use crate::call::Call;
 use crate::cost::{Cost, Model};
-use crate::host_tree::Rule;
+use crate::host_tree::{Grouping, Rule};
 use crate::script::Script;
 use crate::segment::{SCRATCH_LIMIT, Segment, Segmenting};
 use crate::shape::Shape;
@@ -15,6 +15,8 @@ pub(crate) struct Algorithm {
     /// Tells it from others of the same name.
     pub(crate) form: Option<&'static str>,
     pub(crate) order: Order,
+    /// Whether its stages take in a whole host, even if it follows the canonical tree.
+    pub(crate) whole_host: bool,
     pub(crate) widths: Widths,
     /// Preconditions other than `order`.
     pub(crate) requires: fn(&Shape) -> Verdict,
@@ -99,6 +101,7 @@ impl Algorithm {
             on_slots: None,
             form: None,
             order: Order::Any,
+            whole_host: false,
             widths: Widths::NONE,
             requires: |_| Ok(()),
             segment: |_, _| usize::MAX,
@@ -112,11 +115,17 @@ impl Algorithm {
     pub(crate) fn rule(&self, shape: &Shape) -> Rule {
         // An intercommunicator's stages only hand out finished results.
         let folds = shape.layout.remote_ranks().is_none();
-        if folds && self.order == Order::Canonical {
+        if folds && self.order == Order::Canonical && !self.whole_host {
             Rule::subtrees(shape.element_bytes)
         } else {
             Rule::Places
         }
+    }
+
+    /// Whether it has stages on some host.
+    pub(crate) fn uses_slots(&self, shape: &Shape) -> bool {
+        let joins_ranks = Grouping::new(shape.layout, self.rule(shape)).unit_ranks() > 1;
+        self.on_slots.is_some() && joins_ranks && shape.fits_slots()
     }
 
     pub(crate) fn admits(&self, shape: &Shape) -> Verdict {

@@ -34,7 +34,7 @@ pub(crate) fn for_each(
             form: Form {
                 width: 0,
                 element_bytes: shape.element_bytes,
-                slots: algorithm.on_slots.is_some() && shape.fits_slots(),
+                slots: algorithm.uses_slots(shape),
                 post_bytes: shape.post_bytes,
                 rule: algorithm.rule(shape),
             },
@@ -70,6 +70,11 @@ impl Candidate {
     /// The algorithm's name. `Display` adds form and width.
     pub fn algorithm(&self) -> &'static str {
         self.algorithm.name
+    }
+
+    /// The name with `slots-` before it, if some host runs stages on shared slots.
+    pub fn description(&self) -> &'static str {
+        self.algorithm.on_slots.filter(|_| self.form.slots).unwrap_or(self.algorithm.name)
     }
 
     /// The cost model's time in seconds, or the precondition that fails.

@@ -36,11 +36,6 @@ impl Plan {
         self.algorithm.name
     }
 
-    /// The algorithm's name with `slots-` before it, if this rank runs stages on shared slots.
-    pub fn description(&self) -> &'static str {
-        self.algorithm.on_slots.filter(|_| self.stages > 0).unwrap_or(self.algorithm.name)
-    }
-
     /// The places that it was made for.
     pub fn layout(&self) -> &Layout {
         &self.call.layout

@@ -39,6 +39,7 @@ pub(super) const FORMS: &[Algorithm] = &[
         on_slots: Some("slots-tree"),
         form: Some("direct"),
         order: Order::Canonical,
+        whole_host: true,
         segment: |shape, _| shape.transposed_segment() / shape.ranks(),
         lanes,
         ..Algorithm::new("tree", direct_cost, direct)

@@ -16,6 +16,8 @@ use crate::progress::{Guarded, Held, Partners, Progress, TaskId};
 /// What the collectives of all communicators share.
 pub(crate) struct Resources {
     pub(crate) registry: &'static Registry,
+    /// What `RIPSTOP_SLOTS` says.
+    pub(super) wants_slots: bool,
     /// `None` if slots are off, or this rank is alone on its host.
     pub(super) slots: Option<Guarded<Slots>>,
 }
@@ -70,9 +72,11 @@ impl Offer {
 }
 
 impl Resources {
-    pub(crate) fn new(registry: &'static Registry, pool: Option<Pool>) -> Self {
+    pub(crate) fn new(registry: &'static Registry, wants_slots: bool) -> Result<Self> {
+        let heap = registry.worker.lock().fabric.take_heap().filter(|_| wants_slots);
+        let pool = heap.map(Pool::new).transpose()?;
         let slots = pool.map(|pool| Guarded::new(Slots { pool, reading: Reading::default() }));
-        Self { registry, slots }
+        Ok(Self { registry, wants_slots, slots })
     }
 
     pub(crate) fn reserve(&'static self) -> Reservation {

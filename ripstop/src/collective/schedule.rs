@@ -17,6 +17,8 @@ const WRITTEN_OUT: usize = 6144;
 
 pub(super) struct Schedule {
     pub(super) plan: Plan,
+    /// What reports call it. That is the same on all hosts, even one where a rank is alone.
+    pub(super) name: &'static str,
     pub(super) route: Route,
     /// `None` unless the plan has stages.
     pub(super) team: Option<Arc<HostTeam>>,
@@ -49,19 +51,27 @@ pub(super) struct Site<'a> {
     pub(super) rank: usize,
     pub(super) route: Route,
     pub(super) team: Option<&'a Arc<HostTeam>>,
+    /// Whether this host has slots, or would if this rank were not alone on it.
+    pub(super) has_slots: bool,
 }
 
 impl<'a> Site<'a> {
     /// Among `everyone`, by messages alone.
     pub(super) fn of_both_groups(members: &'a Members, route: Route) -> Self {
-        Self { layout: &members.flat_layout, rank: members.flat_rank(), route, team: None }
+        Self {
+            layout: &members.flat_layout,
+            rank: members.flat_rank(),
+            route,
+            team: None,
+            has_slots: false,
+        }
     }
 }
 
 impl Schedule {
     pub(super) fn new(
         (shape, in_place): (&Shape, bool),
-        Site { layout, rank, route, team }: Site,
+        Site { layout, rank, route, team, has_slots }: Site,
         tuning: &Tuning,
         kernels: &Kernels,
     ) -> Self {
@@ -69,12 +79,13 @@ impl Schedule {
         let choice = ripstop_ops::in_default_environment(|| {
             ripstop_coll::choose(shape, in_place, rank, layout, tuning)
         });
-        let choice = if team.is_some() { choice } else { choice.without_slots() };
+        let choice = if has_slots { choice } else { choice.without_slots() };
         let plan = choice.plan(shape, in_place, rank, layout);
         let mut schedule = Self {
             team: team.filter(|_| plan.stages() > 0).cloned(),
             hears_whole_host: plan.hears_whole_host(),
             stores: kernels.stores(plan.footprint()),
+            name: choice.description(),
             plan,
             route,
             rounds: Rounds::Derived,

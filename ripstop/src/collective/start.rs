@@ -94,7 +94,7 @@ pub(crate) fn describe(
     let asked =
         on.process().tuning.allreduce.filter(|_| matches!(call.shape, Shape::Allreduce { .. }));
     let asked = asked.map(|it| it.name()).filter(|&name| name == schedule.plan.algorithm());
-    Ok((call.label, asked.unwrap_or(schedule.plan.description())))
+    Ok((call.label, asked.unwrap_or(schedule.name)))
 }
 
 /// # Safety

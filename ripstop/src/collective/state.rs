@@ -73,10 +73,12 @@ impl Collectives {
             me: members.flat_rank(),
             first: members.first_local,
         };
+        let is_alone = members.layout.host_ranks(self.rank()).len() == 1;
+        let has_slots = team.is_some() || (is_alone && self.resources.wants_slots);
         let site = match call.signature.kind.spans_both_groups() && self.is_inter() {
             // The team holds only one of the two groups.
             true => Site::of_both_groups(members, Route { first: 0, ..route }),
-            false => Site { layout: &members.layout, rank: self.rank(), route, team },
+            false => Site { layout: &members.layout, rank: self.rank(), route, team, has_slots },
         };
         let tuning = Tuning {
             reproducible: state.reproducible,

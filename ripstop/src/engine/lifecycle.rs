@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use ripstop_fabric::slots::Pool;
 use ripstop_launch::Job;
 
 use super::handles::Engine;
@@ -102,12 +101,11 @@ impl Engine {
     unsafe fn bring_up() -> Result<&'static Self> {
         let job = job()?;
         let settings = Settings::from_environment()?;
-        let (process, mut fabric) = connect::to_job(job, &settings)?;
-        let pool = fabric.take_heap().filter(|_| settings.slots).map(Pool::new).transpose()?;
+        let (process, fabric) = connect::to_job(job, &settings)?;
         // SAFETY: the caller's promise is the same.
         let worker = leak(unsafe { Worker::new(process, fabric) });
         let registry = leak(Registry::new(worker));
-        let resources = leak(Resources::new(registry, pool));
+        let resources = leak(Resources::new(registry, settings.slots)?);
         let engine = leak(Self {
             worker,
             resources,

@@ -30,7 +30,7 @@ struct Rank {
 
 struct Threads<'a> {
     rank: usize,
-    board: &'a Mutex<Vec<Vec<u8>>>,
+    gathered: &'a Mutex<Vec<Vec<u8>>>,
     barrier: &'a Barrier,
 }
 
@@ -40,13 +40,13 @@ impl OutOfBand for Threads<'_> {
     }
 
     fn size(&self) -> usize {
-        self.board.lock().unwrap().len()
+        self.gathered.lock().unwrap().len()
     }
 
     fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, String> {
-        self.board.lock().unwrap()[self.rank] = mine.to_vec();
+        self.gathered.lock().unwrap()[self.rank] = mine.to_vec();
         self.barrier.wait();
-        let all = self.board.lock().unwrap().clone();
+        let all = self.gathered.lock().unwrap().clone();
         self.barrier.wait();
         Ok(all)
     }
@@ -61,12 +61,12 @@ fn config() -> Config {
 
 /// Opens a network for each configuration and key.
 fn open(ranks: &[(Config, [u8; 16])]) -> Vec<Result<Network, Error>> {
-    let board = &Mutex::new(vec![Vec::new(); ranks.len()]);
+    let gathered = &Mutex::new(vec![Vec::new(); ranks.len()]);
     let (barrier, host) = (&Barrier::new(ranks.len()), &*HOST);
     std::thread::scope(|scope| {
         let threads: Vec<_> = (ranks.iter().enumerate())
             .map(|(rank, (config, key))| {
-                let oob = Threads { rank, board, barrier };
+                let oob = Threads { rank, gathered, barrier };
                 scope.spawn(move || Network::open(&oob, host, config, *key, true))
             })
             .collect();
