@@ -49,7 +49,8 @@ impl SharedHeap {
         assert!(offset.is_multiple_of(Self::GRAIN) && len.is_multiple_of(Self::GRAIN));
         let start = self.start + (offset * self.ranks) as u64;
         let mapping = linux::map_more(&self.file, start, len * self.ranks);
-        Ok(HeapRange { mapping: mapping.map_err(|cause| failure("grow", cause))?, len })
+        let no_room = |cause| Error::OutOfMemory(failure("grow", cause).to_string());
+        Ok(HeapRange { mapping: mapping.map_err(no_room)?, len })
     }
 }
 

@@ -37,7 +37,7 @@ impl Lines {
         self.0.try_reserve_exact(bytes.next_power_of_two().div_ceil(size_of::<Line>())).map_err(
             |_| {
                 let message = format_args!("there is no memory for {bytes} bytes of scratch");
-                Error::new(ErrorKind::Transport, message)
+                Error::new(ErrorKind::OutOfMemory, message)
             },
         )
     }
