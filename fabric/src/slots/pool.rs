@@ -8,7 +8,7 @@ use slab::Slab;
 use super::control::ControlRef;
 use super::memory::{BLOCKS, Mapped, Memory};
 use super::rings::Rings;
-use super::team::{Member, Ring, Team};
+use super::team::{Member, Team};
 use super::turns::{Common, Turns};
 use crate::{Error, SharedHeap};
 
@@ -20,6 +20,8 @@ pub struct Pool<M = Mapped> {
     unused_blocks: Vec<u32>,
     /// How many blocks have ever been laid out.
     made_blocks: usize,
+    /// Closed teams that this rank has yet to leave, since their rings are still being read.
+    closing: VecDeque<usize>,
     /// Teams that other members may still be reading, oldest first.
     closed: VecDeque<Closed>,
     rings: Rings,
@@ -39,7 +41,6 @@ struct Closed {
     control: ControlRef,
     members: u32,
     turns: u64,
-    ring: Option<Ring>,
 }
 
 impl Reserved {
@@ -69,6 +70,7 @@ impl<M: Memory> Pool<M> {
             blocks: Vec::new(),
             unused_blocks: Vec::new(),
             made_blocks: 0,
+            closing: VecDeque::new(),
             closed: VecDeque::new(),
             rings: Rings::default(),
             next_chunk: 0,
@@ -128,44 +130,59 @@ impl<M: Memory> Pool<M> {
         self.rings.lend(id.0, &mut self.teams, &mut self.common.memory, &mut self.next_chunk)
     }
 
-    /// Leaves a team. Its block and its ring are used again once all members have left.
+    /// Ends a team. Its ring is used again once it has been read, and its block once all members
+    /// have left.
     pub fn close(&mut self, id: TeamId) {
-        let team = self.teams.remove(id.0);
+        self.teams[id.0].finish_all_turns();
+        self.closing.push_front(id.0);
+        self.reclaim();
+    }
+
+    /// Gives back the memory that a burst of posts has taken, as far as they have been read.
+    pub fn trim(&mut self) {
+        self.reclaim();
+        self.rings.trim(&mut self.teams, &mut self.common.memory);
+    }
+
+    fn reclaim(&mut self) {
+        let Self { teams, blocks, unused_blocks, closing, closed, rings, common, .. } = self;
+        sift(closing, |&id| {
+            let has_no_ring = rings.collect(id, teams, &mut common.memory);
+            closed.extend(has_no_ring.then(|| Closed::leave(teams.remove(id), blocks[id])));
+            has_no_ring
+        });
+        sift(closed, |team| {
+            // Acquire: pairs with the releases in `leave`.
+            let is_empty = team.control.get().departures.0.load(Acquire) == team.members;
+            if is_empty {
+                team.control.get().clear(team.turns);
+                unused_blocks.push(team.block);
+            }
+            is_empty
+        });
+    }
+}
+
+impl Closed {
+    fn leave(team: Team, block: u32) -> Self {
         for member in &team.members {
             // Release: pairs with the acquire in `reclaim`, so our reads precede its next use.
             member.control.get().departures.0.fetch_add(1, Release);
         }
-        if team.ring.is_some() {
-            self.rings.forget(id.0);
-        }
-        self.closed.push_back(Closed {
-            block: self.blocks[id.0],
-            control: team.own,
-            members: team.members.len() as u32,
-            turns: team.posted(),
-            ring: team.ring,
-        });
-        self.reclaim();
+        Self { block, control: team.own, members: team.members.len() as u32, turns: team.posted() }
     }
+}
 
-    /// Takes in closed teams that all have left. It passes over one that they have not, so that a
-    /// team with a dead member holds up no other and a call's work is bounded.
-    fn reclaim(&mut self) {
-        let mut misses = 0;
-        while misses < 2
-            && let Some(closed) = self.closed.pop_front()
-        {
-            // Acquire: pairs with the releases in `close`.
-            if closed.control.get().departures.0.load(Acquire) < closed.members {
-                self.closed.push_back(closed);
-                misses += 1;
-                continue;
-            }
-            closed.control.get().clear(closed.turns);
-            self.unused_blocks.push(closed.block);
-            if let Some(ring) = closed.ring {
-                self.rings.take_back(ring, &mut self.common.memory);
-            }
+/// Drops the items that are done. It passes over one that is not and stops at the second, so that
+/// a team with a dead member holds up no other, and a call's work is bounded.
+fn sift<T>(queue: &mut VecDeque<T>, mut is_done: impl FnMut(&T) -> bool) {
+    let mut misses = 0;
+    while misses < 2
+        && let Some(item) = queue.pop_front()
+    {
+        if !is_done(&item) {
+            queue.push_back(item);
+            misses += 1;
         }
     }
 }

@@ -26,7 +26,7 @@ pub(super) struct Rings {
     /// The teams that have one, in the order in which to ask for it.
     borrowers: VecDeque<usize>,
     spare: Vec<Ring>,
-    /// Since when a team has been waiting, with no ring returned.
+    /// Since when teams have been short of rings, with none returned.
     short_since: Option<Instant>,
 }
 
@@ -50,6 +50,9 @@ impl Rings {
                 return Ok(false);
             }
         }
+        if idle.is_some() || self.borrowers.len() < KEPT {
+            self.short_since = None;
+        }
         let ring = match idle.or_else(|| self.spare.pop()) {
             Some(ring) => ring,
             None => {
@@ -58,23 +61,36 @@ impl Rings {
                 Ring { chunk: *next_chunk - 1, start }
             }
         };
-        while self.borrowers.len() >= KEPT
-            && let Some(extra) = self.recall(teams)
-        {
-            self.take_back(extra, memory);
-        }
-        self.short_since = None;
+        self.trim(teams, memory);
         self.borrowers.push_back(team);
         teams[team].borrow_ring(ring);
         Ok(true)
     }
 
-    /// Stops asking a team that is being closed. Its ring comes back when all members have left.
-    pub(super) fn forget(&mut self, team: usize) {
-        self.borrowers.retain(|&borrower| borrower != team);
+    /// Takes back the ring of a team that will post no more, and says whether it has none now.
+    pub(super) fn collect(
+        &mut self,
+        team: usize,
+        teams: &mut Slab<Team>,
+        memory: &mut impl Memory,
+    ) -> bool {
+        if let Some(ring) = teams[team].return_ring() {
+            self.borrowers.retain(|&borrower| borrower != team);
+            self.take_back(ring, memory);
+        }
+        teams[team].ring.is_none()
     }
 
-    pub(super) fn take_back(&mut self, ring: Ring, memory: &mut impl Memory) {
+    /// Takes back the rings beyond the usual number that have been read.
+    pub(super) fn trim(&mut self, teams: &mut Slab<Team>, memory: &mut impl Memory) {
+        while self.borrowers.len() > KEPT
+            && let Some(extra) = self.recall(teams)
+        {
+            self.take_back(extra, memory);
+        }
+    }
+
+    fn take_back(&mut self, ring: Ring, memory: &mut impl Memory) {
         if self.borrowers.len() + self.spare.len() >= KEPT {
             memory.discard(ring.chunk);
         }

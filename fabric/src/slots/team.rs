@@ -151,6 +151,12 @@ impl Team {
         self.own.get().finished.0.store(self.finished, Release);
     }
 
+    /// Tells the members that this rank will read no more, even if a call has failed half-way.
+    pub(super) fn finish_all_turns(&self) {
+        // Release: as in `finish_turn`.
+        self.own.get().finished.0.store(u64::MAX, Release);
+    }
+
     /// Where in the ring the next post would start and end, if readers have left that stretch.
     /// There must be a free cell.
     pub(super) fn find_stretch(&mut self, len: usize) -> Option<(usize, u64)> {

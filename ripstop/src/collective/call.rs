@@ -13,6 +13,9 @@ use crate::error::ensure;
 use crate::operation::{Operation, Reducer};
 use crate::{Error, ErrorKind, Result};
 
+/// A vector of one cache line stays whole.
+const NEVER_CUT: usize = 64;
+
 /// A collective call that owns all it needs but the memory of its buffers.
 #[derive(Clone)]
 pub(crate) struct Call {
@@ -65,12 +68,27 @@ impl Call {
         };
         let misplaced = call.in_place && on.is_inter();
         ensure!(!misplaced, Buffer, "no call works in place on an intercommunicator");
-        Ok(Self { label: Label::new(collective, &call.signature), ..call })
+        Ok(Self { label: Label::new(collective, &call.signature), ..call }.with_item_size())
+    }
+
+    /// Vectors are cut between items, so ranks must agree on the size of those of a user's operation.
+    fn with_item_size(mut self) -> Self {
+        if let Some(Reducer::User(user)) = &self.data.reducer
+            && !matches!(self.signature.size, Size::Bytes(..=NEVER_CUT))
+        {
+            let both = (self.signature.size, user.item_bytes());
+            self.signature.size = Size::Listed(FxBuildHasher.hash_one(both));
+        }
+        self
     }
 
     pub(super) fn empty(signature: Signature, shape: Shape) -> Self {
         let (label, data) = (Label::bare(&signature), Data::default());
         Self { signature, label, shape, in_place: false, data }
+    }
+
+    pub(super) fn is_among_neighbours(&self) -> bool {
+        matches!(self.shape, Shape::Neighbours { .. })
     }
 
     fn sending(mut self, blocks: Option<Blocks<'_>>, count: usize) -> Self {

@@ -127,6 +127,8 @@ impl<'a, const PLAIN: bool> View<'a, PLAIN> {
         // SAFETY: both regions are lent, and those of a copy are equally long and disjoint.
         unsafe {
             match self.run(from) {
+                // Some programs pass one buffer twice, where they mean to work in place.
+                Some(from) if self.run(into) == Some(from) => {}
                 Some(from) => self.store(into, from, stores),
                 None => {
                     let (to, source) = (self.stream(into.space), self.stream(from.space));

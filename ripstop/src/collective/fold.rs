@@ -21,7 +21,18 @@ const USER_CHUNK_BYTES: usize = 16 << 10;
 #[derive(Clone, Copy)]
 pub(super) enum Source {
     Own(Region),
-    Posted(*const u8),
+    /// In a post, which other ranks may be reading too if it `is_shared`.
+    Posted {
+        address: *const u8,
+        is_shared: bool,
+    },
+}
+
+impl Source {
+    #[inline]
+    fn is_shared(self) -> bool {
+        matches!(self, Self::Posted { is_shared: true, .. })
+    }
 }
 
 /// [`fold`] for two operands, which mostly needs no partial results.
@@ -37,8 +48,9 @@ pub(super) unsafe fn fold_two<const PLAIN: bool>(
 ) -> Result<()> {
     let run = |source| match source {
         Source::Own(region) => view.run(region).map(<*mut u8>::cast_const),
-        Source::Posted(address) => Some(address),
+        Source::Posted { address, .. } => Some(address),
     };
+    let is_shared = left.is_shared();
     // SAFETY: as the caller says.
     unsafe {
         let done = match (view.reducer, view.run(into), run(left), run(right)) {
@@ -48,7 +60,7 @@ pub(super) unsafe fn fold_two<const PLAIN: bool>(
             }
             // A plain view is never used with a user's function.
             (Some(Reducer::User(user)), Some(result), Some(left), Some(right))
-                if !PLAIN && into.len <= USER_CHUNK_BYTES =>
+                if !PLAIN && !is_shared && into.len <= USER_CHUNK_BYTES =>
             {
                 user.reduce_runs(result, left, right, into.len)
             }
@@ -90,7 +102,7 @@ pub(super) unsafe fn fold(
 fn address<const PLAIN: bool>(view: &View<PLAIN>, source: Source) -> *const u8 {
     match source {
         Source::Own(region) => view.run(region).expect("kernels are bound only to plain memory"),
-        Source::Posted(address) => address,
+        Source::Posted { address, .. } => address,
     }
 }
 
@@ -139,7 +151,7 @@ unsafe fn by_user(
 ) -> Result<()> {
     let place = |source, at| match source {
         Source::Own(region) => (view.stream(region.space), region.offset + at),
-        Source::Posted(address) => (Stream::Contiguous(address.cast_mut()), at),
+        Source::Posted { address, .. } => (Stream::Contiguous(address.cast_mut()), at),
     };
     // The function overwrites its right operand, so the result cannot take the place of its left.
     let overwrites_left = count == 2 && matches!(operand(0), Source::Own(it) if it == into);
@@ -147,7 +159,7 @@ unsafe fn by_user(
     let chunk = (USER_CHUNK_BYTES / user.item_bytes()).max(1) * user.item_bytes();
     let (stride, last) =
         (chunk.min(into.len).next_multiple_of(Lines::ALIGNMENT), most_partials(count));
-    let room = partials.reserve((last + 1) * stride)?;
+    let room = partials.reserve((last + 2) * stride)?;
     for at in (0..into.len).step_by(chunk) {
         let len = chunk.min(into.len - at);
         let place = |value| match value {
@@ -155,7 +167,15 @@ unsafe fn by_user(
             Value::Operand(index) => place(operand(index), at),
         };
         let reduce = |into: (&Stream, usize), left, right| {
-            let (left, right) = (place(left), place(right));
+            let is_shared = matches!(left, Value::Operand(index) if operand(index).is_shared());
+            let (mut left, right) = (place(left), place(right));
+            // C does not make the left operand constant, and some functions use it as scratch.
+            if is_shared {
+                let copy = place(Value::Partial(last + 1));
+                // SAFETY: both hold this chunk, and no other partial result lies there.
+                unsafe { copy.0.copy_from(0, &left.0, left.1, len) };
+                left = copy;
+            }
             // SAFETY: each holds this chunk, and `into` is an operand or overlaps neither.
             unsafe { user.reduce(into, (&left.0, left.1), (&right.0, right.1), len) }
         };

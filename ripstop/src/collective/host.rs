@@ -11,7 +11,7 @@ use super::stage::Stage;
 use super::workspace::Reading;
 use crate::Result;
 use crate::communicator::{Communicator, Registry};
-use crate::progress::{Guarded, Held, Partners, Progress, TaskId};
+use crate::progress::{Guarded, Held, Listener, Partners, Progress, TaskId};
 
 /// What the collectives of all communicators share.
 pub(crate) struct Resources {
@@ -57,18 +57,18 @@ pub(super) struct Position {
 /// What a rank's collectives tell the other members of a new team.
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Offer(u32);
+pub(super) struct Offer(u32);
 
 /// What has been set aside for a new team. It is lost if the founding fails here: that may have
 /// succeeded on other ranks, which then use it.
-pub(crate) struct Reservation {
+pub(super) struct Reservation {
     pub(super) resources: &'static Resources,
     block: Option<Reserved>,
-    pub(crate) offer: Offer,
+    pub(super) offer: Offer,
 }
 
 impl Offer {
-    const NONE: Self = Self(u32::MAX);
+    pub(super) const NONE: Self = Self(u32::MAX);
 }
 
 impl Resources {
@@ -79,7 +79,7 @@ impl Resources {
         Ok(Self { registry, wants_slots, slots })
     }
 
-    pub(crate) fn reserve(&'static self) -> Reservation {
+    pub(super) fn reserve(&'static self) -> Reservation {
         let worker = self.registry.worker;
         let block = self.slots.as_ref().and_then(|slots| {
             let reserved = slots.borrow_mut(&worker.lock().held).pool.reserve();
@@ -98,9 +98,17 @@ impl Resources {
     }
 }
 
+impl Listener for Resources {
+    fn on_tick(&self, progress: &mut Progress) {
+        if let Some(slots) = &self.slots {
+            slots.borrow_mut(&progress.held).pool.trim();
+        }
+    }
+}
+
 impl Reservation {
     /// Ends a reservation whose offer all ranks know to have been passed over.
-    pub(crate) fn withdraw(self) {
+    pub(super) fn withdraw(self) {
         if let (Some(slots), Some(block)) = (&self.resources.slots, self.block) {
             slots.borrow_mut(&self.resources.registry.worker.lock().held).pool.give_back(block);
         }

@@ -23,10 +23,12 @@ pub(crate) mod setup;
 mod stage;
 mod start;
 mod state;
+mod teams;
 mod turn;
 mod workspace;
 
-pub(crate) use host::{Offer, Reservation, Resources};
+pub(crate) use host::Resources;
 pub(crate) use persistent::Persistent;
 pub(crate) use start::{begin, describe};
 pub(crate) use state::Collectives;
+pub(crate) use teams::{Offer, Reservation};

@@ -1,6 +1,7 @@
 //! A collective that is prepared once and started many times.
 //!
-//! Ranks may start persistent calls in different orders, so each has a tag and a team of its own.
+//! Ranks may start persistent calls in different orders, so each has a tag of its own and, within
+//! one group, a team.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use super::start::launch;
 use super::state::Collectives;
 use crate::Result;
 use crate::arguments::Collective;
-use crate::communicator::{Mode, Ticket};
+use crate::communicator::{Mode, Size, Ticket};
 use crate::progress::TaskId;
 
 pub(crate) struct Persistent {
@@ -32,8 +33,12 @@ impl Persistent {
         // The sides of an intercommunicator need not have one stamp to exchange offers under.
         if moves && !on.is_inter() && everyone.hosts() < everyone.ranks() {
             let reservation = on.resources.reserve();
+            // Ranks that send each other nothing may well send others different types.
+            let is_pairwise = call.signature.size == Size::Pairwise;
+            let ticket = if is_pairwise { ticket.untyped() } else { ticket };
             let offers = Allgather::under(on, ticket, reservation.offer)?.wait()?;
             team = reservation.open(on, &worker.lock(), &offers)?;
+            team = team.filter(|_| !call.is_among_neighbours() || on.team(&call).is_some());
         }
         let schedule = moves.then(|| on.new_schedule(&call, team.as_ref(), &worker.lock().held));
         let schedule = schedule.transpose()?.map(Arc::new);

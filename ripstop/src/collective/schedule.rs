@@ -169,7 +169,9 @@ impl Schedule {
             // What an earlier stage writes is read again at once.
             let stores =
                 if stages + 1 == self.plan.stages() { self.stores } else { Stores::Cached };
-            round.stage.resolve(&round.steps, |rank| self.plan.layout().host_index(rank), stores);
+            let ranks = self.team.as_ref().map_or(1, |team| team.job_ranks.len());
+            let member = |rank| self.plan.layout().host_index(rank);
+            round.stage.resolve(&round.steps, (ranks, member), stores);
         }
         exists
     }

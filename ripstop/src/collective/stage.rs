@@ -36,6 +36,8 @@ pub(super) struct Stage {
     pub(super) reduces: bool,
     /// Whether it writes the call's result past the cache.
     is_streaming: bool,
+    /// Whether a post can have more than one reader.
+    has_shared_posts: bool,
     /// By member, while it is being resolved.
     is_origin: Vec<bool>,
 }
@@ -132,11 +134,11 @@ pub(super) struct WrongLength {
 
 /// Resolving.
 impl Stage {
-    /// Becomes the stage of these steps, keeping its memory. `member` numbers the host's ranks.
+    /// Becomes the stage of these steps, keeping its memory. `member` numbers the host's `ranks`.
     pub(super) fn resolve(
         &mut self,
         steps: &[Step],
-        member: impl Fn(usize) -> usize,
+        (ranks, member): (usize, impl Fn(usize) -> usize),
         stores: Stores,
     ) {
         self.writes.clear();
@@ -145,6 +147,7 @@ impl Stage {
         self.operands.clear();
         (self.slots, self.longest, self.header, self.work, self.reduces) = (0, 0, 0, 0, false);
         self.is_streaming = stores == Stores::Streaming;
+        self.has_shared_posts = ranks > 2;
         let (mut posts, mut unfolded) = (0, 0);
         for &step in steps {
             match step {
@@ -398,7 +401,9 @@ impl Stage {
         };
         let source = move |term| match term {
             Term::Own(region) => Source::Own(turn.part(region, piece)),
-            Term::Posted { origin } => Source::Posted(sources[origin]),
+            Term::Posted { origin } => {
+                Source::Posted { address: sources[origin], is_shared: self.has_shared_posts }
+            }
         };
         for action in &self.actions {
             // SAFETY: the stamp or the header says that each post holds this piece, and the plan's

@@ -7,9 +7,10 @@ use ripstop_coll::Tuning;
 
 use super::cache::Cache;
 use super::call::Call;
-use super::host::{HostTeam, Offer, Reservation, Resources};
+use super::host::{HostTeam, Resources};
 use super::route::Route;
 use super::schedule::{Schedule, Site};
+use super::teams::{Offer, Reservation, Teams};
 use crate::Result;
 use crate::communicator::Communicator;
 use crate::progress::{Guarded, Held, Progress};
@@ -20,8 +21,7 @@ pub(crate) struct Collectives {
     pub(crate) resources: &'static Resources,
     /// Until it has been founded.
     reservation: Guarded<Option<Reservation>>,
-    /// Set if it has slots on this host.
-    team: OnceLock<Arc<HostTeam>>,
+    teams: OnceLock<Teams>,
     pub(super) cache: Guarded<Cache>,
 }
 
@@ -30,9 +30,9 @@ impl Collectives {
     pub(crate) fn new(communicator: Communicator, reservation: Reservation) -> Self {
         Self {
             communicator,
-            resources: reservation.resources,
+            resources: reservation.resources(),
             reservation: Guarded::new(Some(reservation)),
-            team: OnceLock::new(),
+            teams: OnceLock::new(),
             cache: Guarded::default(),
         }
     }
@@ -40,9 +40,8 @@ impl Collectives {
     /// Takes in the offers of all members, in the order of `everyone`.
     pub(crate) fn found(&self, progress: &Progress, offers: &[Offer]) -> Result<()> {
         let reservation = self.reservation.borrow_mut(&progress.held).take();
-        if let Some(team) = reservation.expect("it is founded once").open(self, progress, offers)? {
-            self.team.get_or_init(|| team);
-        }
+        let teams = reservation.expect("it is founded once").open(self, progress, offers)?;
+        self.teams.get_or_init(|| teams);
         Ok(())
     }
 
@@ -52,11 +51,16 @@ impl Collectives {
         *self.cache.borrow_mut(held) = Cache::default();
     }
 
+    /// The team that serves such a call, unless it is persistent.
+    pub(super) fn team(&self, call: &Call) -> Option<&Arc<HostTeam>> {
+        self.teams.get()?.of(call)
+    }
+
     /// The schedule of a call, on the communicator's own slots.
     pub(super) fn schedule(&self, call: &Call, held: &Held) -> Result<Arc<Schedule>> {
         self.cache
             .borrow_mut(held)
-            .schedule(call, || self.new_schedule(call, self.team.get(), held))
+            .schedule(call, || self.new_schedule(call, self.team(call), held))
     }
 
     #[cold]

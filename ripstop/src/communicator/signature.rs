@@ -57,11 +57,11 @@ pub(crate) enum Mode {
     Persistent,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Size {
     /// The bytes of the vector, or of each block.
     Bytes(usize),
-    /// Blocks differ but every rank knows all of them: a hash of their lengths.
+    /// Blocks differ, or their items' size matters, and every rank knows all that: a hash of it.
     Listed(u64),
     /// Only a sender and its receiver know, so each message's length is checked instead.
     Pairwise,

@@ -87,6 +87,14 @@ impl Signature {
     }
 }
 
+impl Ticket {
+    /// The same ticket, for data of no particular type.
+    pub(crate) fn untyped(self) -> Self {
+        let stamp = Stamp { word: Stamp::untyped(self.stamp.word), expects: 0, ..self.stamp };
+        Self { stamp, ..self }
+    }
+}
+
 impl Digest {
     #[inline]
     pub(crate) fn ticket(&self, number: u64) -> Ticket {

@@ -21,17 +21,23 @@ pub(crate) struct Offer(communicator::Offer, collective::Offer);
 pub(crate) struct Reservation(communicator::Reservation, collective::Reservation);
 
 impl Reservation {
-    /// For a communicator that inherits from `parent`.
-    pub(crate) fn under(parent: &Collectives) -> Self {
-        Self::new(parent.resources, Some(parent))
+    /// For a communicator that inherits from `parent`. If it has a topology, `place` is that and
+    /// this rank's number in it.
+    pub(crate) fn under(parent: &Collectives, place: Option<(&Topology, usize)>) -> Self {
+        Self::new(parent.resources, Some(parent), place)
     }
 
-    pub(super) fn new(resources: &'static Resources, parent: Option<&Communicator>) -> Self {
-        Self(communicator::Reservation::new(resources.registry, parent), resources.reserve())
+    fn new(
+        resources: &'static Resources,
+        parent: Option<&Communicator>,
+        place: Option<(&Topology, usize)>,
+    ) -> Self {
+        let contexts = communicator::Reservation::new(resources.registry, parent);
+        Self(contexts, collective::Reservation::new(resources, place))
     }
 
     pub(crate) fn offer(&self) -> Offer {
-        Offer(self.0.offer, self.1.offer)
+        Offer(self.0.offer, self.1.offer())
     }
 
     /// Ends a reservation whose offer all ranks know to have been passed over.
@@ -64,7 +70,7 @@ pub(super) fn by_key(
     members: Members,
     key: impl Hash,
 ) -> Result<Arc<Collectives>> {
-    let reservation = Reservation::new(resources, parent);
+    let reservation = Reservation::new(resources, parent, None);
     let key = FxBuildHasher.hash_one((key, Vec::from_iter(members.everyone.job_ranks())));
     let offers = setup::allgather_by_key(resources, &members, key, reservation.offer())?;
     let new = reservation.build(members, None);
@@ -87,7 +93,7 @@ fn of_equal_offers(
     group: Group,
     name: &str,
 ) -> Result<Arc<Collectives>> {
-    let reservation = Reservation::new(resources, None);
+    let reservation = Reservation::new(resources, None, None);
     let offers = vec![reservation.offer(); group.size()];
     let new =
         reservation.build(Members::new(&resources.registry.worker.process, group, None), None);

@@ -46,7 +46,7 @@ pub(crate) fn merge(parent: &Arc<Collectives>, high: bool) -> Result<Arc<Collect
         let message = "only an intercommunicator can be merged";
         return Err(Error::new(ErrorKind::Communicator, message));
     };
-    let choices = Choices::gather(parent, Kind::Merge, high.into(), 0)?;
+    let choices = Choices::gather(parent, Kind::Merge, high.into(), 0, None)?;
     let (ours, theirs) = (parent.members.first_local, parent.members.first_peer);
     for (side, first, size) in [("local", ours, parent.size()), ("remote", theirs, remote.size())] {
         if let Some(rank) = (0..size).find(|it| choices.colour(first + it) != choices.colour(first))

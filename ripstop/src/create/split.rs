@@ -48,8 +48,9 @@ impl<'a> Choices<'a> {
         kind: Kind,
         colour: i64,
         key: i64,
+        place: Option<(&Topology, usize)>,
     ) -> Result<Self> {
-        let reservation = Reservation::under(parent);
+        let reservation = Reservation::under(parent, place);
         let mine = Choice { offer: reservation.offer(), colour, key };
         let all = Allgather::start(parent, kind, Mode::Blocking, mine)?.wait()?;
         Ok(Self { parent, reservation, all })
@@ -79,22 +80,23 @@ pub(crate) fn duplicate(
     parent: &Arc<Collectives>,
     mode: Mode,
 ) -> Result<(Arc<Collectives>, Request)> {
-    let reservation = Reservation::under(parent);
+    let reservation = Reservation::under(parent, parent.topology().map(|it| (it, parent.rank())));
     let offers = Allgather::start(parent, Kind::Duplicate, mode, reservation.offer())?;
     let duplicate = reservation.build(parent.members.clone(), parent.topology.clone());
     let new = duplicate.clone();
     Ok((duplicate, Request::new(parent.worker(), offers.then(move |offers| found(&new, offers)))))
 }
 
-/// This rank's part gets `topology`.
+/// With a `place`, this rank's part gets that topology, in which this rank has that number.
 pub(crate) fn split(
     parent: &Arc<Collectives>,
     colour: Option<u32>,
     key: i64,
-    topology: Option<Topology>,
+    place: Option<(Topology, usize)>,
 ) -> Result<Option<Arc<Collectives>>> {
     let mine = colour.map_or(-1, i64::from);
-    let choices = Choices::gather(parent, Kind::Split, mine, key)?;
+    let shown = place.as_ref().map(|(topology, rank)| (topology, *rank));
+    let choices = Choices::gather(parent, Kind::Split, mine, key, shown)?;
     let part = |group: &Group, first: usize| {
         let all = group.job_ranks().zip(&choices.all[first..]);
         let mut chosen = Vec::from_iter(all.filter(|(_, choice)| choice.colour == mine));
@@ -107,7 +109,7 @@ pub(crate) fn split(
         return Ok(None);
     }
     let local = part(parent.group(), parent.members.first_local);
-    choices.found(Members::new(parent.process(), local, remote), topology).map(Some)
+    choices.found(Members::new(parent.process(), local, remote), place.map(|it| it.0)).map(Some)
 }
 
 pub(crate) fn split_by(

@@ -14,8 +14,8 @@ pub(crate) fn with_topology(
     parent: &Arc<Collectives>,
     topology: Topology,
 ) -> Result<Option<Arc<Collectives>>> {
-    let colour = rank_in(parent, &topology)?.map(|_| 0);
-    split(parent, colour, 0, Some(topology))
+    let rank = rank_in(parent, &topology)?;
+    split(parent, rank.map(|_| 0), 0, rank.map(|rank| (topology, rank)))
 }
 
 pub(crate) fn rank_in(parent: &Communicator, topology: &Topology) -> Result<Option<usize>> {
@@ -44,8 +44,8 @@ pub(crate) fn slice_grid(parent: &Arc<Collectives>, keep: &[bool]) -> Result<Arc
         Argument,
         "the grid has {dimensions} dimensions to keep or drop"
     );
-    let (slice, number) = grid.slice(parent.rank(), keep);
-    let made = split(parent, Some(number as u32), 0, Some(Topology::Cartesian(slice)))?;
+    let (slice, number, place) = grid.slice(parent.rank(), keep);
+    let made = split(parent, Some(number as u32), 0, Some((Topology::Cartesian(slice), place)))?;
     Ok(made.expect("every rank has a colour"))
 }
 

@@ -120,7 +120,7 @@ impl Engine {
         let predefined = [create::whole_job(resources)?, create::this_rank(resources)?];
         engine.predefined.get_or_init(|| predefined.map(|it| engine.handle(it)));
 
-        let mut listeners: Vec<&dyn Listener> = vec![registry, &engine.recovery];
+        let mut listeners: Vec<&dyn Listener> = vec![registry, resources, &engine.recovery];
         listeners.extend(engine.observers.iter().map(|it| it as &dyn Listener));
         worker.start(listeners)?;
         if settings.progress_thread {

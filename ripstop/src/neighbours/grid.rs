@@ -73,18 +73,19 @@ impl Grid {
         Some(rank - from * step + axis.wrap(from as i128 + distance as i128)? * step)
     }
 
-    /// Cuts the grid into slices that span the dimensions to `keep`. Returns their shape and the
-    /// number of the one that holds `rank`. Ranks keep their order within a slice.
-    pub(crate) fn slice(&self, rank: usize, keep: &[bool]) -> (Grid, usize) {
-        let (mut axes, mut number) = (Vec::new(), 0);
+    /// Cuts the grid into slices that span the dimensions to `keep`. Returns their shape, the
+    /// number of the one that holds `rank`, and its place there. Ranks keep their order.
+    pub(crate) fn slice(&self, rank: usize, keep: &[bool]) -> (Grid, usize, usize) {
+        let (mut axes, mut number, mut place) = (Vec::new(), 0, 0);
         for ((&axis, coordinate), &kept) in self.axes.iter().zip(self.coordinates(rank)).zip(keep) {
             if kept {
                 axes.push(axis);
+                place = place * axis.side + coordinate;
             } else {
                 number = number * axis.side + coordinate;
             }
         }
-        (Grid { axes }, number)
+        (Grid { axes }, number, place)
     }
 
     /// For each dimension, the neighbour below and then the one above.
@@ -137,6 +138,7 @@ mod tests {
         assert_eq!(numbers([true, false]), [0, 1, 2, 0, 1, 2]);
         assert_eq!(numbers([false, true]), [0, 0, 0, 1, 1, 1]);
         assert_eq!(grid.slice(4, &[false, true]).0.axes(), &grid.axes()[1..]);
+        assert_eq!([[true, false], [true, true]].map(|keep| grid.slice(5, &keep).2), [1, 5]);
         assert_eq!(grid.slice(4, &[false, false]).0.size(), 1);
     }
 }

@@ -4,6 +4,8 @@ mod balance;
 mod graph;
 mod grid;
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 pub use balance::balanced_sides;
 pub use graph::{DistGraph, Edge, Graph};
 pub use grid::{Axis, Grid};
@@ -76,6 +78,16 @@ impl Topology {
             Topology::Graph(graph) => (graph.neighbours(rank).len(), graph.neighbours(rank).len()),
             Topology::DistGraph(graph) => (graph.sources.len(), graph.destinations.len()),
         }
+    }
+
+    /// A hash of the edges that leave `rank`, less that of those which reach it. Over all ranks these
+    /// add up to zero only if both ends list each edge.
+    pub(crate) fn imbalance(&self, rank: usize) -> u64 {
+        // Fixed keys, so that all ranks hash alike. A linear hash would let edges cancel.
+        let hash = |edge| BuildHasherDefault::<DefaultHasher>::new().hash_one(edge);
+        let leaving = self.destinations(rank).into_iter().flatten().map(|to| hash((rank, to)));
+        let arriving = self.sources(rank).into_iter().flatten().map(|from| hash((from, rank)));
+        leaving.chain(arriving.map(u64::wrapping_neg)).fold(0, u64::wrapping_add)
     }
 
     /// The order in which `rank` must send its blocks, if receives are posted in block order and

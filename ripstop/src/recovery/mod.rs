@@ -55,7 +55,7 @@ impl Recovery {
 
     /// See [`raw::Communicator::shrink`](crate::raw::Communicator::shrink).
     pub(crate) fn shrink(&self, parent: &Collectives) -> Result<Arc<Collectives>> {
-        let reservation = Reservation::under(parent);
+        let reservation = Reservation::under(parent, None);
         let offer = bytemuck::bytes_of(&reservation.offer()).to_vec();
         let decision = self.decide(parent, [!0; 2], Some(offer))?;
         let dead = Group::from_job_ranks(decision.dead.into_iter().collect());

@@ -1,8 +1,10 @@
 //! Shared slots serve every call and every communicator, in bounded memory.
 
+use std::sync::Arc;
+
 use ripstop::raw::{
-    Block, Blocks, Buffer, Collective, Communicator, Constructor, Datatype, Operation, Operator,
-    Reduction, Root,
+    Block, Blocks, Buffer, Collective, Communicator, Constructor, Datatype, DistGraph, Edge,
+    Operation, Operator, Reduction, Root, Source, Topology, UserFunction,
 };
 
 use crate::harness::{SHM, fixed_jobs};
@@ -71,7 +73,8 @@ fn a_thousand_communicators_share_a_few_rings() {
     }
 }
 
-/// The root's first posts hold all its rings until the others have read its last.
+/// The root's first posts hold all its rings until the others have read its last. It gives the
+/// extra ones back afterwards, or the job times out.
 #[test]
 fn posts_that_nobody_reads_yet_hold_up_no_other_communicator() {
     for job in fixed_jobs(&[3], SHM) {
@@ -93,6 +96,10 @@ fn posts_that_nobody_reads_yet_hold_up_no_other_communicator() {
             }
             for (call, vector) in vectors.iter().enumerate() {
                 assert_each(vector, |_| pattern(0, call), call);
+            }
+            call(world, Mode::Blocking, Collective::Barrier);
+            while world.rank() == 0 && status("RssShmem") > 16 << 10 {
+                world.try_probe(Source::Any, None).unwrap();
             }
         });
     }
@@ -141,6 +148,134 @@ fn calls_that_differ_in_one_argument_are_not_confused() {
                 let buffer = Buffer { count: 1, datatype, ..buffer_mut(&mut data) };
                 call(world, Mode::Blocking, Collective::Bcast { buffer, root: Root::Rank(0) });
                 assert_each(&data, |at| u32::from(at != skipped && world.rank() == 1), skipped);
+            }
+        });
+    }
+}
+
+#[test]
+fn a_freed_communicator_gives_up_its_ring_while_others_keep_theirs() {
+    for job in fixed_jobs(&[2], SHM) {
+        job.run(|world| {
+            let (mut vector, mut kept) = (vec![1u32; 100_000], Vec::new());
+            for on in duplicates(world, 100) {
+                let (buffer, root) = (buffer_mut(&mut vector), Root::Rank(0));
+                call(&on, Mode::Blocking, Collective::Bcast { buffer, root });
+                call(world, Mode::Blocking, Collective::Barrier);
+                kept.extend((world.rank() == 1).then_some(on));
+            }
+            assert!(status("RssShmem") < 16 << 10, "{} KiB", status("RssShmem"));
+        });
+    }
+}
+
+#[test]
+fn a_users_function_may_write_to_its_left_operand() {
+    struct SumByWayOfLeft;
+
+    impl UserFunction for SumByWayOfLeft {
+        unsafe fn apply(&self, left: *const u8, right: *mut u8, count: usize) {
+            let (left, right) = (left.cast::<u32>().cast_mut(), right.cast::<u32>());
+            for at in 0..count {
+                // SAFETY: both hold `count` items, and no caller's constant data lies in either.
+                unsafe {
+                    *left.add(at) += *right.add(at);
+                    *right.add(at) = *left.add(at);
+                }
+            }
+        }
+    }
+    for job in fixed_jobs(&[2, 4], SHM) {
+        job.run(|world| {
+            let sum = Operation::User { function: Arc::new(SumByWayOfLeft), commutative: true };
+            for count in [1, 100, 100_000].repeat(10) {
+                let mut vector = vec![1 << world.rank(); count];
+                let data = reduction(None, &mut vector, &sum);
+                call(world, Mode::Blocking, Collective::Allreduce(data));
+                assert_each(&vector, |_| (1 << world.size()) - 1, count);
+            }
+        });
+    }
+}
+
+/// Each even rank and the next are each other's only neighbours.
+fn in_pairs(world: &Communicator) -> Communicator {
+    let edges = vec![Edge { rank: Some(world.rank() ^ 1), weight: 1 }];
+    let graph = DistGraph { sources: edges.clone(), destinations: edges, weighted: false };
+    world.with_topology(Topology::DistGraph(graph)).unwrap().unwrap()
+}
+
+fn swap<T: Item>(on: &Communicator, mode: Mode, mine: T) -> T {
+    let (mine, mut theirs) = ([mine], [mine]);
+    let (send, receive) = (buffer(&mine), Blocks::Uniform(buffer_mut(&mut theirs)));
+    assert!(is_on_slots(on, Collective::NeighbourAllgather { send, receive }));
+    call(on, mode, Collective::NeighbourAllgather { send, receive });
+    theirs[0]
+}
+
+#[test]
+fn ranks_that_are_not_neighbours_may_send_different_types() {
+    for job in fixed_jobs(&[4], SHM) {
+        job.run(|world| {
+            let (on, rank) = (in_pairs(world), world.rank());
+            for mode in [Mode::Blocking, Mode::Nonblocking, Mode::Persistent] {
+                match rank {
+                    0 | 1 => assert_eq!(swap(&on, mode, rank as u32), rank as u32 ^ 1),
+                    _ => assert_eq!(swap(&on, mode, rank as f32), (rank ^ 1) as f32),
+                }
+            }
+        });
+    }
+}
+
+/// The second pair joins the barrier only once the first has had its exchange.
+#[test]
+fn a_halo_exchange_does_not_wait_for_an_earlier_nonblocking_call() {
+    for job in fixed_jobs(&[4], SHM) {
+        job.run(|world| {
+            let (on, rank) = (in_pairs(world).duplicate().unwrap(), world.rank() as u32);
+            if rank >= 2 {
+                call(world, Mode::Blocking, Collective::Barrier);
+            }
+            // SAFETY: a barrier has no buffers.
+            let mut barrier = unsafe { on.start(Collective::Barrier) }.unwrap();
+            assert_eq!(swap(&on, Mode::Blocking, rank), rank ^ 1);
+            if rank < 2 {
+                call(world, Mode::Blocking, Collective::Barrier);
+            }
+            barrier.wait().unwrap();
+        });
+    }
+}
+
+#[test]
+fn an_edge_that_only_one_end_lists_keeps_neighbours_off_the_slots() {
+    for job in fixed_jobs(&[3], SHM) {
+        job.run(|world| {
+            let edge = |rank| vec![Edge { rank: Some(rank), weight: 1 }];
+            let (sources, destinations) = match world.rank() {
+                0 => (Vec::new(), edge(2)),
+                _ => (edge(0), Vec::new()),
+            };
+            let graph = Topology::DistGraph(DistGraph { sources, destinations, weighted: false });
+            let on = world.with_topology(graph).unwrap().unwrap();
+            let (send, receive) = (buffer(&[0u32]), Blocks::Uniform(buffer(&[0u32])));
+            assert!(!is_on_slots(&on, Collective::NeighbourAllgather { send, receive }));
+            assert!(is_on_slots(&on, Collective::Barrier));
+        });
+    }
+}
+
+#[test]
+fn one_buffer_passed_twice_is_taken_to_mean_in_place() {
+    for job in fixed_jobs(&[2], SHM) {
+        job.run(|world| {
+            for count in [30, 100_000] {
+                let mut all = vec![world.rank() as u32; 2 * count];
+                let receive = Blocks::Uniform(Buffer { count, ..buffer_mut(&mut all) });
+                let send = Some(buffer(&all[world.rank() * count..][..count]));
+                call(world, Mode::Blocking, Collective::Allgather { send, receive });
+                assert_each(&all, |at| (at / count) as u32, count);
             }
         });
     }

@@ -1,12 +1,12 @@
 use std::process;
 
 use ripstop::ErrorKind::Mismatch;
-use ripstop::raw::{Blocks, Engine, Operator};
+use ripstop::raw::{Blocks, Constructor, Datatype, Engine, Operator, Reduction};
 
 use super::*;
 use crate::harness::{SHM, case, fixed_jobs, together};
 use crate::resources::slow_down_backtraces;
-use crate::slices::{SUM, buffer};
+use crate::slices::{SUM, buffer, user};
 
 const MAX: &Operation = &Operation::Predefined(Operator::Max);
 const USUAL: &str = "MPI_Allreduce(1000 x MPI_FLOAT, MPI_SUM)";
@@ -37,8 +37,9 @@ fn each_mismatch_is_told_to_all_and_printed_once() {
         let ending = job.pass(|world| {
             a_wrong_call_count_type_or_operation(world);
             every_mode_and_form_of_call_is_named(world);
+            items_of_another_size(world);
         });
-        assert_eq!(ending.stderr.matches("ripstop: mismatch").count(), 13, "{}", ending.stderr);
+        assert_eq!(ending.stderr.matches("ripstop: mismatch").count(), 14, "{}", ending.stderr);
     });
 }
 
@@ -58,6 +59,24 @@ fn a_wrong_call_count_type_or_operation(world: &Communicator) {
         result
     };
     wrong.into_iter().for_each(|odd| differ(world, odd, (USUAL, &usual)));
+}
+
+/// The bytes agree, but the vector would be cut in different places.
+fn items_of_another_size(world: &Communicator) {
+    let (item, sum) = (u32::datatype().clone(), user(true, 1, u32::wrapping_add));
+    let triple = Datatype::new(Constructor::Contiguous { count: 3, item }).unwrap();
+    let of_triples = |on: &Communicator| {
+        let mut vector = vec![0u32; 30_000];
+        let data = reduction(None, &mut vector, &sum);
+        let data = Reduction { count: 10_000, datatype: &triple, ..data };
+        try_call(on, Mode::Blocking, Collective::Allreduce(data))
+    };
+    let usual = "MPI_Allreduce(30000 x MPI_UINT32_T, a commutative user operation)";
+    let odd = format!(
+        "MPI_Allreduce(10000 x {} of 12 bytes, a commutative user operation)",
+        triple.name()
+    );
+    differ(world, (&odd, &of_triples), (usual, &|on| allreduce::<u32>(on, 30_000, &sum)));
 }
 
 fn every_mode_and_form_of_call_is_named(world: &Communicator) {
