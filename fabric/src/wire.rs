@@ -47,6 +47,8 @@ pub(crate) enum Header {
     Credit { bytes: usize },
     /// The payload is the next piece of a notice of `len` bytes.
     Notice { len: usize },
+    /// The sender has run out of memory, which is why it will abandon its transfers.
+    OutOfMemory,
 }
 
 mod kind {
@@ -62,6 +64,7 @@ mod kind {
     pub(super) const ABORT: u8 = 10;
     pub(super) const CREDIT: u8 = 11;
     pub(super) const NOTICE: u8 = 12;
+    pub(super) const OUT_OF_MEMORY: u8 = 13;
 }
 
 /// What is wrong with a packet.
@@ -92,6 +95,7 @@ impl Header {
             Header::Abort { transfer } => frame(kind::ABORT, [transfer.0, 0, 0]),
             Header::Credit { bytes } => frame(kind::CREDIT, [bytes as u64, 0, 0]),
             Header::Notice { len } => frame(kind::NOTICE, [len as u64, 0, 0]),
+            Header::OutOfMemory => frame(kind::OUT_OF_MEMORY, [0; 3]),
         }
     }
 
@@ -115,6 +119,7 @@ impl Header {
             kind::CREDIT => Header::Credit { bytes: length(a)? },
             kind::NOTICE if a <= NOTICE_LIMIT as u64 => Header::Notice { len: a as usize },
             kind::NOTICE => return Err("a notice is too long"),
+            kind::OUT_OF_MEMORY => Header::OutOfMemory,
             _ => return Err("its kind is unknown"),
         })
     }

@@ -34,7 +34,19 @@ impl Protocol {
     /// Ends a transfer whose other end has gone.
     pub(crate) fn abort(&mut self, links: &mut Links, transfer: Transfer) {
         if let Some(peer) = self.transfers.get(transfer).map(|entry| entry.peer) {
-            self.stop(links, transfer, Outcome::Failed(Error::Abandoned { peer }));
+            let error = self.peers.abandoned(peer);
+            self.stop(links, transfer, Outcome::Failed(error));
+        }
+    }
+
+    /// Tells the peers that this rank is about to let down why, if `error` is a lack of memory.
+    #[cold]
+    pub(super) fn pass_on(&mut self, links: &mut Links, error: &Error) {
+        if let Error::OutOfMemory(_) = error {
+            for peer in self.peers.in_bulk_transfers() {
+                self.peers.tell(peer, Header::OutOfMemory);
+            }
+            self.flush(links);
         }
     }
 

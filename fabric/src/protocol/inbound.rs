@@ -43,7 +43,10 @@ impl Sink for Protocol {
         if result.is_err() {
             self.peers.tell(entry.peer, Header::Abort { transfer: other_end });
         }
-        let result = result.map_err(|error| error.towards(entry.peer));
+        let result = result.map_err(|error| match error {
+            Error::Abandoned { peer } => self.peers.abandoned(peer),
+            other => other.towards(entry.peer),
+        });
         self.transfers.finish(transfer, result.map_or_else(Outcome::Failed, |()| success));
     }
 
@@ -142,6 +145,7 @@ impl Protocol {
                 *credit += bytes;
             }
             Header::Notice { len } => self.on_notice(peer, len, payload)?,
+            Header::OutOfMemory => self.peers.get(peer).has_lacked_memory = true,
         }
         Ok(Flow::Continue)
     }

@@ -84,7 +84,7 @@ impl Protocol {
 
     #[inline]
     pub(crate) fn progress(&mut self, links: &mut Links) -> Result<bool, Error> {
-        let moved = links.poll(self)?;
+        let moved = links.poll(self).inspect_err(|error| self.pass_on(links, error))?;
         if self.is_flushed() { Ok(moved) } else { Ok(self.catch_up(links)? || moved) }
     }
 

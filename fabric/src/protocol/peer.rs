@@ -34,6 +34,7 @@ pub(super) struct Peer {
     /// Transfers with it that the network is moving.
     pub(super) bulk_transfers: u64,
     pub(super) failure: Option<Error>,
+    pub(super) has_lacked_memory: bool,
 }
 
 /// An entry in an outbox.
@@ -102,6 +103,23 @@ impl Peers {
     /// Queues a packet with no payload.
     pub(super) fn tell(&mut self, peer: usize, header: Header) {
         self.post(peer, Outgoing::Control(header));
+    }
+
+    /// Those with which the network is moving a transfer.
+    pub(super) fn in_bulk_transfers(&self) -> Vec<usize> {
+        let is_busy = |&peer: &usize| self.existing(peer).is_some_and(|it| it.bulk_transfers > 0);
+        (0..self.all.len()).filter(is_busy).collect()
+    }
+
+    /// Why a transfer fails that `peer` has given up.
+    pub(super) fn abandoned(&self, peer: usize) -> Error {
+        match self.all.get(peer).and_then(Option::as_ref).is_some_and(|it| it.has_lacked_memory) {
+            false => Error::Abandoned { peer },
+            true => Error::OutOfMemory(format!(
+                "rank {peer} abandoned the transfer after running out of memory; leave it more, \
+                 or raise `ulimit -v`"
+            )),
+        }
     }
 
     pub(super) fn traffic(&self, peer: usize) -> Traffic {
