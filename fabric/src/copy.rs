@@ -2,7 +2,7 @@
 //!
 //! The C library does not know where the lines are. On those that another core holds, x86's
 //! `rep movsb` takes several times as long as a vector loop on Zen 3, and two thirds as long on
-//! Zen 5 (`docs/transport.md`).
+//! Zen 5. So the two are timed against each other.
 
 use std::ptr;
 
@@ -17,6 +17,8 @@ pub(crate) const LINE: usize = 64;
 pub(crate) enum Stores {
     /// In this core's cache.
     Cached,
+    /// There too, over lines that another core has read.
+    Shared,
     /// In memory, without first fetching the lines that they replace.
     Streaming,
 }
@@ -103,31 +105,43 @@ unsafe fn copy_long(from: *const u8, to: *mut u8, len: usize, stores: Stores) {
     unsafe {
         match stores {
             _ if !is_x86_feature_detected!("avx") => ptr::copy_nonoverlapping(from, to, len),
-            Stores::Cached if len >= string::SHORTEST && *string::IS_FAST => {
-                string::copy(from, to, len)
-            }
-            Stores::Cached => avx::copy::<false>(from, to, len),
             Stores::Streaming => avx::copy::<true>(from, to, len),
+            _ if len < string::SHORTEST => avx::copy::<false>(from, to, len),
+            _ => in_the_faster_way(stores, len, |uses_string| match uses_string {
+                true => string::copy(from, to, len),
+                false => avx::copy::<false>(from, to, len),
+            }),
         }
     }
 }
 
+/// Tells `copy` whether to use the string instruction.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+fn in_the_faster_way(stores: Stores, len: usize, copy: impl FnOnce(bool)) {
+    use std::cell::RefCell;
+
+    use crate::contest::Contest;
+
+    thread_local! {
+        /// For copies out of shared memory, and into it. A thread has its own core's to time.
+        static CONTESTS: RefCell<[Contest; 2]> =
+            const { RefCell::new([Contest::new(), Contest::new()]) };
+    }
+    CONTESTS.with_borrow_mut(|contests| {
+        let contest = &mut contests[usize::from(stores == Stores::Shared)];
+        let began = contest.begin(len);
+        copy(contest.uses_second());
+        if let Some(began) = began {
+            contest.end(began.elapsed().as_nanos() as f32, len);
+        }
+    });
+}
+
 #[cfg(target_arch = "x86_64")]
 mod string {
-    use std::sync::LazyLock;
-
-    use raw_cpuid::CpuId;
-
     /// Below this many bytes, starting the instruction costs more than it saves.
     pub(super) const SHORTEST: usize = 4096;
-    const ZEN_5: u8 = 0x1a;
-
-    /// Whether the CPU is of a kind on which this was measured to beat the loop.
-    pub(super) static IS_FAST: LazyLock<bool> = LazyLock::new(|| {
-        let cpu = CpuId::new();
-        cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "AuthenticAMD")
-            && cpu.get_feature_info().is_some_and(|features| features.family_id() >= ZEN_5)
-    });
 
     /// # Safety
     /// As for [`super::copy`].
@@ -195,8 +209,9 @@ mod tests {
     #[test]
     fn every_alignment_and_tail_is_copied_and_nothing_else() {
         let source: Vec<u8> = (0..5 * LONG).map(|at| 1 + (at % 251) as u8).collect();
-        let lengths = (0..20).chain(LONG - 1..LONG + 65).chain(4 * LONG - 1..4 * LONG + 2);
-        for stores in [Stores::Cached, Stores::Streaming] {
+        // Enough long copies that both ways of making them get a trial.
+        let lengths = (0..20).chain(LONG - 1..LONG + 65).chain(4 * LONG - 1..4 * LONG + 20);
+        for stores in [Stores::Cached, Stores::Shared, Stores::Streaming] {
             for (start, len) in (0..LINE).flat_map(|at| lengths.clone().map(move |len| (at, len))) {
                 let (mut got, mut wanted) = (vec![0; source.len()], vec![0; source.len()]);
                 wanted[start..][..len].copy_from_slice(&source[3..][..len]);

@@ -12,6 +12,7 @@
 mod backoff;
 mod business_cards;
 mod config;
+mod contest;
 mod copy;
 mod error;
 mod fabric;

@@ -104,7 +104,7 @@ impl<'a, M: Memory> Turns<'a, M> {
         if !self.team.has_free_cell() {
             return Err(Refusal::Full);
         }
-        let (first, stores) = (self.team.cell_to_write().body(), Stores::Cached);
+        let (first, stores) = (self.team.cell_to_write().body(), Stores::Shared);
         let spot = if post.len <= BODY_BYTES && post.slots.saturating_mul(post.len) <= BODY_BYTES {
             Spot { place: Place::body(post.len), stores, first, stride: post.len }
         } else if self.take_pair_buffers(post)? {
@@ -162,7 +162,7 @@ impl<'a, M: Memory> Turns<'a, M> {
         let offset = start + skew;
         let place = InRing { chunk: ring.chunk, offset: offset as u32, stride: stride as u32 };
         let (stores, began) =
-            if each >= LONG_PIECE { self.common.pace.begin(len) } else { (Stores::Cached, None) };
+            if each >= LONG_PIECE { self.common.pace.begin(len) } else { (Stores::Shared, None) };
         self.common.stretch = Stretch { place, end, len, began };
         Ok(Spot {
             place: Place::RING,
