@@ -47,7 +47,7 @@ impl Fabric {
         let network = spans_hosts.then(connect).transpose()?;
         Ok(Fabric {
             links: Links::new(shared, network, &hosts, oob.rank()),
-            protocol: Protocol::new(oob.size(), host.caches()),
+            protocol: Protocol::new(oob.size(), host.caches(), cards.is_crowded()),
             crowded: cards.is_crowded(),
             any_crowded: cards.is_any_crowded(),
             hosts,
@@ -285,6 +285,11 @@ impl Fabric {
     /// The packets exchanged with `peer`, as of the last [`progress`](Self::progress).
     pub fn traffic(&self, peer: usize) -> Traffic {
         self.protocol.traffic(peer)
+    }
+
+    /// Whether any send or receive has been started and not yet taken.
+    pub fn has_transfers(&self) -> bool {
+        self.protocol.transfers.has_any()
     }
 
     /// Whether nothing is left to send. To close, make progress until this holds, go on making

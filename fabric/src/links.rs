@@ -5,7 +5,7 @@ use crate::copy::{Extent, Stores};
 use crate::network::{Event, Network};
 use crate::shm::SharedMemory;
 use crate::sink::Sink;
-use crate::wire::Frame;
+use crate::wire::{Frame, Source};
 
 /// The longest eager message.
 const EAGER_LIMIT: usize = 256 << 10;
@@ -61,19 +61,47 @@ impl Links {
     /// Whether a message of `len` bytes goes to `peer` as one piece.
     #[inline]
     pub(crate) fn is_one_piece(&self, peer: usize, len: usize) -> bool {
-        len <= SHORTEST_PACKET || len <= self.piece_bytes(peer, len)
+        len <= SHORTEST_PACKET
+            || len <= self.packet_bytes(peer)
+                && (len <= SMALLEST_PIECE || self.local_ranks[peer].is_none())
     }
 
-    /// The size of the pieces in which a message of `len` bytes goes to `peer`.
+    /// The size of the next piece of a message of `len` bytes to `peer`.
     ///
     /// Over shared memory the receiver copies one piece out while the sender copies the next in.
     #[inline]
-    pub(crate) fn piece_bytes(&self, peer: usize, len: usize) -> usize {
-        let wanted = match self.local_ranks[peer] {
-            Some(_) => (len / 4).next_multiple_of(1024).clamp(SMALLEST_PIECE, LARGEST_PIECE),
-            None => len,
+    fn piece_bytes(&mut self, peer: usize, len: usize) -> usize {
+        let Some(local_rank) = self.local_rank(peer) else { return self.packet_bytes(peer) };
+        let wanted = (len / 4).next_multiple_of(1024).clamp(SMALLEST_PIECE, LARGEST_PIECE);
+        self.shared.piece_bytes(local_rank, wanted.min(len))
+    }
+
+    /// Sends the piece of `whole` that starts `at` so many bytes, and gives its length, if there
+    /// is room for it.
+    #[inline]
+    pub(crate) fn try_send_piece(
+        &mut self,
+        peer: usize,
+        frame: Frame,
+        (whole, at): (Extent, usize),
+        fill: impl FnOnce(&mut [u8], Stores),
+    ) -> Option<usize> {
+        let piece = Extent { len: self.piece_bytes(peer, whole.len).min(whole.len - at), ..whole };
+        let is_out = match self.local_rank(peer) {
+            Some(local_rank) if piece.len > self.shared.packet_bytes() => {
+                self.shared.try_send_in_block(local_rank, frame, piece, fill)
+            }
+            _ => self.try_send(peer, frame, piece, fill),
         };
-        wanted.min(self.packet_bytes(peer))
+        is_out.then_some(piece.len)
+    }
+
+    /// Names a message's bytes for the rank that it is offered to.
+    pub(crate) fn lend(&mut self, peer: usize, address: Option<*mut u8>) -> Source {
+        match (address, self.local_rank(peer)) {
+            (Some(address), Some(local_rank)) => self.shared.lend(local_rank, address),
+            _ => Source { address: address.unwrap_or_default().addr() as u64, recalls: 0 },
+        }
     }
 
     /// The longest message that goes to `peer` before a receive has matched it.

@@ -35,7 +35,7 @@ pub(crate) enum Header {
     Accept { send: Transfer, receive: Transfer, len: usize },
     /// The payload is the next piece of an accepted offer.
     Data { receive: Transfer },
-    /// A receive has matched an offer, and wants none of its bytes.
+    /// A receive has matched an offer, and wants no more of its bytes.
     Taken { send: Transfer },
     /// The sender wants an offer back, unless it has been matched.
     Withdraw { send: Transfer },
@@ -139,6 +139,9 @@ impl Frame {
     /// The bytes that it takes at the start of a network packet.
     pub(crate) const BYTES: usize = 32;
 
+    /// Set in the label, above the kind, while the payload lies outside a shared-memory channel.
+    pub(crate) const IN_BLOCK: u32 = 0x80;
+
     /// Writes it at the start of `packet`, and returns the room for the payload.
     #[inline]
     pub(crate) fn prefix(self, packet: &mut [u8]) -> &mut [u8] {
@@ -163,8 +166,23 @@ impl Frame {
 pub(crate) struct Terms {
     pub(crate) send: u64,
     pub(crate) len: u64,
-    /// Non-zero if the sender can push the message from its buffer to an rkey.
-    pub(crate) can_push: u64,
+    pub(crate) source: Source,
+}
+
+/// Where an offered message lies in its sender's memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Source {
+    /// Zero unless it is one run of bytes.
+    pub(crate) address: u64,
+    /// Inside a host, how many recalls its sender had made. It may be read until the next.
+    pub(crate) recalls: u64,
+}
+
+impl Source {
+    pub(crate) fn is_contiguous(self) -> bool {
+        self.address != 0
+    }
 }
 
 impl Terms {

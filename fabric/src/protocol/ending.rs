@@ -55,6 +55,10 @@ impl Protocol {
     pub(super) fn stop(&mut self, links: &mut Links, transfer: Transfer, outcome: Outcome) {
         let Some(entry) = self.transfers.get(transfer) else { return };
         let peer = entry.peer;
+        let is_lent = matches!(entry.stage, Stage::Offered { .. } | Stage::Streaming { .. });
+        if is_lent && links.local_rank(peer).is_some() {
+            links.shared.recall();
+        }
         match entry.stage {
             Stage::Free | Stage::Sent | Stage::Received(_) | Stage::Ended(_) => return,
             Stage::ToOffer { .. } | Stage::Trailing { .. } => {}

@@ -10,7 +10,7 @@ use crate::business_cards::BusinessCards;
 use crate::links::Links;
 use crate::shm::SharedMemory;
 use crate::sink::Sink;
-use crate::wire::{Frame, Terms};
+use crate::wire::{Frame, Source, Terms};
 use crate::{Config, Context, Envelope, Error, Mode, OutOfBand, Pattern, Span, Transfer};
 
 const ROOM: usize = 10_000;
@@ -51,8 +51,8 @@ fn word() -> impl Strategy<Value = u64> + Clone {
 
 fn step() -> impl Strategy<Value = Step> {
     let len = || prop_oneof![0..6usize, 0..ROOM];
-    let terms = [word(), word(), word()].prop_map(|[send, len, can_push]| {
-        bytemuck::bytes_of(&Terms { send, len, can_push }).to_vec()
+    let terms = [word(), word(), word()].prop_map(|[send, len, address]| {
+        bytemuck::bytes_of(&Terms { send, len, source: Source { address, recalls: 0 } }).to_vec()
     });
     let payload = prop_oneof![Just(vec![]), terms, len().prop_map(|len| vec![1; len])];
     let packet = (0..14u32, word(), [word(), word(), word()], payload);
@@ -74,7 +74,7 @@ fn run(host: &Host, steps: Vec<Step>) {
     let mut cards = BusinessCards::exchange(&Alone, host, &Config::default(), &[]).unwrap();
     let links =
         &mut Links::new(SharedMemory::open(cards.local_ranks(&[0])).unwrap().0, None, &[0], 0);
-    let mut protocol = Protocol::new(1, host.caches());
+    let mut protocol = Protocol::new(1, host.caches(), false);
     let context = Context::BOOTSTRAP;
     let envelope = Envelope { context, source: 0, tag: 0, stamp: 0 };
     let pattern = Pattern { context, source: None, tag: None, peer: Some(0) };

@@ -1,5 +1,7 @@
 //! Handling each packet that arrives. Nothing in one is believed before it is checked.
 
+use std::time::Instant;
+
 use super::budget::Budget;
 use super::peer::{Inflow, Target};
 use super::store::{Body, Message};
@@ -129,9 +131,9 @@ impl Protocol {
                 self.on_accept(peer, [send, receive], len, payload)?;
             }
             Header::Data { receive } => self.on_data(peer, receive, payload)?,
-            Header::Taken { send } => self.end_offer(peer, send, Outcome::Sent),
+            Header::Taken { send } => self.on_taken(peer, send),
             Header::Withdraw { send } => self.on_withdraw(peer, send),
-            Header::Withdrawn { send } => self.end_offer(peer, send, Outcome::Cancelled),
+            Header::Withdrawn { send } => self.on_withdrawn(peer, send),
             Header::Abort { transfer } => {
                 if self.transfers.get_for(peer, transfer).is_some() {
                     self.deferred.push_back(Deferred::Abort(transfer));
@@ -181,7 +183,7 @@ impl Protocol {
     }
 
     fn on_offer(&mut self, peer: usize, envelope: &Envelope, terms: Terms) -> Result<(), Flaw> {
-        let (send, len, can_push) = (Transfer(terms.send), terms.len as usize, terms.can_push != 0);
+        let (send, len, source) = (Transfer(terms.send), terms.len as usize, terms.source);
         if self.store.find_offer(peer, send).is_some() {
             return Err("an offer is made twice");
         }
@@ -192,10 +194,10 @@ impl Protocol {
         if let Some(receive) = space.posted.take(key(envelope)) {
             let entry = self.transfers.get(receive).expect("a posted receive exists");
             entry.peer = peer;
-            entry.stage = Stage::Matched { delivery: envelope.delivery(len), send, can_push };
+            entry.stage = Stage::Matched { delivery: envelope.delivery(len), send, source };
             self.deferred.push_back(Deferred::Accept(receive));
         } else {
-            self.store_message(peer, envelope, len, Body::Offer { send, can_push });
+            self.store_message(peer, envelope, len, Body::Offer { send, source });
         }
         Ok(())
     }
@@ -229,29 +231,42 @@ impl Protocol {
 
     fn on_data(&mut self, peer: usize, receive: Transfer, piece: &[u8]) -> Result<(), Flaw> {
         let Some(entry) = self.transfers.get_for(peer, receive) else { return Ok(()) };
-        let Stage::Filling { delivery, ref mut arrived, .. } = entry.stage else {
+        let Stage::Filling { delivery, ref mut arrived, pulled, .. } = entry.stage else {
             return Err("it brings data that was not asked for");
         };
-        let wanted = delivery.len.min(entry.span.len());
-        if piece.len() > wanted - *arrived {
+        let (at, wanted) = (*arrived, delivery.len.min(entry.span.len()));
+        if piece.len() > wanted - at {
             return Err("it brings more data than was asked for");
         }
+        *arrived += piece.len();
+        let is_full = *arrived >= pulled;
         let is_cacheable = self.filling_bytes <= self.cacheable_bytes;
         let stores = if is_cacheable { Stores::Cached } else { Stores::Streaming };
+        // One piece from the middle stands for all.
+        let began = (at..*arrived).contains(&(wanted / 2)).then(Instant::now);
         // SAFETY: a span is writable until its transfer ends.
-        unsafe { entry.span.store(*arrived, piece, stores) };
-        *arrived += piece.len();
-        if *arrived == wanted {
-            self.filling_bytes -= wanted;
-            self.transfers.finish(receive, Outcome::Received(delivery));
+        unsafe { entry.span.store(at, piece, stores) };
+        if let Some(began) = began {
+            self.pulls.costs.copied(wanted, piece.len(), began.elapsed());
+            self.note_whether_sending();
+        }
+        if is_full {
+            self.end_filling(receive);
         }
         Ok(())
     }
 
-    fn end_offer(&mut self, peer: usize, send: Transfer, outcome: Outcome) {
-        let entry = self.transfers.get_for(peer, send);
-        if entry.is_some_and(|entry| matches!(entry.stage, Stage::Offered { .. })) {
-            self.transfers.finish(send, outcome);
+    fn on_taken(&mut self, peer: usize, send: Transfer) {
+        let stage = self.transfers.get_for(peer, send).map(|entry| entry.stage);
+        if let Some(Stage::Offered { .. } | Stage::Streaming { .. }) = stage {
+            self.transfers.finish(send, Outcome::Sent);
+        }
+    }
+
+    fn on_withdrawn(&mut self, peer: usize, send: Transfer) {
+        let stage = self.transfers.get_for(peer, send).map(|entry| entry.stage);
+        if let Some(Stage::Offered { .. }) = stage {
+            self.transfers.finish(send, Outcome::Cancelled);
         }
     }
 

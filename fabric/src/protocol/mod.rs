@@ -2,18 +2,21 @@
 //!
 //! An *eager* message goes at once, on credit, and its receiver keeps it until it is matched. Any
 //! other is *offered*: only its envelope goes, and its bytes follow once a receive has accepted it.
+//! Inside a host the receiver may also *pull* them out of the sender's memory.
 //! A receiver consumes every packet as it comes, so nothing ever waits behind an unmatched message.
 //!
 //! Packets are handled while a transport is borrowed, so handlers only queue their replies and
 //! [`Deferred`] work, and [`Protocol::progress`] sees to both before it returns.
 
 mod budget;
+mod costs;
 mod ending;
 #[cfg(test)]
 mod fuzz;
 mod inbound;
 mod outbound;
 mod peer;
+mod pulling;
 mod receiving;
 mod store;
 mod transfers;
@@ -22,6 +25,7 @@ use std::collections::VecDeque;
 
 use budget::Budget;
 use peer::Peers;
+use pulling::Pulls;
 use ripstop_topology::Caches;
 use store::Store;
 use transfers::Transfers;
@@ -42,6 +46,7 @@ pub(crate) struct Protocol {
     deferred: VecDeque<Deferred>,
     /// Empty but for a moment in `catch_up`.
     pushes: Vec<(Transfer, Rkey)>,
+    pulls: Pulls,
     /// The lengths of all receives that wait for `Data` packets.
     filling_bytes: usize,
     /// More than this would leave the cache before anyone read it, so it bypasses the cache.
@@ -65,7 +70,7 @@ enum Deferred {
 }
 
 impl Protocol {
-    pub(crate) fn new(job_size: usize, caches: Caches) -> Self {
+    pub(crate) fn new(job_size: usize, caches: Caches, crowded: bool) -> Self {
         let budget = Budget::new(job_size);
         Self {
             contexts: Contexts::new(),
@@ -76,6 +81,7 @@ impl Protocol {
             budget,
             deferred: VecDeque::new(),
             pushes: Vec::new(),
+            pulls: Pulls::new(crowded),
             filling_bytes: 0,
             cacheable_bytes: caches.last_level / caches.last_level_sharers.max(1) / 2,
             lingering: Vec::new(),
@@ -85,7 +91,11 @@ impl Protocol {
     #[inline]
     pub(crate) fn progress(&mut self, links: &mut Links) -> Result<bool, Error> {
         let moved = links.poll(self).inspect_err(|error| self.pass_on(links, error))?;
-        if self.is_flushed() { Ok(moved) } else { Ok(self.catch_up(links)? || moved) }
+        if self.is_flushed() && self.pulls.is_empty() {
+            Ok(moved)
+        } else {
+            self.catch_up(links, moved)
+        }
     }
 
     /// Whether nothing is waiting to be sent.
@@ -103,8 +113,8 @@ impl Protocol {
     }
 
     #[inline(never)]
-    fn catch_up(&mut self, links: &mut Links) -> Result<bool, Error> {
-        let moved = !self.deferred.is_empty();
+    fn catch_up(&mut self, links: &mut Links, mut moved: bool) -> Result<bool, Error> {
+        moved |= !self.deferred.is_empty();
         let mut first_error = None;
         while let Some(work) = self.deferred.pop_front() {
             match work {
@@ -115,11 +125,15 @@ impl Protocol {
                 Deferred::Report(error) => first_error = first_error.or(Some(error)),
             }
         }
-        let flushed = self.flush(links);
+        moved |= self.flush(links);
+        if self.pull(links, moved) {
+            self.flush(links);
+            moved = true;
+        }
         // Last, since a provider may copy for long in one, while peers wait for the replies above.
         let mut pushes = std::mem::take(&mut self.pushes);
         pushes.drain(..).for_each(|(send, rkey)| self.push(links, send, rkey));
         self.pushes = pushes;
-        first_error.map_or(Ok(moved || flushed), Err)
+        first_error.map_or(Ok(moved), Err)
     }
 }

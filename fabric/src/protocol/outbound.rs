@@ -90,6 +90,7 @@ impl Protocol {
             None => Stage::ToOffer { envelope },
         };
         let send = self.transfers.insert(peer, span, stage);
+        self.pulls.latest_send = Some(send);
         self.peers.post(peer, Outgoing::Message(send));
         self.flush_to(links, peer);
         send
@@ -102,7 +103,8 @@ impl Protocol {
     }
 
     pub(crate) fn traffic(&self, peer: usize) -> Traffic {
-        self.peers.traffic(peer)
+        let traffic = self.peers.traffic(peer);
+        Traffic { sent: traffic.sent + self.pulls_from(peer) as u64, ..traffic }
     }
 
     /// Hands an accepted send to the network.
@@ -190,8 +192,8 @@ impl Sender<'_> {
                 load,
             ),
             &mut Stage::ToOffer { envelope } => {
-                let can_push = span.address().is_some().into();
-                let terms = Terms { send: send.0, len: span.len() as u64, can_push };
+                let source = self.links.lend(self.peer, span.address());
+                let terms = Terms { send: send.0, len: span.len() as u64, source };
                 let is_out = self.put(Header::Offer { envelope }, bytemuck::bytes_of(&terms));
                 if is_out {
                     *stage = Stage::Offered { envelope };
@@ -221,39 +223,39 @@ impl Sender<'_> {
     fn put_pieces(
         &mut self,
         [first, later]: [Header; 2],
-        Extent { len, skew }: Extent,
+        whole: Extent,
         sent: &mut usize,
         load: impl Fn(usize, &mut [u8], Stores),
     ) -> bool {
-        let piece = self.links.piece_bytes(self.peer, len);
         loop {
-            let (at, piece) = (*sent, Extent { len: piece.min(len - *sent), skew });
-            if !self.put_with(if at == 0 { first } else { later }, piece, |to, stores| {
-                load(at, to, stores)
-            }) {
+            let (at, header) = (*sent, if *sent == 0 { first } else { later });
+            let fill = |to: &mut [u8], stores| load(at, to, stores);
+            let Some(len) =
+                self.links.try_send_piece(self.peer, header.encode(), (whole, at), fill)
+            else {
                 return false;
-            }
-            *sent += piece.len;
-            if *sent == len {
+            };
+            self.count(header);
+            *sent += len;
+            if *sent == whole.len {
                 return true;
             }
         }
     }
 
     fn put(&mut self, header: Header, payload: &[u8]) -> bool {
-        self.put_with(header, Extent::aligned(payload.len()), |to, _| to.copy_from_slice(payload))
+        let fill = |to: &mut [u8], _| to.copy_from_slice(payload);
+        let extent = Extent::aligned(payload.len());
+        let is_out = self.links.try_send(self.peer, header.encode(), extent, fill);
+        if is_out {
+            self.count(header);
+        }
+        is_out
     }
 
     #[inline]
-    fn put_with(
-        &mut self,
-        header: Header,
-        extent: Extent,
-        fill: impl FnOnce(&mut [u8], Stores),
-    ) -> bool {
-        let is_out = self.links.try_send(self.peer, header.encode(), extent, fill);
-        self.moved |= is_out;
-        self.traffic.sent += u64::from(is_out && header.is_traffic());
-        is_out
+    fn count(&mut self, header: Header) {
+        self.moved = true;
+        self.traffic.sent += u64::from(header.is_traffic());
     }
 }

@@ -71,8 +71,8 @@ impl Protocol {
                 self.store.recycle(bytes);
                 receive
             }
-            Body::Offer { send, can_push } => {
-                let stage = Stage::Matched { delivery, send, can_push };
+            Body::Offer { send, source } => {
+                let stage = Stage::Matched { delivery, send, source };
                 let receive = self.transfers.insert(peer, span, stage);
                 self.accept(links, receive);
                 receive
@@ -132,21 +132,39 @@ impl Protocol {
         }
     }
 
+    /// Ends a receive that has all the bytes of its offer.
+    pub(super) fn end_filling(&mut self, receive: Transfer) {
+        let entry = self.transfers.get(receive).expect("it is being filled");
+        let Stage::Filling { delivery, send, arrived, .. } = entry.stage else { return };
+        let wanted = delivery.len.min(entry.span.len());
+        if arrived < wanted {
+            self.peers.tell(entry.peer, Header::Taken { send });
+        }
+        self.filling_bytes -= wanted;
+        self.transfers.finish(receive, Outcome::Received(delivery));
+    }
+
     /// Asks for the bytes of the offer that `receive` has matched.
     pub(super) fn accept(&mut self, links: &mut Links, receive: Transfer) {
         let Some(entry) = self.transfers.get(receive) else { return };
-        let Stage::Matched { delivery, send, can_push } = entry.stage else { return };
+        let Stage::Matched { delivery, send, source } = entry.stage else { return };
         let (peer, len) = (entry.peer, delivery.len.min(entry.span.len()));
         if len == 0 {
             self.peers.tell(peer, Header::Taken { send });
             return self.transfers.finish(receive, Outcome::Received(delivery));
         }
         let header = Header::Accept { send, receive, len };
-        let address = entry.span.address().filter(|_| can_push && len > links.packet_bytes(peer));
+        let address = entry
+            .span
+            .address()
+            .filter(|_| source.is_contiguous() && len > links.packet_bytes(peer));
         let (Some(network), Some(address)) = (links.network_to(peer), address) else {
-            entry.stage = Stage::Filling { delivery, send, arrived: 0 };
+            entry.stage = Stage::Filling { delivery, send, arrived: 0, pulled: len };
             self.filling_bytes += len;
-            return self.peers.tell(peer, header);
+            if !self.consider_pulling(links, receive, source) {
+                self.peers.tell(peer, header);
+            }
+            return;
         };
         // SAFETY: `len` is within the span, which stays writable until the network has let go.
         match unsafe { network.expose(peer, address, len, receive.0) } {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use slab::Slab;
 
 use crate::matching::Position;
+use crate::wire::Source;
 use crate::{Awaited, Context, Delivery, Envelope, Error, Outcome, Span, Transfer};
 
 /// Transfers by id. An id is an index and a generation, so a stale one finds nothing.
@@ -90,13 +91,15 @@ pub(super) enum Stage {
     Matched {
         delivery: Delivery,
         send: Transfer,
-        can_push: bool,
+        source: Source,
     },
-    /// A receive that waits for `Data` packets.
+    /// A receive that is filled by `Data` packets from its start, by pulling from its end, or both.
+    /// It lacks the bytes between `arrived` and `pulled`.
     Filling {
         delivery: Delivery,
         send: Transfer,
         arrived: usize,
+        pulled: usize,
     },
     /// A receive that the network is filling.
     Exposed {
@@ -168,6 +171,11 @@ impl Transfers {
     pub(crate) fn peer_of(&self, transfer: Transfer) -> Option<usize> {
         let entry = self.entries.get(index(transfer)).filter(|entry| entry.is(transfer))?;
         (entry.peer != ANY_PEER).then_some(entry.peer)
+    }
+
+    /// Whether any transfer has been started and not yet taken.
+    pub(crate) fn has_any(&self) -> bool {
+        self.free.len() < self.entries.len()
     }
 
     pub(crate) fn unmatched(&self) -> Vec<(Transfer, Awaited)> {

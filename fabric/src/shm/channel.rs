@@ -122,9 +122,7 @@ impl<M: Memory> Writer<M> {
         assert!(skew + len <= payload_limit(self.memory.ring_bytes()));
         let (room, after) = self.cursor.step(&self.memory, skew + len);
         if !self.has_room_up_to(after.passed) {
-            // Acquire: pairs with the store in `Reader::read`, whose reads are then over.
-            let word = self.memory.read_up_to().load(Acquire);
-            self.reader = Position { cells: word as u32, bytes: (word >> 32) as u32 };
+            self.look_at_reader();
             if !self.has_room_up_to(after.passed) {
                 return false;
             }
@@ -145,6 +143,29 @@ impl<M: Memory> Writer<M> {
         self.cursor = after;
         prepare_to_write(after.cell_ahead(&self.memory));
         true
+    }
+
+    /// How many packets it has sent. The count wraps.
+    pub(crate) fn packets(&self) -> u32 {
+        self.cursor.passed.cells
+    }
+
+    /// Whether the reader is done with so many packets, and with whatever they refer to.
+    pub(crate) fn has_been_read(&mut self, packets: u32) -> bool {
+        let sent = self.packets();
+        let is_past =
+            |reader: Position| sent.wrapping_sub(reader.cells) <= sent.wrapping_sub(packets);
+        is_past(self.reader) || {
+            self.look_at_reader();
+            is_past(self.reader)
+        }
+    }
+
+    #[inline]
+    fn look_at_reader(&mut self) {
+        // Acquire: pairs with the store in `Reader::read`, whose reads are then over.
+        let word = self.memory.read_up_to().load(Acquire);
+        self.reader = Position { cells: word as u32, bytes: (word >> 32) as u32 };
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use loom::thread;
 
 use super::channel::{CELL, Memory, Reader, Writer};
 use super::doorbell::{Channels, Doorbell, Poller, ring};
+use super::remote::Identity;
 use super::{AtomicU64, Extent, Frame};
 
 const CELLS: usize = 2;
@@ -115,6 +116,39 @@ fn cells_are_reused_only_after_they_are_read() {
 #[test]
 fn the_ring_wraps_without_overtaking_its_reader() {
     carries(&[128, 192, 192, 100]);
+}
+
+#[test]
+fn a_block_is_written_again_only_after_its_packet_is_read() {
+    loom::model(|| {
+        let (memory, block) = (Model::new(), Model::new());
+        let (mut writer, mut reader) = (Writer::new(memory.clone()), Reader::new(memory));
+        block.to_write(0, GRAIN);
+        assert!(try_write(&mut writer, 0, 8));
+        let seen = block.clone();
+        let reading = thread::spawn(move || reader.read(|_, _| _ = seen.to_read(0, GRAIN)));
+        while !writer.has_been_read(writer.packets()) {
+            thread::yield_now();
+        }
+        block.to_write(0, GRAIN);
+        assert!(reading.join().unwrap().unwrap().is_some());
+    });
+}
+
+/// The buffer is an atomic here, since the kernel's read of it may race with its owner.
+#[test]
+fn a_read_that_a_recall_has_overtaken_is_noticed() {
+    loom::model(|| {
+        let shared = Arc::new((Identity::default(), AtomicU64::new(0)));
+        let (source, owner) = (shared.0.lend(std::ptr::null()), shared.clone());
+        let reusing = thread::spawn(move || {
+            owner.0.recall();
+            owner.1.store(1, Relaxed);
+        });
+        let read = shared.1.load(Relaxed);
+        assert!(read == 0 || !shared.0.is_lent(source));
+        reusing.join().unwrap();
+    });
 }
 
 #[derive(Default)]

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! segment:  barrier page | part of rank 0 | part of rank 1 | ...
-//! part:     doorbell page | channel to rank 0 | channel to rank 1 | ...
+//! part:     page of doorbell and identity | channel to rank 0 | channel to rank 1 | ... | blocks
 //! channel:  reader's position | watch | cells | ring
 //! ```
 //!
@@ -17,6 +17,8 @@ use memmap2::MmapRaw;
 use super::AtomicU64;
 use super::channel::{self, CELL, Memory};
 use super::doorbell::Doorbell;
+use super::remote::Identity;
+use super::spill::{BLOCK_BYTES, BLOCKS};
 
 /// The most ranks on one host.
 pub(crate) const RANK_LIMIT: usize = 1536;
@@ -26,6 +28,7 @@ const LARGEST_CHANNEL: usize = 512 << 10;
 const CHANNEL_ALIGNMENT: usize = 4096;
 /// Words with different writers lie this far apart, since CPUs fetch lines in pairs.
 const APART: usize = 128;
+const IDENTITY_AT: usize = (RANK_LIMIT / 8).next_multiple_of(APART);
 const WATCH_AT: usize = APART;
 const CELLS_AT: usize = 2 * APART;
 
@@ -50,7 +53,7 @@ impl Geometry {
             ranks,
             page,
             channel,
-            part: page + (ranks * channel).next_multiple_of(page),
+            part: page + (ranks * channel + BLOCKS * BLOCK_BYTES).next_multiple_of(page),
             cells: cells as u32,
             ring_bytes: (channel - CELLS_AT - cells * CELL) as u32,
         }
@@ -95,6 +98,18 @@ impl Segment {
             ranks: self.geometry.ranks,
             part: self.geometry.part,
         }
+    }
+
+    pub(super) fn identity(&self, rank: usize) -> &Identity {
+        // SAFETY: it is aligned, lies after the doorbell in its page, and is all atomic.
+        unsafe { self.at(self.part(rank) + IDENTITY_AT).cast().as_ref() }
+    }
+
+    /// The start of one of a writer's blocks.
+    pub(super) fn block(&self, writer: usize, block: usize) -> NonNull<u8> {
+        let Geometry { ranks, page, channel, .. } = self.geometry;
+        assert!(block < BLOCKS);
+        self.at(self.part(writer) + page + ranks * channel + block * BLOCK_BYTES)
     }
 
     fn part(&self, rank: usize) -> usize {

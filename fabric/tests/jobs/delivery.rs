@@ -112,12 +112,12 @@ fn a_short_receive_keeps_what_fits(rank: &mut Rank) {
 }
 
 /// A buffer whose stream runs from its last byte to its first.
-struct Backwards {
+pub struct Backwards {
     end: usize,
 }
 
 impl Backwards {
-    fn span(bytes: &mut [u8]) -> Span {
+    pub fn span(bytes: &mut [u8]) -> Span {
         // The stream starts five bytes before the span does.
         let end = bytes.as_mut_ptr_range().end.expose_provenance() + 5;
         Span::Scattered { data: Arc::new(Backwards { end }), offset: 5, len: bytes.len() }

@@ -1,16 +1,16 @@
 //! What ranks on one host share.
 
-use ripstop_fabric::{Config, SharedHeap};
+use ripstop_fabric::{Config, Mode, Outcome, SharedHeap};
 
-use crate::delivery::all_pairs_exchange_at_once;
-use crate::rank::{Rank, jobs, open};
+use crate::delivery::{Backwards, all_pairs_exchange_at_once};
+use crate::rank::{Rank, jobs, noise, open};
 
 jobs! { inside_a_host:
     the_heap_is_shared_and_zeroed_in_whatever_order_it_grows on 3,
     a_ban_on_reading_other_processes_changes_nothing on 3,
     a_fork_disturbs_nothing on 2,
     a_rank_alone_talks_to_itself on 1,
-    more_ranks_than_a_bell_word_holds_all_talk on 67,
+    many_ranks_all_talk_and_long_packets_stay_long on 67,
 }
 
 fn the_heap_is_shared_and_zeroed_in_whatever_order_it_grows(rank: &mut Rank) {
@@ -76,6 +76,25 @@ fn a_rank_alone_talks_to_itself(rank: &mut Rank) {
     all_pairs_exchange_at_once(rank);
 }
 
-fn more_ranks_than_a_bell_word_holds_all_talk(rank: &mut Rank) {
+/// There are more than a word of the doorbell holds, and their channels take 16 KiB at a time.
+fn many_ranks_all_talk_and_long_packets_stay_long(rank: &mut Rank) {
+    const LEN: usize = 1 << 20;
     all_pairs_exchange_at_once(rank);
+    let mut buffer = noise(0, LEN);
+    // A source with gaps cannot be pulled. The second time, the readers need more blocks than there are.
+    for readers in [1..2, 1..12] {
+        let before = rank.fabric.traffic(0).received;
+        rank.barrier_asleep();
+        if rank.me == 0 {
+            let span = Backwards::span(&mut buffer);
+            let start = |peer| rank.start_send_in(Mode::Standard, peer, 1, span.clone());
+            let sends = Vec::from_iter(readers.map(start));
+            sends.into_iter().for_each(|send| assert_eq!(rank.wait(send), Outcome::Sent));
+        } else if readers.contains(&rank.me) {
+            rank.receive(0, 1, &mut buffer);
+            assert!(buffer.iter().rev().eq(&noise(0, LEN)));
+            let packets = rank.fabric.traffic(0).received - before;
+            assert!(readers.len() > 1 || packets as usize == 1 + LEN / (32 << 10), "{packets}");
+        }
+    }
 }

@@ -5,4 +5,5 @@ mod delivery;
 mod endings;
 mod host;
 mod launcher;
+mod pulling;
 mod rank;

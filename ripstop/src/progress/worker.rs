@@ -184,7 +184,7 @@ impl Worker {
             if progress.waits.long.is_empty() {
                 self.attend_if_due(&mut progress);
             }
-            let is_idle = progress.tasks.is_idle();
+            let is_idle = progress.tasks.is_idle() && !progress.fabric.has_transfers();
             drop(progress);
             if !moved && !is_idle {
                 backoff.pause();
