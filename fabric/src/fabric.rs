@@ -41,7 +41,7 @@ impl Fabric {
     ) -> Result<Fabric, Error> {
         cards.check_settings()?;
         let hosts = cards.hosts();
-        let (shared, heap) = SharedMemory::open(cards.local_ranks(&hosts))?;
+        let (shared, heap) = SharedMemory::open(cards.local_ranks(&hosts), host.caches())?;
         let spans_hosts = hosts.iter().any(|&host| host != 0);
         let connect = || Network::open(oob, host, config, cards.key(), cards.is_one_namespace());
         let network = spans_hosts.then(connect).transpose()?;
@@ -110,7 +110,7 @@ impl Fabric {
         self.protocol.free_context(context);
     }
 
-    /// Sends a short message if that can be finished right now. If not, use [`send`](Self::send).
+    /// Sends a message if that can be finished right now. If not, use [`send`](Self::send).
     ///
     /// # Safety
     /// `address` holds `len` readable bytes.
@@ -122,10 +122,15 @@ impl Fabric {
         address: *const u8,
         len: usize,
     ) -> bool {
+        let Self { protocol, links, .. } = self;
+        // SAFETY: the caller vouches for `address`.
+        if peer == links.rank && unsafe { protocol.hand_over(links, envelope, address, len) } {
+            return true;
+        }
         // SAFETY: the caller vouches for `address`, and the payload is `len` bytes long.
         let fill =
             move |to: &mut [u8], stores| unsafe { copy(address, to.as_mut_ptr(), len, stores) };
-        self.protocol.try_send(&mut self.links, peer, envelope, Extent::like(address, len), fill)
+        protocol.try_send(links, peer, envelope, Extent::like(address, len), fill)
     }
 
     /// Starts a send. Messages from one rank to another are matched in the order of their sends.

@@ -14,12 +14,10 @@ const EAGER_LIMIT: usize = 256 << 10;
 const FAR_EAGER_PACKETS: usize = 2;
 /// Every transport takes a payload of this length.
 const SHORTEST_PACKET: usize = 512;
-/// Bounds on the pieces of a message over shared memory.
-const SMALLEST_PIECE: usize = 4 << 10;
-const LARGEST_PIECE: usize = 32 << 10;
 
 /// This rank's ways to all others.
 pub(crate) struct Links {
+    pub(crate) rank: usize,
     pub(crate) shared: SharedMemory,
     /// `None` in a job on one host.
     pub(crate) network: Option<Network>,
@@ -36,7 +34,7 @@ impl Links {
     ) -> Self {
         let mut next = 0..;
         let local_rank = |&host| if host == hosts[rank] { next.next() } else { None };
-        Self { shared, network, local_ranks: hosts.iter().map(local_rank).collect() }
+        Self { rank, shared, network, local_ranks: hosts.iter().map(local_rank).collect() }
     }
 
     #[inline]
@@ -62,18 +60,10 @@ impl Links {
     #[inline]
     pub(crate) fn is_one_piece(&self, peer: usize, len: usize) -> bool {
         len <= SHORTEST_PACKET
-            || len <= self.packet_bytes(peer)
-                && (len <= SMALLEST_PIECE || self.local_ranks[peer].is_none())
-    }
-
-    /// The size of the next piece of a message of `len` bytes to `peer`.
-    ///
-    /// Over shared memory the receiver copies one piece out while the sender copies the next in.
-    #[inline]
-    fn piece_bytes(&mut self, peer: usize, len: usize) -> usize {
-        let Some(local_rank) = self.local_rank(peer) else { return self.packet_bytes(peer) };
-        let wanted = (len / 4).next_multiple_of(1024).clamp(SMALLEST_PIECE, LARGEST_PIECE);
-        self.shared.piece_bytes(local_rank, wanted.min(len))
+            || match self.local_ranks[peer] {
+                Some(_) => self.shared.is_one_piece(len),
+                None => len <= self.packet_bytes(peer),
+            }
     }
 
     /// Sends the piece of `whole` that starts `at` so many bytes, and gives its length, if there
@@ -86,14 +76,17 @@ impl Links {
         (whole, at): (Extent, usize),
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> Option<usize> {
-        let piece = Extent { len: self.piece_bytes(peer, whole.len).min(whole.len - at), ..whole };
-        let is_out = match self.local_rank(peer) {
-            Some(local_rank) if piece.len > self.shared.packet_bytes() => {
-                self.shared.try_send_in_block(local_rank, frame, piece, fill)
-            }
-            _ => self.try_send(peer, frame, piece, fill),
+        let most = match self.local_rank(peer) {
+            Some(local_rank) => self.shared.piece_bytes(local_rank, whole.len),
+            None => self.packet_bytes(peer),
         };
-        is_out.then_some(piece.len)
+        let piece = Extent { len: most.min(whole.len - at), ..whole };
+        self.try_send(peer, frame, piece, fill).then_some(piece.len)
+    }
+
+    /// Whether the next piece of an accepted offer should wait, though there may be room for it.
+    pub(crate) fn should_hold_back(&mut self, peer: usize, is_exchanging: bool) -> bool {
+        self.local_rank(peer).is_some_and(|it| self.shared.should_hold_back(it, is_exchanging))
     }
 
     /// Names a message's bytes for the rank that it is offered to.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::{Context, Pattern};
+use crate::{Context, Envelope, Pattern};
 
 /// The length of the scanned list: a receive from each rank of a large host fits.
 const SCANNED: usize = 256;
@@ -26,6 +26,11 @@ impl Key {
     pub(crate) fn new(source: Option<u32>, tag: Option<u64>) -> Key {
         let head = source.map_or(ANY_SOURCE, u64::from) | if tag.is_none() { ANY_TAG } else { 0 };
         Key { head, tag: tag.unwrap_or(0) }
+    }
+
+    #[inline]
+    pub(crate) fn of(message: &Envelope) -> Key {
+        Key::new(Some(message.source), Some(message.tag))
     }
 
     #[inline]

@@ -72,8 +72,12 @@ fn step() -> impl Strategy<Value = Step> {
 
 fn run(host: &Host, steps: Vec<Step>) {
     let mut cards = BusinessCards::exchange(&Alone, host, &Config::default(), &[]).unwrap();
-    let links =
-        &mut Links::new(SharedMemory::open(cards.local_ranks(&[0])).unwrap().0, None, &[0], 0);
+    let links = &mut Links::new(
+        SharedMemory::open(cards.local_ranks(&[0]), host.caches()).unwrap().0,
+        None,
+        &[0],
+        0,
+    );
     let mut protocol = Protocol::new(1, host.caches(), false);
     let context = Context::BOOTSTRAP;
     let envelope = Envelope { context, source: 0, tag: 0, stamp: 0 };

@@ -85,7 +85,7 @@ impl Protocol {
             self.expect_rest(peer, Target::Nowhere, len, piece.len());
             return Ok(Flow::Continue);
         };
-        let Some(receive) = space.posted.take(key(envelope)) else {
+        let Some(receive) = space.posted.take(Key::of(envelope)) else {
             self.store_eager(peer, envelope, len, piece);
             return Ok(Flow::Continue);
         };
@@ -104,7 +104,7 @@ impl Protocol {
 
     fn store_message(&mut self, peer: usize, envelope: &Envelope, len: usize, body: Body) -> usize {
         let space = self.contexts.get(envelope.context).expect("it was just searched");
-        let position = space.unexpected.push(key(envelope), self.store.next_id());
+        let position = space.unexpected.push(Key::of(envelope), self.store.next_id());
         let queued = Some((envelope.context, position));
         self.store.insert(Message { peer, delivery: envelope.delivery(len), queued, body })
     }
@@ -191,7 +191,7 @@ impl Protocol {
             self.peers.tell(peer, Header::Abort { transfer: send });
             return Ok(());
         };
-        if let Some(receive) = space.posted.take(key(envelope)) {
+        if let Some(receive) = space.posted.take(Key::of(envelope)) {
             let entry = self.transfers.get(receive).expect("a posted receive exists");
             entry.peer = peer;
             entry.stage = Stage::Matched { delivery: envelope.delivery(len), send, source };
@@ -298,9 +298,4 @@ fn append(bytes: &mut Vec<u8>, piece: &[u8]) {
         copy(piece.as_ptr(), room.as_mut_ptr().cast(), piece.len(), Stores::Cached);
         bytes.set_len(bytes.len() + piece.len());
     }
-}
-
-#[inline]
-fn key(envelope: &Envelope) -> Key {
-    Key::new(Some(envelope.source), Some(envelope.tag))
 }

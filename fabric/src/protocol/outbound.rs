@@ -146,7 +146,7 @@ impl Protocol {
 
     fn drain(&mut self, links: &mut Links, peer: usize) -> bool {
         let Peer { outbox, streams, traffic, .. } = self.peers.get(peer);
-        let mut sender = Sender { links, peer, traffic, moved: false };
+        let mut sender = Sender { links, peer, traffic, moved: false, is_exchanging: None };
         while let Some(outgoing) = outbox.front_mut() {
             let is_out = match outgoing {
                 Outgoing::Message(send) => sender.advance(&mut self.transfers, *send),
@@ -159,6 +159,8 @@ impl Protocol {
             }
             outbox.pop_front();
         }
+        // Ranks that share a CPU do better to send all that they can before they give it up.
+        sender.is_exchanging = (!self.pulls.crowded).then_some(self.filling_bytes > 0);
         while streams.front().is_some_and(|&send| sender.advance(&mut self.transfers, send)) {
             streams.pop_front();
         }
@@ -172,6 +174,8 @@ struct Sender<'a> {
     peer: usize,
     traffic: &'a mut Traffic,
     moved: bool,
+    /// Whether long messages are coming in too. `None` while pieces should leave as soon as they can.
+    is_exchanging: Option<bool>,
 }
 
 impl Sender<'_> {
@@ -228,6 +232,9 @@ impl Sender<'_> {
         load: impl Fn(usize, &mut [u8], Stores),
     ) -> bool {
         loop {
+            if self.is_exchanging.is_some_and(|it| self.links.should_hold_back(self.peer, it)) {
+                return false;
+            }
             let (at, header) = (*sent, if *sent == 0 { first } else { later });
             let fill = |to: &mut [u8], stores| load(at, to, stores);
             let Some(len) =

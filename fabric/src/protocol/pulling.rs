@@ -32,7 +32,7 @@ pub(super) struct Pulls {
     pub(super) latest_send: Option<Transfer>,
     /// Whether a send was under way during the latest long receive.
     was_sending: bool,
-    crowded: bool,
+    pub(super) crowded: bool,
     idle_since: Option<Instant>,
     chunk: usize,
     /// For a receive with gaps.

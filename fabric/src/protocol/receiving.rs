@@ -1,5 +1,7 @@
 //! Starting receives and probes, and joining a receive to its message.
 
+use std::slice;
+
 use super::Protocol;
 use super::budget::Budget;
 use super::peer::{Outgoing, Target};
@@ -9,7 +11,7 @@ use crate::copy::Stores;
 use crate::links::Links;
 use crate::matching::Key;
 use crate::wire::Header;
-use crate::{Claimed, Delivery, Outcome, Pattern, Span, Transfer};
+use crate::{Claimed, Delivery, Envelope, Outcome, Pattern, Span, Transfer};
 
 impl Protocol {
     /// # Safety
@@ -38,6 +40,39 @@ impl Protocol {
             context,
             position: space.posted.push(key, receive),
         })
+    }
+
+    /// Copies a message from this rank to itself straight into its receive, if that is posted and no
+    /// earlier message is on the way. Says whether it has.
+    ///
+    /// # Safety
+    /// `address` holds `len` readable bytes.
+    #[inline(never)]
+    pub(crate) unsafe fn hand_over(
+        &mut self,
+        links: &Links,
+        envelope: &Envelope,
+        address: *const u8,
+        len: usize,
+    ) -> bool {
+        let is_next =
+            self.peers.get(links.rank).outbox.is_empty() && !links.shared.has_own_packet();
+        let space = self.contexts.get(envelope.context).filter(|_| is_next);
+        let Some(receive) = space.and_then(|space| space.posted.take(Key::of(envelope))) else {
+            return false;
+        };
+        let entry = self.transfers.get(receive).expect("a posted receive exists");
+        // SAFETY: as the caller says, and a span is writable until its transfer ends.
+        unsafe {
+            match entry.span {
+                _ if len.min(entry.span.len()) == 0 => {}
+                // Some programs send a buffer to itself.
+                Span::Contiguous { address: to, len: room } => address.copy_to(to, len.min(room)),
+                _ => entry.span.store(0, slice::from_raw_parts(address, len), Stores::Cached),
+            }
+        }
+        self.transfers.finish(receive, Outcome::Received(envelope.delivery(len)));
+        true
     }
 
     pub(crate) fn probe(&self, pattern: &Pattern) -> Option<Delivery> {

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use loom::thread;
 
+use super::blocks::{Block, Returns};
 use super::channel::{CELL, Memory, Reader, Writer};
 use super::doorbell::{Channels, Doorbell, Poller, ring};
 use super::remote::Identity;
@@ -132,6 +133,23 @@ fn a_block_is_written_again_only_after_its_packet_is_read() {
         }
         block.to_write(0, GRAIN);
         assert!(reading.join().unwrap().unwrap().is_some());
+    });
+}
+
+#[test]
+fn a_roaming_block_is_written_at_home_only_after_its_last_holder_has_read_it() {
+    loom::model(|| {
+        let (returns, block) = (Arc::new(Returns::default()), Model::new());
+        let (held, home) = (block.clone(), returns.clone());
+        let holder = thread::spawn(move || {
+            held.to_read(0, GRAIN);
+            home.add(Block { home: 0, index: 1 });
+        });
+        while returns.take() != 1 << 1 {
+            thread::yield_now();
+        }
+        block.to_write(0, GRAIN);
+        holder.join().unwrap();
     });
 }
 

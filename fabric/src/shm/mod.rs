@@ -3,22 +3,26 @@
 //! Ranks are numbered here by their *local rank*, among those on the host.
 
 mod attach;
+mod blocks;
 mod channel;
 mod doorbell;
 mod heap;
 mod linux;
+mod long;
 #[cfg(all(test, loom))]
 mod loom_tests;
 mod remote;
 mod segment;
-mod spill;
 
+use std::ptr;
 #[cfg(not(loom))]
 use std::sync::atomic::AtomicU64;
-use std::{ptr, slice};
 
-use crate::pace::{LONG_PIECE, Pace};
+use ripstop_topology::Caches;
+
+use crate::pace::Pace;
 pub(crate) use attach::LocalRanks;
+use blocks::{Blocks, SHORTEST_IN_BLOCK};
 use channel::{Oversized, Reader, Writer};
 use doorbell::{Channels, Poller};
 pub use heap::{HeapRange, SharedHeap};
@@ -27,12 +31,11 @@ pub(crate) use linux::{MemoryServer, failure, random};
 use loom::sync::atomic::AtomicU64;
 use remote::Remote;
 use segment::{ChannelView, DoorbellView, Geometry, RANK_LIMIT, Segment};
-use spill::{BLOCK_BYTES, BLOCK_PAYLOAD, BLOCKS, Blocks, Loan, Supply};
 
 use crate::Error;
 use crate::copy::{Extent, Stores};
 use crate::sink::{Flow, Sink};
-use crate::wire::{Flaw, Frame, Source};
+use crate::wire::{Frame, Source};
 
 /// The most packets read from one channel in one poll, so that no writer starves the others.
 const BATCH: usize = 64;
@@ -66,7 +69,10 @@ struct Incoming {
 }
 
 impl SharedMemory {
-    pub(crate) fn open(host: LocalRanks) -> Result<(Self, Option<SharedHeap>), Error> {
+    pub(crate) fn open(
+        host: LocalRanks,
+        caches: Caches,
+    ) -> Result<(Self, Option<SharedHeap>), Error> {
         let (ranks, local_rank) = (host.members.len(), host.local_rank);
         if ranks > RANK_LIMIT {
             return Err(Error::SharedMemory(format!(
@@ -94,7 +100,7 @@ impl SharedMemory {
             incoming: incoming.collect(),
             poller: Poller::new(segment.doorbell(local_rank)),
             packet_bytes: geometry.packet_bytes(),
-            blocks: Blocks::new(),
+            blocks: Blocks::new(local_rank, caches.l2),
             remote: Remote::new(segment.identity(local_rank), ranks, secret),
             segment,
         };
@@ -116,18 +122,15 @@ impl SharedMemory {
         extent: Extent,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
-        let Outgoing { writer, doorbell, pace } = &mut self.outgoing[local_rank];
+        if extent.len >= SHORTEST_IN_BLOCK {
+            return self.try_send_long(local_rank, frame, extent, fill);
+        }
+        let Outgoing { writer, doorbell, .. } = &mut self.outgoing[local_rank];
         let sent = writer.try_write(
             frame,
             extent,
             #[inline(always)]
-            |payload| {
-                if extent.len < LONG_PIECE {
-                    fill(payload, Stores::Cached)
-                } else {
-                    pace.write(payload, fill)
-                }
-            },
+            |payload| fill(payload, Stores::Cached),
         );
         if sent {
             doorbell::ring(doorbell, self.local_rank);
@@ -135,56 +138,20 @@ impl SharedMemory {
         sent
     }
 
-    /// The longest payload, up to `wanted`, that the next packet to a rank should have.
-    pub(crate) fn piece_bytes(&mut self, local_rank: usize, wanted: usize) -> usize {
-        let has_blocks = wanted > self.packet_bytes && self.supply(local_rank) != Supply::None;
-        wanted.min(if has_blocks {
-            BLOCK_PAYLOAD.max(self.packet_bytes)
-        } else {
-            self.packet_bytes
-        })
-    }
-
-    /// [`try_send`](Self::try_send) for a payload that is longer than a channel takes.
-    pub(crate) fn try_send_in_block(
-        &mut self,
-        local_rank: usize,
-        frame: Frame,
-        Extent { len, skew }: Extent,
-        fill: impl FnOnce(&mut [u8], Stores),
-    ) -> bool {
-        let Supply::Block(block) = self.supply(local_rank) else { return false };
-        assert!(skew + len <= BLOCK_BYTES);
-        let start = self.segment.block(self.local_rank, block.into());
-        let Outgoing { writer, doorbell, pace } = &mut self.outgoing[local_rank];
-        let frame = Frame { label: frame.label | Frame::IN_BLOCK, ..frame };
-        let place = [block, skew as u16, len as u16];
-        let sent = writer.try_write(frame, Extent::aligned(size_of_val(&place)), |payload| {
-            payload.copy_from_slice(bytemuck::bytes_of(&place));
-            // SAFETY: the range lies in the block, whose last reader is past it.
-            pace.write(unsafe { slice::from_raw_parts_mut(start.as_ptr().add(skew), len) }, fill);
-        });
-        if sent {
-            doorbell::ring(doorbell, self.local_rank);
-            self.blocks.lend(Loan { reader: local_rank, packets: writer.packets(), block });
-        }
-        sent
-    }
-
-    fn supply(&mut self, local_rank: usize) -> Supply {
-        let is_read = |loan: Loan| self.outgoing[loan.reader].writer.has_been_read(loan.packets);
-        self.blocks.supply(local_rank, is_read)
-    }
-
     /// Gives waiting packets to `sink`, and says whether there were any.
     #[inline]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> bool {
-        let Self { incoming, segment, poller, .. } = self;
-        poller.poll(&mut Delivering { incoming, segment, sink })
+        let Self { incoming, segment, blocks, poller, .. } = self;
+        poller.poll(&mut Delivering { incoming, segment, blocks, sink })
     }
 
     pub(crate) fn is_own(&self, local_rank: usize) -> bool {
         local_rank == self.local_rank
+    }
+
+    #[inline]
+    pub(crate) fn has_own_packet(&self) -> bool {
+        self.has_packet(self.local_rank)
     }
 
     /// Whether a packet from that rank is waiting.
@@ -245,6 +212,7 @@ impl SharedMemory {
 struct Delivering<'a, S> {
     incoming: &'a mut [Incoming],
     segment: &'a Segment,
+    blocks: &'a mut Blocks,
     sink: &'a mut S,
 }
 
@@ -258,16 +226,20 @@ impl<S: Sink> Channels for Delivering<'_, S> {
     fn serve(&mut self, writer: usize) {
         let Incoming { reader, peer, sound } = &mut self.incoming[writer];
         for _ in 0..BATCH {
-            let deliver = |mut frame: Frame, payload: &[u8]| {
-                let mut payload = Ok(payload);
+            let deliver = |frame: Frame, payload: &[u8]| {
                 if frame.label & Frame::IN_BLOCK != 0 {
-                    frame.label &= !Frame::IN_BLOCK;
-                    payload = payload.and_then(|place| in_block(self.segment, writer, place));
+                    return long::deliver(
+                        self.segment,
+                        self.blocks,
+                        self.sink,
+                        *peer,
+                        frame,
+                        payload,
+                    );
+                } else if payload.len() >= SHORTEST_IN_BLOCK {
+                    self.blocks.received(None);
                 }
-                payload.map(|it| self.sink.packet(*peer, frame, it)).unwrap_or_else(|what| {
-                    self.sink.malformed(*peer, what);
-                    Flow::Pause
-                })
+                self.sink.packet(*peer, frame, payload)
             };
             match reader.read(deliver) {
                 Ok(Some(Flow::Continue)) => reader.read_ahead(),
@@ -278,20 +250,5 @@ impl<S: Sink> Channels for Delivering<'_, S> {
                 }
             }
         }
-    }
-}
-
-/// The payload at a `place` in the writer's blocks. It stays there while that packet is being read.
-#[inline(never)]
-fn in_block<'a>(segment: &Segment, writer: usize, place: &'a [u8]) -> Result<&'a [u8], Flaw> {
-    let place = bytemuck::try_pod_read_unaligned::<[u16; 3]>(place);
-    match place.map(|place| place.map(usize::from)) {
-        Ok([block, skew, len]) if block < BLOCKS && skew + len <= BLOCK_BYTES => {
-            // SAFETY: the range lies in the block, which the writer leaves alone for that long.
-            Ok(unsafe {
-                slice::from_raw_parts(segment.block(writer, block).as_ptr().add(skew), len)
-            })
-        }
-        _ => Err("it lies outside its sender's blocks"),
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! segment:  barrier page | part of rank 0 | part of rank 1 | ...
-//! part:     page of doorbell and identity | channel to rank 0 | channel to rank 1 | ... | blocks
+//! part:     page of doorbell, identity and returns | channel to rank 0 | channel to rank 1 | ... | blocks
 //! channel:  reader's position | watch | cells | ring
 //! ```
 //!
@@ -15,10 +15,10 @@ use std::slice;
 use memmap2::MmapRaw;
 
 use super::AtomicU64;
+use super::blocks::{BLOCK_BYTES, BLOCKS, Block, Returns};
 use super::channel::{self, CELL, Memory};
 use super::doorbell::Doorbell;
 use super::remote::Identity;
-use super::spill::{BLOCK_BYTES, BLOCKS};
 
 /// The most ranks on one host.
 pub(crate) const RANK_LIMIT: usize = 1536;
@@ -29,6 +29,7 @@ const CHANNEL_ALIGNMENT: usize = 4096;
 /// Words with different writers lie this far apart, since CPUs fetch lines in pairs.
 const APART: usize = 128;
 const IDENTITY_AT: usize = (RANK_LIMIT / 8).next_multiple_of(APART);
+const RETURNS_AT: usize = IDENTITY_AT + APART;
 const WATCH_AT: usize = APART;
 const CELLS_AT: usize = 2 * APART;
 
@@ -53,7 +54,8 @@ impl Geometry {
             ranks,
             page,
             channel,
-            part: page + (ranks * channel + BLOCKS * BLOCK_BYTES).next_multiple_of(page),
+            part: page
+                + (ranks * channel + usize::from(BLOCKS) * BLOCK_BYTES).next_multiple_of(page),
             cells: cells as u32,
             ring_bytes: (channel - CELLS_AT - cells * CELL) as u32,
         }
@@ -105,11 +107,18 @@ impl Segment {
         unsafe { self.at(self.part(rank) + IDENTITY_AT).cast().as_ref() }
     }
 
-    /// The start of one of a writer's blocks.
-    pub(super) fn block(&self, writer: usize, block: usize) -> NonNull<u8> {
+    pub(super) fn returns(&self, home: usize) -> &Returns {
+        // SAFETY: likewise.
+        unsafe { self.at(self.part(home) + RETURNS_AT).cast().as_ref() }
+    }
+
+    /// The start of a block, if there is such a one.
+    #[inline]
+    pub(super) fn block(&self, Block { home, index }: Block) -> Option<NonNull<u8>> {
         let Geometry { ranks, page, channel, .. } = self.geometry;
-        assert!(block < BLOCKS);
-        self.at(self.part(writer) + page + ranks * channel + block * BLOCK_BYTES)
+        let within_part = page + ranks * channel + usize::from(index) * BLOCK_BYTES;
+        (usize::from(home) < ranks && index < BLOCKS)
+            .then(|| self.at(self.part(home.into()) + within_part))
     }
 
     fn part(&self, rank: usize) -> usize {
@@ -203,10 +212,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_part_stays_under_8_mib_and_its_channels_carry_packets_at_any_rank_count() {
+    fn a_part_stays_under_10_mib_and_its_channels_carry_packets_at_any_rank_count() {
         for ranks in 1..=RANK_LIMIT {
             let geometry = Geometry::new(ranks);
-            assert!(geometry.part < 8 << 20, "{geometry:?}");
+            assert!(geometry.part < 10 << 20, "{geometry:?}");
             assert!(geometry.cells >= 8 && geometry.packet_bytes() >= 512, "{geometry:?}");
         }
     }

@@ -12,7 +12,8 @@ use super::control::Control;
 use crate::copy::LINE;
 use crate::{Error, HeapRange, SharedHeap};
 
-pub(super) const CHUNK_BYTES: usize = if cfg!(loom) { 256 } else { 512 << 10 };
+/// A ring outlasts its readers' own caches, so that its lines need not be won back from them.
+pub(super) const CHUNK_BYTES: usize = if cfg!(loom) { 256 } else { 2 << 20 };
 
 /// How many control blocks a chunk holds.
 pub(super) const BLOCKS: u32 =

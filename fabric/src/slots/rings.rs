@@ -16,7 +16,7 @@ use crate::Error;
 /// So many teams can alternate without passing a ring between them.
 const UNSHARED: usize = if cfg!(loom) { 1 } else { 4 };
 /// Beyond so many rings, a team waits a while for one before another is made.
-const KEPT: usize = 16;
+const KEPT: usize = 8;
 const PATIENCE: Duration = Duration::from_millis(1);
 /// How many borrowers are asked for their ring at a time.
 const ASKED: usize = 4;
