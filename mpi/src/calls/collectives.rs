@@ -139,14 +139,12 @@ pub(crate) unsafe fn gatherv(
     let send = role.own_block(send, send_count, send_type)?;
     // SAFETY: the program vouches for the buffers, and at the root for the arrays.
     unsafe {
+        let (mut pieces, peers) = (Pieces::default(), comm.raw.peer_count());
         let receive = match role.is_root {
-            true => {
-                Pieces::of_v(comm.raw.peer_count(), receive, counts, displacements, receive_type)?
-            }
-            false => Pieces::default(),
+            true => pieces.read_v(peers, receive, counts, displacements, receive_type)?,
+            false => Blocks::Varying(&[]),
         };
-        let (send, receive) =
-            (send.as_ref().map(Data::buffer), Blocks::Varying(&receive.buffers()));
+        let send = send.as_ref().map(Data::buffer);
         mode.call(comm, Collective::Gather { send, receive, root: role.root })
     }
 }
@@ -188,12 +186,12 @@ pub(crate) unsafe fn scatterv(
     let receive = role.own_block(receive, receive_count, receive_type)?;
     // SAFETY: the program vouches for the buffers, and at the root for the arrays.
     unsafe {
+        let (mut pieces, peers) = (Pieces::default(), comm.raw.peer_count());
         let send = match role.is_root {
-            true => Pieces::of_v(comm.raw.peer_count(), send, counts, displacements, send_type)?,
-            false => Pieces::default(),
+            true => pieces.read_v(peers, send, counts, displacements, send_type)?,
+            false => Blocks::Varying(&[]),
         };
-        let (send, receive) =
-            (Blocks::Varying(&send.buffers()), receive.as_ref().map(Data::buffer));
+        let receive = receive.as_ref().map(Data::buffer);
         mode.call(comm, Collective::Scatter { send, receive, root: role.root })
     }
 }
@@ -231,10 +229,9 @@ pub(crate) unsafe fn allgatherv(
     let send = contribution(&comm, send, send_count, send_type)?;
     // SAFETY: the program vouches for the buffers and arrays.
     unsafe {
-        let receive =
-            Pieces::of_v(comm.raw.peer_count(), receive, counts, displacements, receive_type)?;
-        let (send, receive) =
-            (send.as_ref().map(Data::buffer), Blocks::Varying(&receive.buffers()));
+        let (mut pieces, peers) = (Pieces::default(), comm.raw.peer_count());
+        let receive = pieces.read_v(peers, receive, counts, displacements, receive_type)?;
+        let send = send.as_ref().map(Data::buffer);
         mode.call(comm, Collective::Allgather { send, receive })
     }
 }
@@ -281,10 +278,11 @@ pub(crate) unsafe fn alltoallv<N: Width, D: Width>(
     let peers = comm.raw.peer_count();
     // SAFETY: the program vouches for the buffers and arrays that are used.
     unsafe {
+        let [sent, received] = &mut [Pieces::default(), Pieces::default()];
         let send = (!is_in_place(&comm, send)?)
-            .then(|| Pieces::of_v(peers, send, send_counts, send_displacements, send_type));
-        let receive = Pieces::of_v(peers, receive, counts, displacements, receive_type)?;
-        exchange(send.transpose()?, receive, comm, mode)
+            .then(|| sent.read_v(peers, send, send_counts, send_displacements, send_type));
+        let receive = received.read_v(peers, receive, counts, displacements, receive_type)?;
+        mode.call(comm, Collective::Alltoall { send: send.transpose()?, receive })
     }
 }
 
@@ -304,17 +302,10 @@ pub(crate) unsafe fn alltoallw<N: Width, D: Width>(
     let peers = comm.raw.peer_count();
     // SAFETY: the program vouches for the buffers and arrays that are used.
     unsafe {
+        let [sent, received] = &mut [Pieces::default(), Pieces::default()];
         let send = (!is_in_place(&comm, send)?)
-            .then(|| Pieces::of_w(peers, send, send_counts, send_displacements, send_types));
-        let receive = Pieces::of_w(peers, receive, counts, displacements, receive_types)?;
-        exchange(send.transpose()?, receive, comm, mode)
+            .then(|| sent.read_w(peers, send, send_counts, send_displacements, send_types));
+        let receive = received.read_w(peers, receive, counts, displacements, receive_types)?;
+        mode.call(comm, Collective::Alltoall { send: send.transpose()?, receive })
     }
-}
-
-unsafe fn exchange(send: Option<Pieces>, receive: Pieces, comm: Ref<Comm>, mode: Mode) -> Result {
-    let send = send.as_ref().map(Pieces::buffers);
-    let (send, receive) =
-        (send.as_deref().map(Blocks::Varying), Blocks::Varying(&receive.buffers()));
-    // SAFETY: the program vouches for the buffers.
-    unsafe { mode.call(comm, Collective::Alltoall { send, receive }) }
 }

@@ -1,6 +1,9 @@
 //! Buffer arguments, checked.
 
-use ripstop::raw::{Blocks, Buffer, Operation};
+use std::ptr;
+
+use ripstop::raw::{Blocks, Buffer, Datatype, Operation};
+use smallvec::SmallVec;
 
 use super::prelude::*;
 
@@ -49,13 +52,13 @@ impl Data {
 
     /// Stands for arguments that this rank does not use.
     pub(crate) fn unused() -> Result<Self> {
-        Self::new(std::ptr::null(), 0, MPI_BYTE)
+        Self::new(ptr::null(), 0, MPI_BYTE)
     }
 
     /// Refuses an address at which this many of these items cannot lie.
     #[inline]
     pub(crate) fn check(&self, address: *const u8) -> Result {
-        if address.is_null() || address.addr() == MPI_IN_PLACE {
+        if is_sentinel(address) {
             return check_sentinel(address, self.count, &self.datatype);
         }
         Ok(())
@@ -85,6 +88,11 @@ fn on_nothing(op: Handle<Op>) -> Handle<Op> {
     if matches!(op.find().as_deref(), Some(Op::Predefined(..))) { MPI_BOR } else { op }
 }
 
+#[inline]
+fn is_sentinel(address: *const u8) -> bool {
+    address.is_null() || address.addr() == MPI_IN_PLACE
+}
+
 #[cold]
 fn check_sentinel(address: *const u8, count: usize, datatype: &Type) -> Result {
     ensure!(address.is_null(), MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
@@ -101,57 +109,86 @@ fn check_sentinel(address: *const u8, count: usize, datatype: &Type) -> Result {
 
 /// The blocks of a v or w call: one for each rank or neighbour, or none if they are unused.
 #[derive(Default)]
-pub(crate) struct Pieces(Vec<Data>);
+pub(crate) struct Pieces {
+    /// Their layouts live as long as `datatypes`. Those of a halo fit without an allocation.
+    buffers: SmallVec<[Buffer<'static>; 8]>,
+    datatypes: SmallVec<[Ref<Type>; 2]>,
+}
 
 impl Pieces {
-    /// `len` blocks of one datatype, at displacements counted in items.
-    pub(crate) unsafe fn of_v(
+    /// Becomes `len` blocks of one datatype, at displacements counted in items.
+    pub(crate) unsafe fn read_v(
+        &mut self,
         len: usize,
         base: *const u8,
         counts: Array<impl Width>,
         displacements: Array<impl Width>,
         datatype: Handle<Type>,
-    ) -> Result<Self> {
-        let extent = datatype.get_optional()?.map_or(0, |it| it.layout.extent());
+    ) -> Result<Blocks<'_>> {
         // SAFETY: the program passes one of each for each block.
         let (counts, displacements) = unsafe { (counts.take(len)?, displacements.take(len)?) };
-        let offset = |at: usize| (displacements[at].widen() as isize).wrapping_mul(extent);
-        Self::new(len, base, &|at| (offset(at), counts[at].widen(), datatype))
+        refuse_in_place(base)?;
+        // What holds for the longest and the shortest holds for all.
+        let widened = || counts.iter().map(|count| count.widen());
+        argument::count(widened().min().unwrap_or(0))?;
+        let Some(longest) = widened().max() else {
+            return datatype.get_optional().map(|_| Blocks::Varying(&[]));
+        };
+        let longest = Data::unchecked(base, longest, datatype)?;
+        let (layout, extent) = (Self::lasting(&longest), longest.datatype.layout.extent());
+        self.buffers.reserve(len);
+        for (count, displacement) in widened().zip(displacements) {
+            let offset = if count == 0 { 0 } else { displacement.widen() as isize };
+            let address = base.wrapping_offset(offset.wrapping_mul(extent)).cast_mut();
+            if is_sentinel(address) {
+                check_sentinel(address, count as usize, &longest.datatype)?;
+            }
+            self.buffers.push(Buffer { address, count: count as usize, datatype: layout });
+        }
+        self.datatypes.push(longest.datatype);
+        Ok(Blocks::Varying(&self.buffers))
     }
 
-    /// `len` blocks, each of its own datatype, at displacements counted in bytes.
-    pub(crate) unsafe fn of_w(
+    /// Becomes `len` blocks, each of its own datatype, at displacements counted in bytes.
+    pub(crate) unsafe fn read_w(
+        &mut self,
         len: usize,
         base: *const u8,
         counts: Array<impl Width>,
         displacements: Array<impl Width>,
         datatypes: Array<Handle<Type>>,
-    ) -> Result<Self> {
+    ) -> Result<Blocks<'_>> {
         // SAFETY: the program passes one of each for each block.
         let (counts, displacements, datatypes) =
             unsafe { (counts.take(len)?, displacements.take(len)?, datatypes.take(len)?) };
-        Self::new(len, base, &|at| match counts[at].widen() {
-            // Programs leave the datatypes of empty blocks unset.
-            0 => (0, 0, MPI_BYTE),
-            count => (displacements[at].widen() as isize, count, datatypes[at]),
-        })
+        refuse_in_place(base)?;
+        self.buffers.reserve(len);
+        for ((count, displacement), &datatype) in counts.iter().zip(displacements).zip(datatypes) {
+            let data = match count.widen() {
+                // Programs leave the datatypes of empty blocks unset.
+                0 => Data::new(base, 0, MPI_BYTE),
+                count => {
+                    Data::new(base.wrapping_offset(displacement.widen() as isize), count, datatype)
+                }
+            }?;
+            self.buffers.push(Buffer {
+                datatype: Self::lasting(&data),
+                address: data.address,
+                count: data.count,
+            });
+            self.datatypes.push(data.datatype);
+        }
+        Ok(Blocks::Varying(&self.buffers))
     }
 
-    fn new(
-        len: usize,
-        base: *const u8,
-        describe: &dyn Fn(usize) -> (isize, i64, Handle<Type>),
-    ) -> Result<Self> {
-        ensure!(base.addr() != MPI_IN_PLACE, MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed here");
-        let block = |(offset, count, datatype)| match count {
-            0 => Data::new(base, 0, datatype),
-            _ => Data::new(base.wrapping_offset(offset), count, datatype),
-        };
-        (0..len).map(describe).map(block).collect::<Result<_>>().map(Self)
+    /// The layout of a datatype that is about to join `datatypes`.
+    fn lasting(data: &Data) -> &'static Datatype {
+        // SAFETY: an object never moves, and `buffers` is shown only while `self` is borrowed.
+        unsafe { &*ptr::from_ref(&data.datatype.layout) }
     }
+}
 
-    /// What [`Blocks::Varying`] borrows.
-    pub(crate) fn buffers(&self) -> Vec<Buffer<'_>> {
-        self.0.iter().map(Data::buffer).collect()
-    }
+fn refuse_in_place(base: *const u8) -> Result {
+    ensure!(base.addr() != MPI_IN_PLACE, MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed here");
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 #![allow(clippy::too_many_arguments, reason = "the standard fixes them")]
 
-use ripstop::raw::{Blocks, Collective};
+use ripstop::raw::Collective;
 
 use super::data::{Data, Pieces};
 use super::mode::Mode;
@@ -41,8 +41,8 @@ pub(crate) unsafe fn allgatherv(
     let send = uniform(destinations, send, send_count, send_type)?;
     // SAFETY: the program vouches for the buffers and arrays.
     unsafe {
-        let receive = Pieces::of_v(sources, receive, counts, displacements, receive_type)?;
-        let (send, receive) = (send.buffer(), Blocks::Varying(&receive.buffers()));
+        let (send, mut pieces) = (send.buffer(), Pieces::default());
+        let receive = pieces.read_v(sources, receive, counts, displacements, receive_type)?;
         mode.call(comm, Collective::NeighbourAllgather { send, receive })
     }
 }
@@ -80,9 +80,10 @@ pub(crate) unsafe fn alltoallv<N: Width, D: Width>(
     let (comm, sources, destinations) = neighbourhood(comm)?;
     // SAFETY: the program vouches for the buffers and arrays.
     unsafe {
-        let send = Pieces::of_v(destinations, send, send_counts, send_displacements, send_type)?;
-        let receive = Pieces::of_v(sources, receive, counts, displacements, receive_type)?;
-        exchange(send, receive, comm, mode)
+        let [sent, received] = &mut [Pieces::default(), Pieces::default()];
+        let send = sent.read_v(destinations, send, send_counts, send_displacements, send_type)?;
+        let receive = received.read_v(sources, receive, counts, displacements, receive_type)?;
+        mode.call(comm, Collective::NeighbourAlltoall { send, receive })
     }
 }
 
@@ -101,16 +102,11 @@ pub(crate) unsafe fn alltoallw<N: Width>(
     let (comm, sources, destinations) = neighbourhood(comm)?;
     // SAFETY: the program vouches for the buffers and arrays.
     unsafe {
-        let send = Pieces::of_w(destinations, send, send_counts, send_displacements, send_types)?;
-        let receive = Pieces::of_w(sources, receive, counts, displacements, receive_types)?;
-        exchange(send, receive, comm, mode)
+        let [sent, received] = &mut [Pieces::default(), Pieces::default()];
+        let send = sent.read_w(destinations, send, send_counts, send_displacements, send_types)?;
+        let receive = received.read_w(sources, receive, counts, displacements, receive_types)?;
+        mode.call(comm, Collective::NeighbourAlltoall { send, receive })
     }
-}
-
-unsafe fn exchange(send: Pieces, receive: Pieces, comm: Ref<Comm>, mode: Mode) -> Result {
-    let (send, receive) = (Blocks::Varying(&send.buffers()), Blocks::Varying(&receive.buffers()));
-    // SAFETY: the program vouches for the buffers.
-    unsafe { mode.call(comm, Collective::NeighbourAlltoall { send, receive }) }
 }
 
 /// The communicator, and how many sources and destinations this rank has in it.

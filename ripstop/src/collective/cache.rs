@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::call::Call;
 use super::key::{Key, Plain};
+use super::repeats::Repeats;
 use super::schedule::Schedule;
 use crate::Result;
 use crate::communicator::{Digest, Label};
@@ -24,6 +25,7 @@ pub(super) struct Cache {
     schedules: FxHashMap<Planned, Arc<Schedule>>,
     calls: Vec<Lowered>,
     indices: FxHashMap<Key, usize>,
+    pub(super) repeats: Repeats,
     /// The index of the call that was last asked for.
     latest: usize,
     weight: usize,
@@ -65,17 +67,17 @@ impl Cache {
         self.indices.get(key).copied()
     }
 
-    /// Keeps what a plain call has been lowered to, unless its buffers have gaps.
+    /// Keeps what a plain call has been lowered to, unless its buffers have gaps. Says whether it has.
     pub(super) fn keep_call(
         &mut self,
         plain: &Plain,
         call: &Call,
         digest: Digest,
         schedule: &Arc<Schedule>,
-    ) {
+    ) -> bool {
         let Some((input, output)) = call.data.input.contiguous().zip(call.data.output.contiguous())
         else {
-            return;
+            return false;
         };
         self.make_room(ENTRY_WEIGHT + schedule.weight());
         let [send, receive] = plain.addresses.map(<*mut u8>::addr);
@@ -90,6 +92,7 @@ impl Cache {
             offsets: [input.addr().wrapping_sub(send), output.addr().wrapping_sub(receive)],
             datatypes: plain.datatypes.map(Option::<&_>::cloned),
         });
+        true
     }
 
     pub(super) fn schedule(

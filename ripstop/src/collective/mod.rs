@@ -16,6 +16,7 @@ mod in_place;
 mod key;
 mod lane;
 mod persistent;
+mod repeats;
 mod route;
 mod running;
 mod schedule;

@@ -33,7 +33,7 @@ impl<T: Pod + Send> Allgather<T> {
     pub(crate) fn start(on: &Arc<Collectives>, kind: Kind, mode: Mode, mine: T) -> Result<Self> {
         let (call, answers) = allgather(&on.members, kind, mode, mine);
         // SAFETY: `answers` is kept, untouched, until the request has completed.
-        let task = unsafe { begin_call(on, call, None) }?;
+        let task = unsafe { begin_call(on, call, None, None) }?;
         Ok(Self { request: Request::new(on.worker(), Pending::of_task(task)), answers })
     }
 

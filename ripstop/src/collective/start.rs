@@ -10,6 +10,7 @@ use super::data::{Data, View};
 use super::execution::Execution;
 use super::in_place::{self, Attempt, Start};
 use super::key::{Key, Plain};
+use super::repeats::Arguments;
 use super::running::{Runner, Running};
 use super::schedule::Schedule;
 use super::state::Collectives;
@@ -33,6 +34,18 @@ enum Known {
     Failed(Error),
     /// It is not in the cache, and nothing has been done.
     No,
+}
+
+impl Known {
+    #[inline(always)]
+    fn or_else(self, begin: impl FnOnce() -> Result<Option<TaskId>>) -> Result<Option<TaskId>> {
+        match self {
+            Self::Finished => Ok(None),
+            Self::Begun(task) => Ok(Some(task)),
+            Self::Failed(error) => Err(error),
+            Self::No => begin(),
+        }
+    }
 }
 
 /// A user's function or, as `()`, none: then the code for one is left out.
@@ -71,12 +84,7 @@ pub(crate) unsafe fn begin(
                 Some(function) => begin_known(on, &key, send, receive, function),
             },
         };
-        match known {
-            Known::Finished => Ok(None),
-            Known::Begun(task) => Ok(Some(task)),
-            Known::Failed(error) => Err(error),
-            Known::No => begin_new(on, collective, mode),
-        }
+        known.or_else(|| begin_new(on, collective, mode))
     }
 }
 
@@ -170,11 +178,43 @@ unsafe fn begin_new(
     collective: Collective<'_>,
     mode: Mode,
 ) -> Result<Option<TaskId>> {
+    let arguments = Arguments::of(&collective, mode);
     // SAFETY: the caller lends the buffers.
-    unsafe { begin_call(on, Call::new(on, collective, mode)?, Plain::of(collective, mode)) }
+    unsafe {
+        arguments.as_ref().map_or(Known::No, |it| begin_repeat(on, it)).or_else(|| {
+            begin_call(on, Call::new(on, collective, mode)?, Plain::of(collective, mode), arguments)
+        })
+    }
 }
 
-/// Gives a call its number and starts it. If it is `plain`, the next like it will be known.
+/// # Safety
+/// As for [`begin`].
+#[inline]
+unsafe fn begin_repeat(on: &Arc<Collectives>, arguments: &Arguments) -> Known {
+    let worker = on.worker();
+    let mut progress = worker.lock();
+    let cache = on.cache.borrow(&progress.held);
+    let Some(call) = cache.repeats.find(arguments) else { return Known::No };
+    let admission = match on.enter(&progress.held, &call.digest) {
+        Ok(admission) => admission,
+        Err(error) => return Known::Failed(error),
+    };
+    // SAFETY: a call with these arguments has these buffers, which the caller lends.
+    let view = unsafe { call.data.view(std::ptr::null_mut(), &worker.process.kernels) };
+    let (ticket, schedule) = (admission.ticket, &call.schedule);
+    let attempt = Attempt { schedule, stamp: ticket.stamp, view: &view, calls_user: false, worker };
+    let start = in_place::attempt(attempt, &progress.held, || admission.record(&call.label));
+    if start == Start::Finished {
+        return Known::Finished;
+    }
+    let (call, data) = ((schedule.clone(), ticket), call.data.clone());
+    drop(cache);
+    // SAFETY: likewise.
+    unsafe { execute(on, &mut progress, call, data, start) }.map_or(Known::Finished, Known::Begun)
+}
+
+/// Gives a call its number and starts it. If it is `plain`, the next like it will be known; and
+/// else, with its `arguments`, the next that has just those.
 ///
 /// # Safety
 /// As for [`begin`].
@@ -182,6 +222,7 @@ pub(super) unsafe fn begin_call(
     on: &Arc<Collectives>,
     call: Call,
     plain: Option<Plain>,
+    arguments: Option<Arguments>,
 ) -> Result<Option<TaskId>> {
     let mut progress = on.worker().lock();
     let ticket = on.admit(&progress.held, &call.signature, call.label)?;
@@ -189,10 +230,13 @@ pub(super) unsafe fn begin_call(
         return Ok(None);
     }
     let schedule = on.schedule(&call, &progress.held)?;
-    if let Some(plain) = plain {
-        let digest = on.digest(&progress.held, &call.signature);
-        on.cache.borrow_mut(&progress.held).keep_call(&plain, &call, digest, &schedule);
+    let digest = on.digest(&progress.held, &call.signature);
+    let mut cache = on.cache.borrow_mut(&progress.held);
+    let is_kept = plain.is_some_and(|plain| cache.keep_call(&plain, &call, digest, &schedule));
+    if let Some(arguments) = arguments.filter(|_| !is_kept) {
+        cache.repeats.keep(arguments, &call, digest, &schedule);
     }
+    drop(cache);
     // SAFETY: the caller lends the buffers.
     Ok(unsafe { launch(on, &mut progress, (&schedule, ticket), &call.data) })
 }
