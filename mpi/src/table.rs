@@ -274,6 +274,10 @@ impl<T: Object> Ref<T> {
         !self.counted
     }
 
+    pub(crate) fn is_freed(&self) -> bool {
+        self.slot.state.load(Relaxed) & FREED != 0
+    }
+
     /// Gives up the handle. The object goes when its last reference does.
     #[inline]
     pub(crate) fn free(&self) -> Result {

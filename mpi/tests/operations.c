@@ -39,6 +39,33 @@ static void both_threads_count_references(MPI_Datatype pair, MPI_Op op) {
     }
 }
 
+static MPI_Op inner_op;
+
+static void add_locally_too(void *in, void *inout, int *count, MPI_Datatype *type) {
+    OK(MPI_Reduce_local(in, inout, *count, *type, inner_op));
+}
+
+/* A function that uses a freed type's handle must not leave the type alive for good. */
+static void a_freed_type_dies_with_its_last_call(MPI_Op op) {
+    MPI_Datatype pair;
+    MPI_Op outer;
+    MPI_Request request;
+    int in[2] = {1, 2}, out[2], bytes;
+    inner_op = op;
+    OK(MPI_Op_create(add_locally_too, 1, &outer));
+    OK(MPI_Type_contiguous(2, MPI_INT, &pair));
+    OK(MPI_Type_commit(&pair));
+    MPI_Datatype stale = pair;
+    OK(MPI_Allreduce_init(in, out, 1, pair, outer, MPI_COMM_WORLD, MPI_INFO_NULL, &request));
+    OK(MPI_Type_free(&pair));
+    OK(MPI_Start(&request));
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK(out[0] == size && out[1] == 2 * size);
+    OK(MPI_Request_free(&request));
+    OK(MPI_Op_free(&outer));
+    FAILS(MPI_ERR_TYPE, MPI_Type_size(stale, &bytes));
+}
+
 int main(void) {
     MPI_Datatype pair;
     MPI_Op op;
@@ -50,6 +77,7 @@ int main(void) {
     a_second_call_allocates_nothing(MPI_INT, op);
     a_second_call_allocates_nothing(pair, op);
     both_threads_count_references(pair, op);
+    a_freed_type_dies_with_its_last_call(op);
 
     /* A count that had gone wrong either way would show here, or above. */
     MPI_Datatype stale = pair;

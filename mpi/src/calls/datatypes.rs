@@ -6,17 +6,25 @@ use ripstop::raw::{Constructor, Datatype};
 
 use super::prelude::*;
 
+#[inline]
 pub(crate) fn commit(datatype: &Cell<Handle<Type>>) -> Result {
     datatype.get().get()?.committed.store(true, Relaxed);
     Ok(())
 }
 
+#[inline]
 pub(crate) fn free(variable: &Cell<Handle<Type>>) -> Result {
     let datatype = variable.get().get()?;
     ensure!(!datatype.layout.is_basic(), MPI_ERR_TYPE, "a predefined datatype cannot be freed");
-    datatype.attributes.clear(datatype.handle())?;
-    *lock(&datatype.functions) = None;
-    Handle::free(variable)
+    if let Some(cached) = datatype.cached.get() {
+        cached.attributes.clear(datatype.handle())?;
+    }
+    datatype.free()?;
+    if let Some(cached) = datatype.cached.get() {
+        lock(&cached.functions).clear();
+    }
+    variable.set(Handle::NULL);
+    Ok(())
 }
 
 pub(crate) fn duplicate(old: Handle<Type>, new: &Cell<Handle<Type>>) -> Result {
@@ -24,7 +32,9 @@ pub(crate) fn duplicate(old: Handle<Type>, new: &Cell<Handle<Type>>) -> Result {
     let copy = Type::derived(Datatype::new(Constructor::Dup { item: original.layout.clone() })?);
     copy.committed.store(original.committed.load(Relaxed), Relaxed);
     let copy = Cell::new(Handle::create(copy)?);
-    if let Err(error) = original.attributes.copy_to(old, &copy.get().get()?.attributes) {
+    if let Some(cached) = original.cached.get()
+        && let Err(error) = cached.attributes.copy_to(old, copy.get().get()?.attributes())
+    {
         free(&copy)?;
         return Err(error);
     }

@@ -25,20 +25,24 @@ pub(crate) enum Form {
 }
 
 impl NewType<'_> {
+    #[inline(always)]
     fn make(self, constructor: Constructor) -> Result {
         let layout = match self.1 {
             Form::Plain => Datatype::new(constructor),
             Form::Large => Datatype::with_large_counts(constructor),
         };
-        self.0.set(Handle::create(Type::derived(layout?))?);
+        let layout = layout?;
+        self.0.set(Handle::create_with(|| Type::derived(layout))?);
         Ok(())
     }
 }
 
+#[inline]
 pub(crate) fn contiguous(count: i64, old: Handle<Type>, new: NewType) -> Result {
     new.make(Constructor::Contiguous { count: argument::count(count)?, item: layout(old)? })
 }
 
+#[inline]
 pub(crate) fn vector(
     count: i64,
     length: i64,
@@ -67,7 +71,10 @@ pub(crate) fn indexed(
     old: Handle<Type>,
     new: NewType,
 ) -> Result {
-    new.make(Constructor::Indexed { blocks: blocks(lengths, places)?, item: layout(old)? })
+    new.make(Constructor::Indexed {
+        blocks: blocks(lengths, places)?.collect(),
+        item: layout(old)?,
+    })
 }
 
 pub(crate) fn hindexed(
@@ -76,7 +83,10 @@ pub(crate) fn hindexed(
     old: Handle<Type>,
     new: NewType,
 ) -> Result {
-    new.make(Constructor::Hindexed { blocks: blocks(lengths, places)?, item: layout(old)? })
+    new.make(Constructor::Hindexed {
+        blocks: blocks(lengths, places)?.collect(),
+        item: layout(old)?,
+    })
 }
 
 pub(crate) fn indexed_block(
@@ -107,11 +117,11 @@ pub(crate) fn structure(
     types: &[Handle<Type>],
     new: NewType,
 ) -> Result {
-    let fields = blocks(lengths, places)?
-        .into_iter()
-        .zip(types)
-        .map(|(block, &old)| Ok((block, layout(old)?)));
-    new.make(Constructor::Struct { fields: fields.collect::<Result<_>>()? })
+    let mut fields = Vec::with_capacity(types.len());
+    for (block, &old) in blocks(lengths, places)?.zip(types) {
+        fields.push((block, layout(old)?));
+    }
+    new.make(Constructor::Struct { fields })
 }
 
 pub(crate) fn resized(old: Handle<Type>, lower: i64, extent: i64, new: NewType) -> Result {
@@ -130,14 +140,15 @@ pub(crate) fn subarray<N: Width>(
     old: Handle<Type>,
     new: NewType,
 ) -> Result {
-    let axes = (0..sizes.len()).map(|axis| {
-        Ok(SubarrayAxis {
+    let mut axes = Vec::with_capacity(sizes.len());
+    for axis in 0..sizes.len() {
+        axes.push(SubarrayAxis {
             size: natural(sizes[axis], "an array's size")?,
             length: natural(lengths[axis], "a subarray's size")?,
             start: natural(starts[axis], "a subarray's start")?,
-        })
-    });
-    let (axes, order) = (axes.collect::<Result<_>>()?, choice(ORDERS, order, "MPI_ORDER_")?);
+        });
+    }
+    let order = choice(ORDERS, order, "MPI_ORDER_")?;
     new.make(Constructor::Subarray { axes, order, item: layout(old)? })
 }
 
@@ -172,17 +183,21 @@ pub(crate) fn darray(
     })
 }
 
+#[inline(always)]
 fn layout(datatype: Handle<Type>) -> Result<Datatype> {
     Ok(datatype.get()?.layout.clone())
 }
 
-fn blocks(lengths: &[impl Width], places: &[impl Width]) -> Result<Vec<Block>> {
-    let pairs = lengths.iter().zip(places);
-    pairs
-        .map(|(&length, &place)| {
-            Ok(Block { length: block_length(length)?, displacement: distance(place) })
-        })
-        .collect()
+fn blocks(lengths: &[impl Width], places: &[impl Width]) -> Result<impl Iterator<Item = Block>> {
+    // Checked apart, so that both loops are vectorised and a list is allocated once.
+    if lengths.iter().fold(0, |signs, length| signs | length.widen()) < 0 {
+        lengths.iter().try_for_each(|&length| block_length(length).map(drop))?;
+    }
+    let blocks = lengths.iter().zip(places).map(|(length, &place)| Block {
+        length: length.widen() as usize,
+        displacement: distance(place),
+    });
+    Ok(blocks)
 }
 
 fn block_length(length: impl Width) -> Result<usize> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_int};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use ripstop::raw::{Datatype, Element, Operator, UserFunction};
 
@@ -20,10 +20,16 @@ pub(crate) struct Type {
     pub(crate) operators: Operators,
     pub(crate) committed: AtomicBool,
     pub(crate) name: Mutex<String>,
+    /// Made when first needed, so that most types are made and freed with no lock.
+    pub(crate) cached: OnceLock<Box<Cached>>,
+}
+
+/// What a type holds on to until its handle is freed.
+#[derive(Default)]
+pub(crate) struct Cached {
     pub(crate) attributes: Attributes,
-    /// The program's functions that have reduced it. Each refers to this type, so freeing the
-    /// handle leaves `None` here.
-    pub(crate) functions: Mutex<Option<BTreeMap<FunctionKey, Arc<dyn UserFunction>>>>,
+    /// The program's functions that have reduced it. Each refers to the type, and keeps it alive.
+    pub(crate) functions: Mutex<BTreeMap<FunctionKey, Arc<dyn UserFunction>>>,
 }
 
 /// Which of the program's reduction functions one is.
@@ -55,14 +61,14 @@ impl Operators {
 
 impl Type {
     /// A derived type, not yet committed.
+    #[inline]
     pub(crate) fn derived(layout: Datatype) -> Self {
         Self {
             layout,
             operators: Operators::NONE,
             committed: AtomicBool::new(false),
             name: Mutex::default(),
-            attributes: Attributes::default(),
-            functions: Mutex::new(Some(BTreeMap::new())),
+            cached: OnceLock::new(),
         }
     }
 
@@ -70,6 +76,10 @@ impl Type {
     pub(crate) fn predefined(layout: Datatype, operators: Operators) -> Self {
         let name = Mutex::new(layout.name().to_owned());
         Self { operators, committed: AtomicBool::new(true), name, ..Self::derived(layout) }
+    }
+
+    pub(crate) fn cached(&self) -> &Cached {
+        self.cached.get_or_init(Box::default)
     }
 
     /// All predefined types.
@@ -97,7 +107,7 @@ impl Handle<Type> {
 
 impl Holder for Type {
     fn attributes(&self) -> &Attributes {
-        &self.attributes
+        &self.cached().attributes
     }
 }
 

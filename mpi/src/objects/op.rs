@@ -73,10 +73,12 @@ impl Bound {
     #[inline(never)]
     fn shared(function: &Arc<dyn Callback>, datatype: &Ref<Type>) -> Arc<dyn raw::UserFunction> {
         let bind = || Arc::new(Self(function.clone(), datatype.clone())) as _;
-        match &mut *lock(&datatype.functions) {
-            Some(known) => known.entry(function.key()).or_insert_with(bind).clone(),
-            None => bind(),
+        let mut known = lock(&datatype.cached().functions);
+        if datatype.is_freed() {
+            // Nothing would release it again.
+            return bind();
         }
+        known.entry(function.key()).or_insert_with(bind).clone()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Parts of multidimensional arrays: boxes, and the shares of block-cyclic distributions.
 
+use super::DatatypeError;
 use super::layout::{Layout, times};
-use super::{Datatype, DatatypeError};
 
 /// Which index of a multidimensional array varies fastest in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,39 +47,44 @@ pub enum Distribution {
     None,
 }
 
-/// The indices taken along one dimension: `length` of every `period`, from `start`, below `end`.
+/// The indices taken along one dimension: `length` of every `period`, from `start` on.
 struct Selection {
     size: usize,
     start: usize,
     length: usize,
     period: usize,
-    end: usize,
 }
 
+#[inline(never)]
 pub(super) fn subarray(
+    layout: &mut Layout,
     axes: &[SubarrayAxis],
     order: ArrayOrder,
-    item: &Datatype,
-) -> Result<Layout, DatatypeError> {
-    let selections =
-        axes.iter().enumerate().map(|(axis, &SubarrayAxis { size, length, start })| {
-            match start.checked_add(length).filter(|&end| end <= size) {
-                Some(end) => Ok(Selection { size, start, length, period: length.max(1), end }),
-                None => refuse(format!(
-                    "in dimension {axis}, {length} items from index {start} do not fit in {size}"
-                )),
-            }
-        });
-    select(selections.collect::<Result<_, _>>()?, order, item)
+    extent: isize,
+) -> Result<(), DatatypeError> {
+    for (axis, &SubarrayAxis { size, length, start }) in axes.iter().enumerate() {
+        if start.checked_add(length).is_none_or(|end| end > size) {
+            return refuse(format!(
+                "in dimension {axis}, {length} items from index {start} do not fit in {size}"
+            ));
+        }
+    }
+    select(layout, axes, order, extent, |axis, layout, step| {
+        layout.repeat(axis.length, step)?;
+        layout.shift(times(axis.start, step)?)?;
+        Ok(axis.size)
+    })
 }
 
+#[inline(never)]
 pub(super) fn darray(
+    layout: &mut Layout,
     ranks: usize,
     rank: usize,
     axes: &[DistributedAxis],
     order: ArrayOrder,
-    item: &Datatype,
-) -> Result<Layout, DatatypeError> {
+    extent: isize,
+) -> Result<(), DatatypeError> {
     if rank >= ranks {
         return refuse(format!("rank {rank} is not one of the array's {ranks} ranks"));
     }
@@ -93,7 +98,7 @@ pub(super) fn darray(
         ranks_per_step /= axis.ranks;
         axis.share(rank / ranks_per_step % axis.ranks)
     });
-    select(selections.collect::<Result<_, _>>()?, order, item)
+    select(layout, &selections.collect::<Result<Vec<_>, _>>()?, order, extent, Selection::apply)
 }
 
 impl DistributedAxis {
@@ -115,33 +120,43 @@ impl DistributedAxis {
             (_, block) => block.unwrap_or(1),
         };
         let start = length.saturating_mul(coordinate).min(size);
-        Ok(Selection { size, start, length, period: length.saturating_mul(ranks), end: size })
+        Ok(Selection { size, start, length, period: length.saturating_mul(ranks) })
     }
 }
 
-fn select(
-    mut selections: Vec<Selection>,
-    order: ArrayOrder,
-    item: &Datatype,
-) -> Result<Layout, DatatypeError> {
-    if selections.is_empty() {
-        return refuse("an array needs at least one dimension".into());
-    }
-    if order == ArrayOrder::C {
-        selections.reverse();
-    }
-    let (mut layout, mut step) = (item.0.layout.clone(), item.extent());
-    for Selection { size, start, length, period, end } in selections {
-        let (periods, rest) = ((end - start) / period, ((end - start) % period).min(length));
+impl Selection {
+    fn apply(&self, layout: &mut Layout, step: isize) -> Result<usize, DatatypeError> {
+        let Selection { size, start, length, period } = *self;
+        let (periods, rest) = ((size - start) / period, ((size - start) % period).min(length));
         let whole = match periods {
             0 => Ok(Layout::empty()),
-            _ => layout.repeated(length, step)?.repeated(periods, times(period, step)?),
+            _ => layout.block(0, length, step)?.block(0, periods, times(period, step)?),
         };
-        let partial = layout.repeated(rest, step)?.shifted(times(periods * period, step)?);
-        layout = Layout::joined([whole, partial])?.shifted(times(start, step)?)?;
-        step = times(size, step)?;
+        let partial = layout.block(times(periods * period, step)?, rest, step);
+        *layout = Layout::joined([whole, partial])?;
+        layout.shift(times(start, step)?)?;
+        Ok(size)
     }
-    layout.resized(0, step)
+}
+
+/// Goes through the dimensions from the fastest. `take` repeats the layout at the indices that it
+/// wants of one, which lie a step apart, and gives that dimension's whole length.
+fn select<Axis>(
+    layout: &mut Layout,
+    axes: &[Axis],
+    order: ArrayOrder,
+    extent: isize,
+    take: impl Fn(&Axis, &mut Layout, isize) -> Result<usize, DatatypeError>,
+) -> Result<(), DatatypeError> {
+    if axes.is_empty() {
+        return refuse("an array needs at least one dimension".into());
+    }
+    let mut step = extent;
+    for fastest in 0..axes.len() {
+        let axis = if order == ArrayOrder::C { axes.len() - 1 - fastest } else { fastest };
+        step = times(take(&axes[axis], layout, step)?, step)?;
+    }
+    layout.resize(0, step)
 }
 
 fn refuse<T>(reason: String) -> Result<T, DatatypeError> {

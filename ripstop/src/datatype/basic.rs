@@ -77,7 +77,7 @@ fn layout_of(element: Element) -> Layout {
         let alignment = real_part(member).bytes();
         let offset = end.next_multiple_of(alignment);
         end = offset + member.bytes();
-        Layout::scalar(member.bytes(), alignment).shifted(offset as isize)
+        Layout::scalar(member.bytes(), alignment).block(offset as isize, 1, 0)
     });
     Layout::joined(fields).expect("an element is a few bytes")
 }

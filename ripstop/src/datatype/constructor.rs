@@ -55,40 +55,59 @@ pub struct Block {
 }
 
 impl Constructor {
-    pub(super) fn layout(&self) -> Result<Layout, DatatypeError> {
+    /// Turns the layout of its [item](Self::item), if it has just one, into its own.
+    #[inline]
+    pub(super) fn arrange(&self, layout: &mut Layout) -> Result<(), DatatypeError> {
         let equal = |length: usize| move |&displacement: &isize| Block { length, displacement };
         match self {
-            Self::Dup { item } => Ok(item.0.layout.clone()),
-            Self::Contiguous { count, item } => row(*count, item),
-            Self::Vector { count: 0, .. } | Self::Hvector { count: 0, .. } => Ok(Layout::empty()),
+            Self::Dup { .. } => Ok(()),
+            Self::Contiguous { count, item } => layout.repeat(*count, item.extent()),
+            Self::Vector { count: 0, .. } | Self::Hvector { count: 0, .. } => layout.repeat(0, 0),
             Self::Vector { count, length, stride, item } => {
-                row(*length, item)?.repeated(*count, in_bytes(*stride, item.extent())?)
+                layout.repeat(*length, item.extent())?;
+                layout.repeat(*count, in_bytes(*stride, item.extent())?)
             }
             Self::Hvector { count, length, stride, item } => {
-                row(*length, item)?.repeated(*count, *stride)
+                layout.repeat(*length, item.extent())?;
+                layout.repeat(*count, *stride)
             }
             Self::Indexed { blocks, item } => {
-                scattered(blocks.iter().copied(), item.extent(), item)
+                scatter(layout, blocks.iter().copied(), item.extent(), item)
             }
-            Self::Hindexed { blocks, item } => scattered(blocks.iter().copied(), 1, item),
+            Self::Hindexed { blocks, item } => scatter(layout, blocks.iter().copied(), 1, item),
             Self::IndexedBlock { length, displacements, item } => {
-                scattered(displacements.iter().map(equal(*length)), item.extent(), item)
+                scatter(layout, displacements.iter().map(equal(*length)), item.extent(), item)
             }
             Self::HindexedBlock { length, displacements, item } => {
-                scattered(displacements.iter().map(equal(*length)), 1, item)
+                scatter(layout, displacements.iter().map(equal(*length)), 1, item)
             }
-            Self::Struct { fields } => Layout::joined(
-                fields
-                    .iter()
-                    .map(|(block, item)| row(block.length, item)?.shifted(block.displacement)),
-            ),
-            Self::Subarray { axes, order, item } => arrays::subarray(axes, *order, item),
+            Self::Struct { fields } => join(layout, fields),
+            Self::Subarray { axes, order, item } => {
+                arrays::subarray(layout, axes, *order, item.extent())
+            }
             Self::Darray { ranks, rank, axes, order, item } => {
-                arrays::darray(*ranks, *rank, axes, *order, item)
+                arrays::darray(layout, *ranks, *rank, axes, *order, item.extent())
             }
-            Self::Resized { lower_bound, extent, item } => {
-                item.0.layout.clone().resized(*lower_bound, *extent)
-            }
+            Self::Resized { lower_bound, extent, .. } => layout.resize(*lower_bound, *extent),
+        }
+    }
+
+    /// The one type that it is made from; `None` for a struct.
+    #[inline]
+    pub(super) fn item(&self) -> Option<&Datatype> {
+        match self {
+            Self::Struct { .. } => None,
+            Self::Dup { item }
+            | Self::Contiguous { item, .. }
+            | Self::Vector { item, .. }
+            | Self::Hvector { item, .. }
+            | Self::Indexed { item, .. }
+            | Self::Hindexed { item, .. }
+            | Self::IndexedBlock { item, .. }
+            | Self::HindexedBlock { item, .. }
+            | Self::Subarray { item, .. }
+            | Self::Darray { item, .. }
+            | Self::Resized { item, .. } => Some(item),
         }
     }
 
@@ -100,22 +119,8 @@ impl Constructor {
     /// The sequence of data in a type of `size` bytes made by this constructor: so many items of
     /// each type.
     pub(super) fn parts(&self, size: usize) -> impl Iterator<Item = (usize, &Datatype)> {
-        let (only, fields) = match self {
-            Self::Struct { fields } => (None, &fields[..]),
-            Self::Dup { item }
-            | Self::Contiguous { item, .. }
-            | Self::Vector { item, .. }
-            | Self::Hvector { item, .. }
-            | Self::Indexed { item, .. }
-            | Self::Hindexed { item, .. }
-            | Self::IndexedBlock { item, .. }
-            | Self::HindexedBlock { item, .. }
-            | Self::Subarray { item, .. }
-            | Self::Darray { item, .. }
-            | Self::Resized { item, .. } => {
-                (Some((size.checked_div(item.size()).unwrap_or(0), item)), &[][..])
-            }
-        };
+        let only = self.item().map(|item| (size.checked_div(item.size()).unwrap_or(0), item));
+        let fields = if let Self::Struct { fields } = self { &fields[..] } else { &[] };
         only.into_iter().chain(fields.iter().map(|(block, item)| (block.length, item)))
     }
 
@@ -136,19 +141,33 @@ impl Constructor {
     }
 }
 
-fn row(length: usize, item: &Datatype) -> Result<Layout, DatatypeError> {
-    item.0.layout.repeated(length, item.extent())
-}
-
-fn scattered(
-    blocks: impl Iterator<Item = Block>,
+#[inline(never)]
+fn scatter(
+    layout: &mut Layout,
+    blocks: impl ExactSizeIterator<Item = Block> + Clone,
     unit: isize,
     item: &Datatype,
-) -> Result<Layout, DatatypeError> {
-    let filled = blocks.filter(|block| block.length > 0);
-    Layout::joined(
-        filled.map(|block| row(block.length, item)?.shifted(in_bytes(block.displacement, unit)?)),
-    )
+) -> Result<(), DatatypeError> {
+    if item.is_dense() {
+        return layout.scatter_runs(blocks.map(|block| (block.displacement, block.length)), unit);
+    }
+    *layout = Layout::joined(blocks.filter(|block| block.length > 0).map(|block| {
+        layout.block(in_bytes(block.displacement, unit)?, block.length, item.extent())
+    }))?;
+    Ok(())
+}
+
+#[inline(never)]
+fn join(layout: &mut Layout, fields: &[(Block, Datatype)]) -> Result<(), DatatypeError> {
+    if fields.iter().all(|(_, item)| item.is_dense()) {
+        let runs =
+            fields.iter().map(|(block, item)| (block.displacement, block.length, &item.0.layout));
+        return layout.join_runs(runs);
+    }
+    *layout = Layout::joined(fields.iter().map(|(block, item)| {
+        item.0.layout.block(block.displacement, block.length, item.extent())
+    }))?;
+    Ok(())
 }
 
 fn in_bytes(distance: isize, unit: isize) -> Result<isize, DatatypeError> {

@@ -51,15 +51,89 @@ impl Layout {
         }
     }
 
-    pub fn shifted(self, by: isize) -> Result<Layout, DatatypeError> {
-        Ok(Layout { edges: self.edges.shifted(by)?, program: self.program.shifted(by) })
+    #[inline]
+    pub fn shift(&mut self, by: isize) -> Result<(), DatatypeError> {
+        self.edges.spread(by, by)?;
+        self.program.shift(by);
+        Ok(())
     }
 
-    pub fn repeated(&self, count: usize, stride: isize) -> Result<Layout, DatatypeError> {
-        let Some(steps) = count.checked_sub(1) else { return Ok(Layout::empty()) };
-        let edges = self.edges.union(self.edges.shifted(times(steps, stride)?)?);
-        times(count, self.program.size as isize)?;
-        Ok(Layout { edges, program: self.program.repeated(count, stride) })
+    #[inline(always)]
+    pub fn repeat(&mut self, count: usize, stride: isize) -> Result<(), DatatypeError> {
+        match count {
+            0 => self.clear(),
+            1 => {}
+            _ => {
+                let last = times(count - 1, stride)?;
+                self.edges.spread(last.min(0), last.max(0))?;
+                times(count, self.program.size as isize)?;
+                self.program.repeat(count, stride);
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn clear(&mut self) {
+        *self = Layout::empty();
+    }
+
+    /// `length` repeats, `stride` apart, from `start` on.
+    pub fn block(
+        &self,
+        start: isize,
+        length: usize,
+        stride: isize,
+    ) -> Result<Layout, DatatypeError> {
+        let mut block = self.clone();
+        block.repeat(length, stride)?;
+        block.shift(start)?;
+        Ok(block)
+    }
+
+    /// Makes blocks of this, which is one run whose repeats touch. Each block is a displacement, in
+    /// units of so many bytes, and a length.
+    ///
+    /// Joining each [block](Self::block) gives the same, in ten times as long.
+    pub fn scatter_runs(
+        &mut self,
+        blocks: impl ExactSizeIterator<Item = (isize, usize)> + Clone,
+        unit: isize,
+    ) -> Result<(), DatatypeError> {
+        let Program { offset, size, .. } = self.program;
+        let (mut lowest, mut highest, mut total) = (isize::MAX, isize::MIN, 0);
+        for (displacement, length) in blocks.clone().filter(|block| block.1 > 0) {
+            let start = displacement.checked_mul(unit).ok_or(Overflow)?;
+            lowest = lowest.min(start);
+            highest = highest.max(last_repeat(start, length, size, &mut total)?);
+        }
+        if total == 0 {
+            self.clear();
+            return Ok(());
+        }
+        self.edges.spread(lowest, highest)?;
+        self.program =
+            Program::of_runs(blocks.map(|(at, length)| (at.wrapping_mul(unit), length * size)));
+        self.program.shift(offset);
+        Ok(())
+    }
+
+    /// Likewise for an empty layout, and blocks that each have such a run of their own.
+    /// Displacements are in bytes.
+    pub fn join_runs<'a>(
+        &mut self,
+        blocks: impl ExactSizeIterator<Item = (isize, usize, &'a Layout)> + Clone,
+    ) -> Result<(), DatatypeError> {
+        let mut total = 0;
+        for (start, length, item) in blocks.clone().filter(|block| block.1 > 0) {
+            let mut edges = item.edges;
+            edges.spread(start, last_repeat(start, length, item.program.size, &mut total)?)?;
+            self.edges = self.edges.union(edges);
+        }
+        self.program = Program::of_runs(blocks.map(|(start, length, item)| {
+            (start.wrapping_add(item.program.offset), length * item.program.size)
+        }));
+        Ok(())
     }
 
     pub fn joined(
@@ -75,14 +149,16 @@ impl Layout {
         Ok(Layout { edges, program: Program::joined(programs) })
     }
 
-    pub fn resized(mut self, lower: isize, extent: isize) -> Result<Layout, DatatypeError> {
+    #[inline]
+    pub fn resize(&mut self, lower: isize, extent: isize) -> Result<(), DatatypeError> {
         self.edges.lower_marker = Some(lower);
         self.edges.upper_marker = Some(lower.checked_add(extent).ok_or(Overflow)?);
-        Ok(self)
+        Ok(())
     }
 
     /// MPI 4.1, section 5.1.6: markers win; without an upper one, the extent is rounded up to the
     /// alignment.
+    #[inline(always)]
     pub fn bounds(&self) -> Result<Bounds, DatatypeError> {
         let Edges { data_start, data_end, lower_marker, upper_marker, alignment } = self.edges;
         let distance = |from: isize, to: isize| to.checked_sub(from).ok_or(Overflow);
@@ -91,8 +167,9 @@ impl Layout {
             Some(upper) => distance(lower, upper)?,
             None => {
                 let span = distance(lower, data_end.unwrap_or(lower).max(lower))?;
-                isize::try_from((span as usize).next_multiple_of(alignment.max(1)))
-                    .map_err(|_| Overflow)?
+                // Alignments are powers of two.
+                let spare = alignment.saturating_sub(1) as isize;
+                span.checked_add(spare).ok_or(Overflow)? & !spare
             }
         };
         lower.checked_add(extent).ok_or(Overflow)?;
@@ -107,18 +184,25 @@ impl Layout {
 }
 
 impl Edges {
-    fn shifted(self, by: isize) -> Result<Edges, DatatypeError> {
-        let shift =
-            |edge: Option<isize>| edge.map(|at| at.checked_add(by).ok_or(Overflow)).transpose();
-        Ok(Edges {
-            data_start: shift(self.data_start)?,
-            data_end: shift(self.data_end)?,
-            lower_marker: shift(self.lower_marker)?,
-            upper_marker: shift(self.upper_marker)?,
-            alignment: self.alignment,
-        })
+    /// Makes these the edges of copies that lie from `lowest` to `highest` bytes away.
+    #[inline(always)]
+    fn spread(&mut self, lowest: isize, highest: isize) -> Result<(), DatatypeError> {
+        let Edges { data_start, data_end, lower_marker, upper_marker, .. } = self;
+        let moves = [
+            (data_start, lowest),
+            (data_end, highest),
+            (lower_marker, lowest),
+            (upper_marker, highest),
+        ];
+        for (edge, by) in moves {
+            if let Some(at) = edge {
+                *at = at.checked_add(by).ok_or(Overflow)?;
+            }
+        }
+        Ok(())
     }
 
+    #[inline]
     fn union(self, other: Edges) -> Edges {
         Edges {
             data_start: pick(isize::min, self.data_start, other.data_start),
@@ -130,11 +214,33 @@ impl Edges {
     }
 }
 
+#[inline]
 fn pick(better: fn(isize, isize) -> isize, a: Option<isize>, b: Option<isize>) -> Option<isize> {
-    a.into_iter().chain(b).reduce(better)
+    match (a, b) {
+        (Some(a), Some(b)) => Some(better(a, b)),
+        _ => a.or(b),
+    }
+}
+
+/// Where the last of `count` runs of `size` bytes begins. Adds their bytes to `total`.
+#[inline(always)]
+fn last_repeat(
+    start: isize,
+    count: usize,
+    size: usize,
+    total: &mut isize,
+) -> Result<isize, DatatypeError> {
+    let bytes = times(count, size as isize)?;
+    *total = total.checked_add(bytes).ok_or(Overflow)?;
+    start.checked_add(bytes - size as isize).ok_or(Overflow)
 }
 
 /// The distance covered by `count` steps of `stride` bytes.
+#[inline]
 pub(super) fn times(count: usize, stride: isize) -> Result<isize, DatatypeError> {
-    isize::try_from(count as i128 * stride as i128).map_err(|_| Overflow)
+    match isize::try_from(count) {
+        Ok(count) => count.checked_mul(stride).ok_or(Overflow),
+        Err(_) if stride == 0 => Ok(0),
+        Err(_) => Err(Overflow),
+    }
 }

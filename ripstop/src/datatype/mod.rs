@@ -7,8 +7,10 @@ mod arrays;
 mod basic;
 mod constructor;
 mod contents;
+mod copy;
 mod external;
 mod layout;
+mod moves;
 mod program;
 mod signature;
 #[cfg(test)]
@@ -23,7 +25,9 @@ pub use arrays::{ArrayOrder, DistributedAxis, Distribution, SubarrayAxis};
 pub use basic::FortranKind;
 pub use constructor::{Block, Constructor};
 pub use contents::{Combiner, Contents, Integer};
+use copy::Piece;
 use layout::{Bounds, Layout};
+use moves::{Pack, Unpack};
 use signature::Signature;
 
 /// A description of data in memory: a basic element, or any arrangement of other datatypes that MPI
@@ -105,16 +109,27 @@ impl Datatype {
     }
 
     fn derive(constructor: Constructor, width: Width) -> Result<Datatype, DatatypeError> {
-        let depth = 1 + constructor.items().map(Datatype::depth).max().unwrap_or(0);
+        let item = constructor.item();
+        let depth = 1 + item.map_or_else(
+            || constructor.items().map(Datatype::depth).max().unwrap_or(0),
+            Datatype::depth,
+        );
         if depth > MAX_DEPTH {
             return Err(DatatypeError::TooDeep);
         }
-        let layout = constructor.layout()?;
-        let signature = Signature::of_parts(constructor.parts(layout.program.size));
+        // The layout is worked on in place: moving it about would take longer than all the rest.
+        let mut layout = item.map_or_else(Layout::empty, |item| item.0.layout.clone());
+        constructor.arrange(&mut layout)?;
+        let size = layout.program.size;
+        let signature = match item {
+            Some(item) if size > 0 => item.0.signature.repeated(size / item.size()),
+            _ => Signature::of_parts(constructor.parts(size)),
+        };
         let name = constructor.description();
         Datatype::define(layout, signature, name, Origin::Derived { constructor, depth, width })
     }
 
+    #[inline(always)]
     fn define(
         layout: Layout,
         signature: Signature,
@@ -128,14 +143,19 @@ impl Datatype {
             true => 1,
             false => 0,
         };
-        Ok(Datatype(Arc::new(Definition {
-            layout,
-            bounds,
-            contiguous_items,
-            signature,
-            name,
-            origin,
-        })))
+        // Allocated first, so that the fields go straight there: `Arc::new` would copy them all.
+        let room = Arc::<Definition>::new_uninit();
+        let definition = Definition { layout, bounds, contiguous_items, signature, name, origin };
+        // SAFETY: nothing else refers to the new allocation, and the write fills it.
+        unsafe {
+            Arc::as_ptr(&room).cast_mut().cast::<Definition>().write(definition);
+            Ok(Datatype(room.assume_init()))
+        }
+    }
+
+    /// Whether an item is one run of bytes, which ends where the next item's begins.
+    fn is_dense(&self) -> bool {
+        self.size() > 0 && self.0.contiguous_items == usize::MAX
     }
 
     fn depth(&self) -> usize {
@@ -214,8 +234,11 @@ impl Datatype {
     /// The data of those items must be readable, and `to` must have room for `len` bytes that do
     /// not overlap it. `base` may be null if the type's displacements are exposed addresses.
     pub unsafe fn pack(&self, base: *const u8, offset: usize, to: *mut u8, len: usize) {
+        let piece = Piece { skip: offset, len, stream: to };
         // SAFETY: the caller vouches for both sides, and packing only reads the items.
-        unsafe { self.0.layout.program.pack(self.extent(), base, offset, to, len) }
+        unsafe {
+            self.0.layout.program.copy::<Pack>(base.expose_provenance(), self.extent(), piece)
+        }
     }
 
     /// Copies `len` bytes at `from` into bytes `offset..offset + len` of the packed stream of the
@@ -225,8 +248,11 @@ impl Datatype {
     /// The data of those items must be writable, and `from` must hold `len` bytes that do not
     /// overlap it. `base` may be null if the type's displacements are exposed addresses.
     pub unsafe fn unpack(&self, base: *mut u8, offset: usize, from: *const u8, len: usize) {
+        let piece = Piece { skip: offset, len, stream: from.cast_mut() };
         // SAFETY: the caller vouches for both sides, and unpacking only reads the stream.
-        unsafe { self.0.layout.program.unpack(self.extent(), base, offset, from, len) }
+        unsafe {
+            self.0.layout.program.copy::<Unpack>(base.expose_provenance(), self.extent(), piece)
+        }
     }
 }
 

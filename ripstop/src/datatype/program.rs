@@ -1,10 +1,8 @@
-//! A type map flattened to runs, loops and lists, and the copying of any part of its packed stream.
+//! A type map flattened to runs, loops and lists.
 //!
-//! A copy keeps no state between calls: it finds its first byte by one division for each loop and
-//! one binary search for each list. Addresses wrap, because only their final sums need lie inside
-//! the user's buffer.
+//! Addresses wrap, because only their final sums need lie inside the user's buffer.
 
-use std::ptr;
+use std::mem;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -13,63 +11,100 @@ pub(super) struct Program {
     pub offset: isize,
     /// Bytes of packed stream.
     pub size: usize,
-    shape: Shape,
+    pub shape: Shape,
 }
 
-/// Loops and lists have at least two members, none of them empty.
+/// All but `Run` have at least two members, none of them empty. Those that hold only runs are what
+/// a `Loop` or `List` would say too, but are quicker to make and to copy.
 #[derive(Clone)]
-enum Shape {
+pub(super) enum Shape {
     Run,
-    Loop { count: usize, stride: isize, body: Arc<Program> },
-    List(Arc<[Member]>),
+    /// Runs of one length, at equal distances.
+    Strided {
+        count: usize,
+        stride: isize,
+        len: usize,
+    },
+    /// Runs of one length, anywhere.
+    Indexed {
+        offsets: Arc<[isize]>,
+        len: usize,
+    },
+    /// Runs of any length, anywhere. Each member is a run's offset.
+    Runs(Arc<[Member<isize>]>),
+    Loop {
+        count: usize,
+        stride: isize,
+        body: Arc<Program>,
+    },
+    List(Arc<[Member<Program>]>),
 }
 
-struct Member {
+pub(super) struct Member<T> {
     /// Where its bytes end in the list's packed stream.
-    end: usize,
-    program: Program,
+    pub end: usize,
+    pub place: T,
 }
+
+/// Runs that touch are joined only if they then average this many bytes. Below that, a loop of
+/// equal moves is faster than one that has to look at each length.
+const WORTH_JOINING: usize = 128;
 
 impl Program {
+    #[inline]
     pub fn run(size: usize) -> Program {
         Program { offset: 0, size, shape: Shape::Run }
     }
 
+    #[inline]
     pub fn is_run(&self) -> bool {
         matches!(self.shape, Shape::Run)
     }
 
-    pub fn shifted(mut self, by: isize) -> Program {
+    #[inline]
+    pub fn shift(&mut self, by: isize) {
         if self.size > 0 {
             self.offset = self.offset.wrapping_add(by);
         }
-        self
     }
 
     /// The caller has checked that the size fits.
-    pub fn repeated(&self, count: usize, stride: isize) -> Program {
-        let size = self.size * count;
-        if size == 0 {
-            return Program::run(0);
+    #[inline(always)]
+    pub fn repeat(&mut self, count: usize, stride: isize) {
+        let len = self.size;
+        if count == 0 || len == 0 {
+            *self = Program::run(0);
+        } else if count > 1 && !self.is_run() {
+            self.nest(count, stride);
+        } else if count > 1 && stride != len as isize {
+            self.shape = Shape::Strided { count, stride, len };
         }
-        let shape = match &self.shape {
-            shape if count == 1 => shape.clone(),
-            Shape::Run if stride == self.size as isize => Shape::Run,
-            Shape::Loop { count: inner, stride: step, body }
+        self.size *= count;
+    }
+
+    /// Puts its shape inside a loop, unless the shape is a loop that can just go on.
+    fn nest(&mut self, count: usize, stride: isize) {
+        match &mut self.shape {
+            Shape::Strided { count: inner, stride: step, .. }
+            | Shape::Loop { count: inner, stride: step, .. }
                 if step.checked_mul(*inner as isize) == Some(stride) =>
             {
-                Shape::Loop { count: count * inner, stride: *step, body: body.clone() }
+                *inner *= count
             }
-            _ => {
-                Shape::Loop { count, stride, body: Arc::new(Program { offset: 0, ..self.clone() }) }
+            shape => {
+                let body =
+                    Program { offset: 0, size: self.size, shape: mem::replace(shape, Shape::Run) };
+                self.shape = Shape::Loop { count, stride, body: Arc::new(body) };
             }
-        };
-        Program { offset: self.offset, size, shape }
+        }
     }
 
     /// The caller has checked that the size fits.
     pub fn joined(mut parts: Vec<Program>) -> Program {
         parts.retain(|part| part.size > 0);
+        if parts.iter().all(Program::is_run) {
+            return Program::of_runs(parts.iter().map(|part| (part.offset, part.size)));
+        }
         parts.dedup_by(|next, run| {
             let touches = run.is_run()
                 && next.is_run()
@@ -79,237 +114,63 @@ impl Program {
             }
             touches
         });
-        if parts.len() < 2 {
-            return parts.pop().unwrap_or(Program::run(0));
-        }
-        let step = |pair: &[Program]| pair[1].offset.wrapping_sub(pair[0].offset);
-        let (first, stride) = (&parts[0], step(&parts));
-        if parts.iter().all(|part| part.is_run() && part.size == first.size)
-            && parts.windows(2).all(|pair| step(pair) == stride)
-        {
-            return first.repeated(parts.len(), stride);
+        if parts.len() == 1 {
+            return parts.swap_remove(0);
         }
         let mut end = 0;
-        let members = parts.into_iter().map(|program| {
-            end += program.size;
-            Member { end, program }
+        let members = parts.into_iter().map(|place| {
+            end += place.size;
+            Member { end, place }
         });
         let shape = Shape::List(members.collect());
         Program { offset: 0, size: end, shape }
     }
 
-    /// # Safety
-    /// As for [`Datatype::pack`](super::Datatype::pack).
-    pub unsafe fn pack(
-        &self,
-        extent: isize,
-        base: *const u8,
-        skip: usize,
-        to: *mut u8,
-        len: usize,
-    ) {
-        // SAFETY: the caller's contract is that of `copy_repeats`.
-        unsafe { self.copy_repeats::<Pack>(extent, base.expose_provenance(), skip, to, len) }
+    /// From the offset and length of each run. The caller has checked that the size fits.
+    pub fn of_runs(runs: impl ExactSizeIterator<Item = (isize, usize)> + Clone) -> Program {
+        Program::of_equal_runs(runs.clone()).unwrap_or_else(|| Program::of_unequal_runs(runs))
     }
 
-    /// # Safety
-    /// As for [`Datatype::unpack`](super::Datatype::unpack).
-    pub unsafe fn unpack(
-        &self,
-        extent: isize,
-        base: *mut u8,
-        skip: usize,
-        from: *const u8,
-        len: usize,
-    ) {
-        // SAFETY: the caller's contract is that of `copy_repeats`, and `Unpack` never writes the
-        // stream.
-        unsafe {
-            self.copy_repeats::<Unpack>(
-                extent,
-                base.expose_provenance(),
-                skip,
-                from.cast_mut(),
-                len,
-            )
+    fn of_equal_runs(runs: impl ExactSizeIterator<Item = (isize, usize)> + Clone) -> Option<Self> {
+        let (count, (first, len)) = (runs.len(), runs.clone().next()?);
+        if len == 0 || runs.clone().any(|run| run.1 != len) {
+            return None;
         }
-    }
-
-    /// Copies bytes `skip..skip + len` of the stream of this program, repeated every `stride` bytes
-    /// from `origin`.
-    ///
-    /// # Safety
-    /// Those bytes in memory, and `len` bytes at `stream`, must be disjoint and valid for the
-    /// direction.
-    unsafe fn copy_repeats<D: Direction>(
-        &self,
-        stride: isize,
-        origin: usize,
-        skip: usize,
-        stream: *mut u8,
-        len: usize,
-    ) {
-        if len == 0 {
-            return;
+        let offsets = runs.map(|run| run.0);
+        let steps =
+            offsets.clone().scan(0, |last, at| Some(at.wrapping_sub(mem::replace(last, at))));
+        let steps = steps.skip(1);
+        let stride = steps.clone().next().unwrap_or(0);
+        if steps.clone().all(|step| step == stride) {
+            let mut program = Program { offset: first, ..Program::run(len) };
+            program.repeat(count, stride);
+            return Some(program);
         }
-        let size = self.size;
-        let repeat = |index: usize| origin.wrapping_add_signed(stride.wrapping_mul(index as isize));
-        let (first, within) = (skip / size, skip % size);
-        let head = if within == 0 { 0 } else { len.min(size - within) };
-        let (whole, tail) = ((len - head) / size, (len - head) % size);
-        let first_whole = first + usize::from(within > 0);
-        // SAFETY: the head, the whole repeats and the tail partition the bytes that the caller
-        // vouches for.
-        unsafe {
-            if self.is_run() && stride == size as isize {
-                return D::copy(
-                    origin.wrapping_add_signed(self.offset).wrapping_add(skip),
-                    stream,
-                    len,
-                );
+        let size = count * len;
+        let enough_gaps = (size / WORTH_JOINING).min(count - 1);
+        let gaps = steps.filter(|&step| step != len as isize).take(enough_gaps).count();
+        (gaps == enough_gaps).then(|| Program {
+            offset: 0,
+            size,
+            shape: Shape::Indexed { offsets: offsets.collect(), len },
+        })
+    }
+
+    fn of_unequal_runs(runs: impl ExactSizeIterator<Item = (isize, usize)>) -> Program {
+        let mut members = Vec::<Member<isize>>::with_capacity(runs.len());
+        let (mut end, mut next) = (0, 0);
+        for (offset, len) in runs.filter(|run| run.1 > 0) {
+            end += len;
+            match members.last_mut() {
+                Some(last) if offset == next => last.end = end,
+                _ => members.push(Member { end, place: offset }),
             }
-            if head > 0 {
-                self.copy::<D>(repeat(first), within, stream, head);
-            }
-            let (start, body) = (repeat(first_whole), stream.add(head));
-            if self.is_run() {
-                copy_runs::<D>(start.wrapping_add_signed(self.offset), stride, body, size, whole);
-            } else {
-                (0..whole).for_each(|i| {
-                    self.copy::<D>(repeat(first_whole + i), 0, body.add(i * size), size)
-                });
-            }
-            if tail > 0 {
-                self.copy::<D>(repeat(first_whole + whole), 0, stream.add(len - tail), tail);
-            }
+            next = offset.wrapping_add(len as isize);
         }
-    }
-
-    /// Copies bytes `skip..skip + len` of this program's stream.
-    ///
-    /// # Safety
-    /// As for `copy_repeats`, and those bytes lie within one repeat.
-    #[inline(always)]
-    unsafe fn copy<D: Direction>(&self, origin: usize, skip: usize, stream: *mut u8, len: usize) {
-        let origin = origin.wrapping_add_signed(self.offset);
-        // SAFETY: each arm copies just the bytes that the caller vouches for.
-        unsafe {
-            match &self.shape {
-                Shape::Run => copy_run::<D>(origin.wrapping_add(skip), stream, len),
-                Shape::Loop { stride, body, .. } => {
-                    body.copy_repeats::<D>(*stride, origin, skip, stream, len)
-                }
-                Shape::List(members) => copy_members::<D>(members, origin, skip, stream, len),
-            }
+        match members[..] {
+            [] => Program::run(0),
+            [Member { place, .. }] => Program { offset: place, ..Program::run(end) },
+            _ => Program { offset: 0, size: end, shape: Shape::Runs(members.into()) },
         }
-    }
-}
-
-/// # Safety
-/// As for `Program::copy`.
-unsafe fn copy_members<D: Direction>(
-    members: &[Member],
-    origin: usize,
-    skip: usize,
-    stream: *mut u8,
-    len: usize,
-) {
-    let first = if skip == 0 { 0 } else { members.partition_point(|member| member.end <= skip) };
-    let (mut at, stop) = (skip, skip + len);
-    for Member { end, program } in &members[first..] {
-        let until = stop.min(*end);
-        // SAFETY: `at..until` lies within both this member and the bytes that the caller vouches
-        // for.
-        unsafe {
-            program.copy::<D>(origin, at - (end - program.size), stream.add(at - skip), until - at)
-        };
-        if until == stop {
-            break;
-        }
-        at = until;
-    }
-}
-
-/// Copies `count` runs of `len` bytes that lie `stride` apart. Common lengths get a loop of
-/// fixed-size moves.
-///
-/// # Safety
-/// The runs, and `count * len` bytes at `stream`, must be disjoint and valid for the direction.
-unsafe fn copy_runs<D: Direction>(
-    mut address: usize,
-    stride: isize,
-    stream: *mut u8,
-    len: usize,
-    count: usize,
-) {
-    macro_rules! each_run {
-        ($len:expr) => {
-            for index in 0..count {
-                // SAFETY: this is one of the runs that the caller vouches for.
-                unsafe { copy_run::<D>(address, stream.add(index * $len), $len) };
-                address = address.wrapping_add_signed(stride);
-            }
-        };
-    }
-    match len {
-        1 => each_run!(1),
-        2 => each_run!(2),
-        4 => each_run!(4),
-        8 => each_run!(8),
-        16 => each_run!(16),
-        _ => each_run!(len),
-    }
-}
-
-/// A call to `memcpy` costs more than a short run does, so that is two fixed-size moves, which may
-/// overlap.
-///
-/// # Safety
-/// As for [`Direction::copy`].
-#[inline(always)]
-unsafe fn copy_run<D: Direction>(address: usize, stream: *mut u8, len: usize) {
-    macro_rules! both_ends {
-        ($width:literal) => {{
-            D::copy(address, stream, $width);
-            D::copy(address + len - $width, stream.add(len - $width), $width);
-        }};
-    }
-    // SAFETY: no arm moves more than `len` bytes at either end.
-    unsafe {
-        match len {
-            5..8 => both_ends!(4),
-            9..16 => both_ends!(8),
-            17..=32 => both_ends!(16),
-            4 => D::copy(address, stream, 4),
-            8 => D::copy(address, stream, 8),
-            16 => D::copy(address, stream, 16),
-            _ => D::copy(address, stream, len),
-        }
-    }
-}
-
-trait Direction {
-    /// # Safety
-    /// `len` bytes at the exposed `address` and at `stream` must be disjoint, and valid for the
-    /// direction.
-    unsafe fn copy(address: usize, stream: *mut u8, len: usize);
-}
-
-struct Pack;
-struct Unpack;
-
-impl Direction for Pack {
-    #[inline(always)]
-    unsafe fn copy(address: usize, stream: *mut u8, len: usize) {
-        // SAFETY: the trait's contract.
-        unsafe { ptr::copy_nonoverlapping(ptr::with_exposed_provenance(address), stream, len) }
-    }
-}
-
-impl Direction for Unpack {
-    #[inline(always)]
-    unsafe fn copy(address: usize, stream: *mut u8, len: usize) {
-        // SAFETY: the trait's contract.
-        unsafe { ptr::copy_nonoverlapping(stream, ptr::with_exposed_provenance_mut(address), len) }
     }
 }

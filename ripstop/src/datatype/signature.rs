@@ -23,12 +23,13 @@ impl Signature {
         }
     }
 
+    pub fn repeated(self, count: usize) -> Signature {
+        Signature { elements: count * self.elements, ..self }
+    }
+
     pub fn of_parts<'a>(parts: impl Iterator<Item = (usize, &'a Datatype)>) -> Signature {
         let filled = parts.filter(|(count, item)| *count > 0 && item.size() > 0);
-        let repeated = filled.map(|(count, item)| {
-            let one = item.0.signature;
-            Signature { elements: count * one.elements, ..one }
-        });
+        let repeated = filled.map(|(count, item)| item.0.signature.repeated(count));
         let joined = repeated.reduce(|a, b| Signature {
             element: a.element.filter(|_| a.element == b.element),
             representation: if a.representation == b.representation { a.representation } else { 0 },

@@ -1,9 +1,12 @@
 //! Random nested types against an oracle that writes out MPI's type map entry by entry.
 
+use std::ops::Range;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::program::Shape;
 use super::*;
 
 #[derive(Clone, Copy, Debug)]
@@ -170,7 +173,7 @@ fn any_datatype() -> impl Strategy<Value = Datatype> {
 fn any_constructor(item: BoxedStrategy<Datatype>) -> impl Strategy<Value = Constructor> {
     use Constructor::*;
     let (few, near, far) = (|| 0..4usize, || -3..5isize, || -24..40isize);
-    let block = |at: std::ops::Range<isize>| {
+    let block = |at: Range<isize>| {
         (few(), at).prop_map(|(length, displacement)| Block { length, displacement })
     };
     let order = || prop_oneof![Just(ArrayOrder::C), Just(ArrayOrder::Fortran)];
@@ -244,6 +247,40 @@ fn noise(len: usize) -> Vec<u8> {
     (0..len as u32).map(|index| (index.wrapping_mul(0x9e37_79b1) >> 24) as u8).collect()
 }
 
+/// Packs and unpacks part of a packed stream, whose bytes lie at these addresses.
+fn check_piece(datatype: &Datatype, stream: &[isize], range: Range<usize>) {
+    let (offset, piece) = (range.start, &stream[range]);
+    let lowest = stream.iter().copied().min().unwrap_or(0);
+    let index = |address: isize| (address - lowest) as usize;
+    let mut memory = noise(index(stream.iter().copied().max().unwrap_or(0)) + 1);
+
+    let mut packed = vec![0; piece.len()];
+    // SAFETY: `memory` spans the items, and `packed` is as long as the piece.
+    unsafe {
+        datatype.pack(
+            memory.as_ptr().wrapping_offset(-lowest),
+            offset,
+            packed.as_mut_ptr(),
+            piece.len(),
+        )
+    };
+    assert!(packed.iter().eq(piece.iter().map(|&address| &memory[index(address)])), "{datatype:?}");
+
+    let (incoming, mut expected) =
+        (packed.iter().map(|byte| !byte).collect::<Vec<_>>(), memory.clone());
+    piece.iter().zip(&incoming).for_each(|(&address, &byte)| expected[index(address)] = byte);
+    // SAFETY: as above.
+    unsafe {
+        datatype.unpack(
+            memory.as_mut_ptr().wrapping_offset(-lowest),
+            offset,
+            incoming.as_ptr(),
+            piece.len(),
+        )
+    };
+    assert!(memory == expected, "{datatype:?}");
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
@@ -266,21 +303,7 @@ proptest! {
     fn any_piece_of_the_stream_moves_just_its_bytes(datatype in any_datatype(), a: usize, b: usize) {
         let stream = TypeMap::of(&datatype).addresses(3);
         let (a, b) = (a % (stream.len() + 1), b % (stream.len() + 1));
-        let (offset, piece) = (a.min(b), &stream[a.min(b)..a.max(b)]);
-        let lowest = stream.iter().copied().min().unwrap_or(0);
-        let index = |address: isize| (address - lowest) as usize;
-        let mut memory = noise(index(stream.iter().copied().max().unwrap_or(0)) + 1);
-
-        let mut packed = vec![0; piece.len()];
-        // SAFETY: `memory` spans the three items, and `packed` is as long as the piece.
-        unsafe { datatype.pack(memory.as_ptr().wrapping_offset(-lowest), offset, packed.as_mut_ptr(), piece.len()) };
-        prop_assert!(packed.iter().eq(piece.iter().map(|&address| &memory[index(address)])));
-
-        let (incoming, mut expected) = (packed.iter().map(|byte| !byte).collect::<Vec<_>>(), memory.clone());
-        piece.iter().zip(&incoming).for_each(|(&address, &byte)| expected[index(address)] = byte);
-        // SAFETY: as above.
-        unsafe { datatype.unpack(memory.as_mut_ptr().wrapping_offset(-lowest), offset, incoming.as_ptr(), piece.len()) };
-        prop_assert_eq!(memory, expected);
+        check_piece(&datatype, &stream, a.min(b)..a.max(b));
     }
 
     #[test]
@@ -294,6 +317,64 @@ proptest! {
             bytes += len as usize;
         }
     }
+}
+
+fn derived(constructor: Constructor) -> Datatype {
+    Datatype::new(constructor).unwrap()
+}
+
+/// Blocks of bytes.
+fn scattered(blocks: impl IntoIterator<Item = (usize, usize)>) -> Datatype {
+    let block = |(at, length)| Block { length, displacement: at as isize };
+    derived(Constructor::Indexed {
+        blocks: blocks.into_iter().map(block).collect(),
+        item: named(Element::U8),
+    })
+}
+
+#[test]
+fn runs_of_every_length_move_in_every_shape() {
+    for length in 1..=70 {
+        let (len, byte) = (length as isize, named(Element::U8));
+        let column =
+            |stride| derived(Constructor::Vector { count: 3, length, stride, item: byte.clone() });
+        let repeat =
+            |stride, item| derived(Constructor::Hvector { count: 9, length: 1, stride, item });
+        for datatype in [
+            column(len + 1),
+            repeat(7 * len, column(2 * len)),
+            // Transposes: with each direction, and with rows too short to keep the columns apart.
+            repeat(len, column(9 * len)),
+            repeat(len, column(-10 * len)),
+            repeat(len, column(3 * len)),
+            scattered([5, 0, 1, 3, 9].map(|at| (at * length, length))),
+            scattered([(90, length), (0, 3), (3, 0), (3, length + 1), (200, 1)]),
+        ] {
+            let stream = TypeMap::of(&datatype).addresses(2);
+            for range in [0..stream.len(), 1..stream.len() - 1, length..4 * length + 1] {
+                check_piece(&datatype, &stream, range);
+            }
+        }
+    }
+}
+
+#[test]
+fn lists_of_runs_take_the_shape_that_is_quickest_to_copy() {
+    let shape = |places: &mut dyn Iterator<Item = usize>| {
+        let datatype = scattered(places.map(|at| (8 * at, 8)));
+        let stream = TypeMap::of(&datatype).addresses(1);
+        check_piece(&datatype, &stream, 0..stream.len());
+        datatype.0.layout.program.shape.clone()
+    };
+    assert!(matches!(shape(&mut (0..100)), Shape::Run));
+    assert!(matches!(
+        shape(&mut (0..100).rev()),
+        Shape::Strided { count: 100, stride: -8, len: 8 }
+    ));
+    assert!(matches!(shape(&mut (0..100).filter(|at| at % 3 > 0)), Shape::Indexed { len: 8, .. }));
+    assert!(
+        matches!(shape(&mut (0..100).filter(|&at| at != 40)), Shape::Runs(runs) if runs.len() == 2)
+    );
 }
 
 #[test]
@@ -337,6 +418,9 @@ fn overflow_and_endless_nesting_are_refused() {
         Constructor::Hvector { count: 1 << 60, length: 1, stride: 0, item: item() },
         Constructor::Vector { count: 2, length: 1, stride: isize::MAX / 4, item: item() },
         Constructor::HindexedBlock { length: 1, displacements: vec![isize::MIN, 0], item: item() },
+        Constructor::IndexedBlock { length: 1, displacements: vec![0, 1 << 60], item: item() },
+        Constructor::IndexedBlock { length: 1 << 59, displacements: vec![0, 0], item: item() },
+        Constructor::HindexedBlock { length: 2, displacements: vec![isize::MAX - 8], item: item() },
         Constructor::Resized { lower_bound: 1, extent: isize::MAX, item: item() },
     ] {
         assert_eq!(Datatype::new(constructor).unwrap_err(), DatatypeError::Overflow);
