@@ -11,7 +11,7 @@ pub(crate) struct Benchmark {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
-    Collective(Collective, Form),
+    Collective(Collective, Form, Mode),
     Pairs(Traffic),
     ExactSum,
 }
@@ -41,6 +41,14 @@ pub(crate) enum Form {
     Layouts,
 }
 
+/// How a collective is started and ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Mode {
+    Blocking,
+    Nonblocking,
+    Persistent,
+}
+
 /// What passes between the two ranks of each pair.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Traffic {
@@ -51,43 +59,61 @@ pub(crate) enum Traffic {
     Rate,
 }
 
-const ALL: &[Benchmark] = {
-    use Collective::*;
-    use Form::*;
+/// Each collective comes in every mode, under the names that OSU gives those.
+macro_rules! catalogue {
+    ($($name:literal: $collective:ident $form:ident,)+ ; $($other:literal: $kind:expr,)+) => {&[
+        $(
+            catalogue!(@one $name, $collective, $form, Blocking),
+            catalogue!(@one concat!("i", $name), $collective, $form, Nonblocking),
+            catalogue!(@one concat!($name, "-persistent"), $collective, $form, Persistent),
+        )+
+        $(Benchmark { name: $other, kind: $kind },)+
+    ]};
+    (@one $name:expr, $collective:ident, $form:ident, $mode:ident) => {
+        Benchmark {
+            name: $name,
+            kind: Kind::Collective(Collective::$collective, Form::$form, Mode::$mode),
+        }
+    };
+}
 
-    const fn collective(name: &'static str, collective: Collective, form: Form) -> Benchmark {
-        Benchmark { name, kind: Kind::Collective(collective, form) }
-    }
-    &[
-        collective("allreduce", Allreduce, Even),
-        collective("reduce", Reduce, Even),
-        collective("reduce-scatter", ReduceScatter, Counts),
-        collective("reduce-scatter-block", ReduceScatter, Even),
-        collective("scan", Scan, Even),
-        collective("exscan", Exscan, Even),
-        collective("barrier", Barrier, Even),
-        collective("bcast", Bcast, Even),
-        collective("gather", Gather, Even),
-        collective("gatherv", Gather, Counts),
-        collective("scatter", Scatter, Even),
-        collective("scatterv", Scatter, Counts),
-        collective("allgather", Allgather, Even),
-        collective("allgatherv", Allgather, Counts),
-        collective("alltoall", Alltoall, Even),
-        collective("alltoallv", Alltoall, Counts),
-        collective("alltoallw", Alltoall, Layouts),
-        collective("neighbor-allgather", NeighbourAllgather, Even),
-        collective("neighbor-allgatherv", NeighbourAllgather, Counts),
-        collective("neighbor-alltoall", NeighbourAlltoall, Even),
-        collective("neighbor-alltoallv", NeighbourAlltoall, Counts),
-        collective("neighbor-alltoallw", NeighbourAlltoall, Layouts),
-        Benchmark { name: "latency", kind: Kind::Pairs(Traffic::PingPong) },
-        Benchmark { name: "bandwidth", kind: Kind::Pairs(Traffic::OneWay) },
-        Benchmark { name: "bibandwidth", kind: Kind::Pairs(Traffic::BothWays) },
-        Benchmark { name: "message-rate", kind: Kind::Pairs(Traffic::Rate) },
-        Benchmark { name: "exact-sum", kind: Kind::ExactSum },
-    ]
+const ALL: &[Benchmark] = catalogue! {
+    "allreduce": Allreduce Even,
+    "reduce": Reduce Even,
+    "reduce-scatter": ReduceScatter Counts,
+    "reduce-scatter-block": ReduceScatter Even,
+    "scan": Scan Even,
+    "exscan": Exscan Even,
+    "barrier": Barrier Even,
+    "bcast": Bcast Even,
+    "gather": Gather Even,
+    "gatherv": Gather Counts,
+    "scatter": Scatter Even,
+    "scatterv": Scatter Counts,
+    "allgather": Allgather Even,
+    "allgatherv": Allgather Counts,
+    "alltoall": Alltoall Even,
+    "alltoallv": Alltoall Counts,
+    "alltoallw": Alltoall Layouts,
+    "neighbor-allgather": NeighbourAllgather Even,
+    "neighbor-allgatherv": NeighbourAllgather Counts,
+    "neighbor-alltoall": NeighbourAlltoall Even,
+    "neighbor-alltoallv": NeighbourAlltoall Counts,
+    "neighbor-alltoallw": NeighbourAlltoall Layouts,
+    ;
+    "latency": Kind::Pairs(Traffic::PingPong),
+    "bandwidth": Kind::Pairs(Traffic::OneWay),
+    "bibandwidth": Kind::Pairs(Traffic::BothWays),
+    "message-rate": Kind::Pairs(Traffic::Rate),
+    "exact-sum": Kind::ExactSum,
 };
+
+impl Kind {
+    /// `None` unless it is a collective.
+    pub(crate) fn mode(self) -> Option<Mode> {
+        if let Kind::Collective(_, _, mode) = self { Some(mode) } else { None }
+    }
+}
 
 impl Collective {
     pub(crate) fn reduces(self) -> bool {
@@ -102,6 +128,8 @@ impl ValueEnum for Benchmark {
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(self.name))
+        // The help gives the rule for these names, in place of a list three times as long.
+        let is_derived = self.kind.mode().is_some_and(|mode| mode != Mode::Blocking);
+        Some(PossibleValue::new(self.name).hide(is_derived))
     }
 }

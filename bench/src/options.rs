@@ -6,14 +6,14 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum, value_parser};
 
-use crate::catalogue::{Benchmark, Collective, Kind, Traffic};
+use crate::catalogue::{Benchmark, Collective, Kind, Mode, Traffic};
 use crate::error::{Result, require};
 use crate::rounds::Rounds;
 
 /// What to measure, and how to report it.
 #[derive(Args, Clone, Debug)]
 pub struct Options {
-    /// What to measure
+    /// What to measure; each collective also comes as in `iallreduce` and `allreduce-persistent`
     #[arg(ignore_case = true)]
     pub(crate) benchmark: Benchmark,
     /// Sizes in bytes, doubling from MIN to MAX; K, M and G are powers of 1024
@@ -40,6 +40,12 @@ pub struct Options {
     /// Messages in flight at once, for bandwidths and the message rate
     #[arg(short = 'W', long, value_name = "N", default_value_t = 64, value_parser = value_parser!(u16).range(1..))]
     pub(crate) window: u16,
+    /// Compute during a persistent collective and show the overlap, as for a nonblocking one
+    #[arg(long)]
+    overlap: bool,
+    /// How often to test the call while computing [default: 0]
+    #[arg(short = 't', long, alias = "num-test-calls", value_name = "N")]
+    tests: Option<u32>,
     /// The most bytes that one buffer of a rank may take
     #[arg(short = 'M', long, value_name = "BYTES", default_value = "1G", value_parser = bytes)]
     mem_limit: usize,
@@ -106,7 +112,7 @@ impl Options {
     pub(crate) fn element(&self) -> Result<Element> {
         let (name, kind) = (self.benchmark.name, self.benchmark.kind);
         match (kind, self.element) {
-            (Kind::Collective(collective, _), element) if collective.reduces() => {
+            (Kind::Collective(collective, ..), element) if collective.reduces() => {
                 Ok(element.unwrap_or(Element::F32))
             }
             (Kind::ExactSum, element) => {
@@ -123,10 +129,34 @@ impl Options {
         }
     }
 
+    pub(crate) fn measures_overlap(&self) -> bool {
+        self.overlap || self.benchmark.kind.mode() == Some(Mode::Nonblocking)
+    }
+
+    pub(crate) fn tests(&self) -> u32 {
+        self.tests.unwrap_or(0)
+    }
+
+    /// Fails if the flags about overlap do not suit the benchmark.
+    pub(crate) fn check_overlap(&self) -> Result<()> {
+        let Benchmark { name, kind } = self.benchmark;
+        let can_overlap = kind.mode().is_some_and(|mode| mode != Mode::Blocking);
+        require!(
+            can_overlap || !self.overlap && self.tests.is_none(),
+            "{name} computes nothing meanwhile; --overlap and --tests are for benchmarks such as \
+             iallreduce and allreduce-persistent"
+        );
+        require!(
+            self.measures_overlap() || self.tests.is_none(),
+            "for {name}, --tests needs --overlap"
+        );
+        Ok(())
+    }
+
     /// The sizes to measure in bytes, each a whole number of elements.
     pub(crate) fn sizes(&self) -> Result<Vec<usize>> {
         let usual_max = match self.benchmark.kind {
-            Kind::Collective(Collective::Barrier, _) => return Ok(vec![0]),
+            Kind::Collective(Collective::Barrier, ..) => return Ok(vec![0]),
             Kind::Collective(..) => 1 << 20,
             Kind::Pairs(_) => 4 << 20,
             Kind::ExactSum => 8 << 20,

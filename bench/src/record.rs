@@ -20,6 +20,7 @@ pub(crate) struct Record {
     pub(crate) benchmark: String,
     pub(crate) element: String,
     pub(crate) window: Option<u16>,
+    pub(crate) tests: Option<u32>,
     pub(crate) ranks: usize,
     pub(crate) hosts: usize,
     pub(crate) hardware: Hardware,
@@ -54,6 +55,10 @@ pub(crate) struct Row {
     pub(crate) plain_us: Option<f64>,
     pub(crate) algorithm: Option<String>,
     pub(crate) correct: Option<bool>,
+    // New fields go last, so that the columns of CSV keep their places.
+    pub(crate) compute_us: Option<f64>,
+    pub(crate) pure_us: Option<f64>,
+    pub(crate) overlap_percent: Option<f64>,
 }
 
 impl Record {
@@ -86,6 +91,12 @@ impl Record {
         let Self { benchmark, element, ranks, hosts, .. } = self;
         let of = if element == "u8" { String::new() } else { format!(" of {element}") };
         let plural = |count: &usize| if *count == 1 { "" } else { "s" };
-        format!("{benchmark}{of}, {ranks} rank{} on {hosts} host{}", plural(ranks), plural(hosts))
+        // A persistent call's time means another thing with work inside it.
+        let computing = if self.tests.is_some() { " while computing" } else { "" };
+        format!(
+            "{benchmark}{of}{computing}, {ranks} rank{} on {hosts} host{}",
+            plural(ranks),
+            plural(hosts)
+        )
     }
 }

@@ -17,11 +17,12 @@ use crate::report::{self, Plot, Table};
 impl Options {
     /// Fails if the benchmark could not run or its files could not be written, in any job.
     pub fn check(&self) -> Result<()> {
-        self.sizes().and(self.destinations()).map(drop)
+        self.check_overlap().and(self.sizes()).and(self.destinations()).map(drop)
     }
 
     /// Runs the benchmark. It is a collective, and rank 0 prints and saves the results.
     pub fn run(&self, world: &Communicator) -> Result<()> {
+        self.check_overlap()?;
         let sizes = self.sizes()?;
         let measure = measure::set_up(world, self, sizes[sizes.len() - 1])?;
         let leads_host = world.split_by(Locality::Host)?.rank() == 0;
@@ -87,6 +88,7 @@ impl Options {
             benchmark: self.benchmark.name.into(),
             element: self.element()?.to_string(),
             window: streams.then_some(self.window),
+            tests: self.measures_overlap().then(|| self.tests()),
             ranks,
             hosts,
             hardware: Hardware {

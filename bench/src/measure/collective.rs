@@ -1,13 +1,12 @@
 //! Collectives: each call is timed by itself, after a barrier. Rank 0 is the root.
 
-use std::ops::Range;
-
-use ripstop::{And, Axis, Call, Communicator, Data, Layout, Operation, Sum};
+use ripstop::{And, Axis, Call, Communicator, Data, Layout, Operation, Persistent, Sum};
 
 use super::memory::Aligned;
-use super::noise::noise;
+use super::overlap::{self, Work};
+use super::shape::Shape;
 use crate::catalogue::Collective::{self, *};
-use crate::catalogue::Form;
+use crate::catalogue::{Form, Mode};
 use crate::error::Result;
 use crate::options::Options;
 use crate::record::Row;
@@ -20,11 +19,38 @@ pub(super) trait Number: Data + From<u8> + PartialEq + Default {}
 
 impl<T: Data + From<u8> + PartialEq + Default> Number for T {}
 
+/// Makes a case's call on an input and an output.
+type Describe<T> =
+    for<'data, 'a> fn(&'a Case<'_, T>, &'data [T], &'data mut [T]) -> Call<'data, 'a, T>;
+
 pub(super) fn set_up<'a, T: Number>(
     world: &'a Communicator,
     options: &'a Options,
-    (collective, form): (Collective, Form),
+    which: (Collective, Form, Mode),
     largest: usize,
+) -> Result<Measure<'a>>
+where
+    Sum: for<'any> Operation<'any, T>,
+{
+    set_up_with::<T>(world, options, which, largest, |case, input, output| case.call(input, output))
+}
+
+/// A barrier is a call on bytes, whatever the element.
+pub(super) fn set_up_barrier<'a>(
+    world: &'a Communicator,
+    options: &'a Options,
+    which: (Collective, Form, Mode),
+    largest: usize,
+) -> Result<Measure<'a>> {
+    set_up_with(world, options, which, largest, |_, _, _| Call::barrier())
+}
+
+fn set_up_with<'a, T: Number>(
+    world: &'a Communicator,
+    options: &'a Options,
+    (collective, form, mode): (Collective, Form, Mode),
+    largest: usize,
+    describe: Describe<T>,
 ) -> Result<Measure<'a>>
 where
     Sum: for<'any> Operation<'any, T>,
@@ -42,15 +68,39 @@ where
             Shape::new(collective, form, (on.rank(), on.size()), blocks, bytes / size_of::<T>());
         let block = |at| Layout::strided(at * shape.len..(at + 1) * shape.len, 0, 1);
         let layout = Layout::blocks((0..blocks).map(block).collect::<ripstop::Result<Vec<_>>>()?);
-        Case::<T> { on: &on, shape, layout }.measure(options, bytes)
+        Case { on: &on, mode, shape, layout, describe }.measure(options, bytes)
     }))
 }
 
 /// One size of one collective.
 struct Case<'a, T> {
     on: &'a Communicator,
+    mode: Mode,
     shape: Shape,
     layout: Layout<T>,
+    describe: Describe<T>,
+}
+
+/// An input and an output. A persistent call owns its own.
+enum Buffers<T> {
+    Lent(Aligned<T>, Aligned<T>),
+    Prepared { call: Persistent<T>, input_start: usize, output_start: usize },
+}
+
+impl<T: Number> Buffers<T> {
+    fn input(&mut self) -> &mut [T] {
+        match self {
+            Self::Lent(input, _) => input.get(),
+            Self::Prepared { call, input_start, .. } => &mut call.input_mut()[*input_start..],
+        }
+    }
+
+    fn output(&mut self) -> &mut [T] {
+        match self {
+            Self::Lent(_, output) => output.get(),
+            Self::Prepared { call, output_start, .. } => &mut call.output_mut()[*output_start..],
+        }
+    }
 }
 
 impl<T: Number> Case<'_, T>
@@ -62,30 +112,64 @@ where
         let (input_len, output_len) = self.shape.buffers();
         let mut input = Aligned::new(input_len, |at| self.shape.input(on.rank(), at, 0).into());
         let mut output = Aligned::new(output_len, |_| T::from(1));
-        let (input, output) = (input.get(), output.get());
+        let algorithm = on.algorithm((self.describe)(self, input.get(), output.get()))?;
+        let mut buffers = self.hold(input, output)?;
+        let mut work = Work::default();
 
-        let before = options.check.then(|| self.check(input, output, 1)).transpose()?;
-        let times = match self.shape.collective {
-            // It is so quick that choosing the call at run time would show.
-            Allreduce => rounds.time(|| on.barrier(), || on.allreduce(input, output, Sum)),
-            _ => rounds.time(|| on.barrier(), || self.run(input, output)),
-        }?;
-        let after = options.check.then(|| self.check(input, output, 2)).transpose()?;
-
-        let algorithm = match self.shape.collective {
-            Barrier => on.algorithm(Call::barrier()),
-            _ => on.algorithm(self.call(input, output)),
-        };
-        let algorithm = Some(algorithm?.into());
-        Ok(Row { algorithm, correct: before.min(after), ..rounds.summary(on, bytes, times)? })
+        let before = options.check.then(|| self.check(&mut buffers, work, 1)).transpose()?;
+        let row;
+        if options.measures_overlap() {
+            let run = |work| self.run(&mut buffers, work);
+            (row, work) = overlap::measure(on, (rounds, bytes, options.tests()), run)?;
+        } else {
+            let times = match (self.shape.collective, self.mode, &mut buffers) {
+                // These are so quick that choosing the call at run time would show.
+                (Barrier, Mode::Blocking, _) => rounds.time(|| on.barrier(), || on.barrier()),
+                (Allreduce, Mode::Blocking, Buffers::Lent(input, output)) => {
+                    let (input, output) = (input.get(), output.get());
+                    rounds.time(|| on.barrier(), || on.allreduce(input, output, Sum))
+                }
+                _ => rounds.time(|| on.barrier(), || self.run(&mut buffers, work)),
+            }?;
+            row = rounds.summary(on, bytes, times)?;
+        }
+        let after = options.check.then(|| self.check(&mut buffers, work, 2)).transpose()?;
+        Ok(Row { algorithm: Some(algorithm.into()), correct: before.min(after), ..row })
     }
 
-    #[inline(never)]
-    fn run(&self, input: &[T], output: &mut [T]) -> ripstop::Result<()> {
-        if self.shape.collective == Barrier {
-            return self.on.barrier();
+    fn hold(&self, input: Aligned<T>, output: Aligned<T>) -> Result<Buffers<T>> {
+        if self.mode != Mode::Persistent {
+            return Ok(Buffers::Lent(input, output));
         }
-        self.on.run(self.call(input, output)).map(drop)
+        let ((input, input_start), (output, output_start)) =
+            (input.into_parts(), output.into_parts());
+        let call = self.on.prepare(input, output, |input, output| {
+            (self.describe)(self, &input[input_start..], &mut output[output_start..])
+        })?;
+        Ok(Buffers::Prepared { call, input_start, output_start })
+    }
+
+    /// Makes the call once. Unless it blocks, `work` is done between its start and its end.
+    #[inline(never)]
+    fn run(&self, buffers: &mut Buffers<T>, work: Work) -> ripstop::Result<()> {
+        match buffers {
+            Buffers::Lent(input, output) => {
+                let call = (self.describe)(self, input.get(), output.get());
+                if self.mode == Mode::Blocking {
+                    return self.on.run(call).map(drop);
+                }
+                ripstop::scope(|scope| {
+                    let request = self.on.start(scope, call)?;
+                    work.run(|| request.is_done())?;
+                    request.wait().map(drop)
+                })
+            }
+            Buffers::Prepared { call, .. } => {
+                call.start()?;
+                work.run(|| call.is_done())?;
+                call.wait().map(drop)
+            }
+        }
     }
 
     fn call<'data>(&self, input: &'data [T], output: &'data mut [T]) -> Call<'data, '_, T> {
@@ -115,99 +199,22 @@ where
     }
 
     /// Makes the call on new data, and says whether every rank got what it should.
-    fn check(&self, input: &mut [T], output: &mut [T], round: u64) -> Result<bool> {
+    fn check(&self, buffers: &mut Buffers<T>, work: Work, round: u64) -> Result<bool> {
         let shape = &self.shape;
-        for (at, item) in input.iter_mut().enumerate() {
+        for (at, item) in buffers.input().iter_mut().enumerate() {
             *item = shape.input(shape.rank, at, round).into();
         }
         // Only a broadcast's root starts with the answer.
         let spoil = if shape.collective == Bcast && shape.rank == 0 { 0 } else { u8::MAX };
-        for (at, item) in output.iter_mut().enumerate() {
+        for (at, item) in buffers.output().iter_mut().enumerate() {
             *item = (shape.output(at, round) ^ spoil).into();
         }
-        self.run(input, output)?;
+        self.run(buffers, work)?;
         let defined = shape.collective != Exscan || shape.rank > 0;
         let right = |(at, &item): (usize, &T)| item == shape.output(at, round).into();
-        Ok(self.on.allreduce_value(!defined || output.iter().enumerate().all(right), And)?)
-    }
-}
-
-/// What one rank passes to a collective, and what it must get.
-struct Shape {
-    collective: Collective,
-    form: Form,
-    rank: usize,
-    ranks: usize,
-    /// The items of the size being measured.
-    len: usize,
-    /// The items of each block.
-    counts: Vec<usize>,
-}
-
-impl Shape {
-    fn new(
-        collective: Collective,
-        form: Form,
-        (rank, ranks): (usize, usize),
-        blocks: usize,
-        len: usize,
-    ) -> Self {
-        // A reduce-scatter's size is that of the whole vector, as in OSU's.
-        let count = |block| match (collective, form) {
-            (ReduceScatter, Form::Even) => len.div_ceil(blocks),
-            (ReduceScatter, _) => len / blocks + usize::from(block < len % blocks),
-            _ => len,
-        };
-        Self { collective, form, rank, ranks, len, counts: (0..blocks).map(count).collect() }
-    }
-
-    /// The lengths of the input and the output.
-    fn buffers(&self) -> (usize, usize) {
-        let (one, all) = (self.len, self.counts.iter().sum());
-        let at_root = if self.rank == 0 { all } else { 0 };
-        match self.collective {
-            Barrier | Bcast => (0, one),
-            Reduce | Gather => (one, at_root),
-            Scatter => (at_root, one),
-            ReduceScatter => (all, self.counts[self.rank]),
-            Allreduce | Scan | Exscan | Allgather | NeighbourAllgather => (one, all),
-            Alltoall | NeighbourAlltoall => (all, all),
-        }
-    }
-
-    fn input(&self, rank: usize, at: usize, round: u64) -> u8 {
-        let byte = (noise(rank, at, round) >> 56) as u8;
-        // At most 16 terms of at most 15, so that every element type sums them exactly.
-        match self.collective.reduces() {
-            false => byte,
-            true if (rank + at) % self.ranks < 16 => 1 + byte % 15,
-            true => 0,
-        }
-    }
-
-    fn output(&self, at: usize, round: u64) -> u8 {
-        let (ranks, at) = self.origin(at);
-        ranks.map(|rank| self.input(rank, at, round)).sum()
-    }
-
-    /// An item of the output is the sum of these ranks' inputs at this index.
-    fn origin(&self, at: usize) -> (Range<usize>, usize) {
-        let Self { rank, ranks, len, .. } = *self;
-        let (block, within) = (at / len, at % len);
-        let only = |rank| rank..rank + 1;
-        let neighbour = (rank + if block == 0 { ranks - 1 } else { 1 }) % ranks;
-        match self.collective {
-            Barrier | Bcast => (only(0), at),
-            Reduce | Allreduce => (0..ranks, at),
-            Scan => (0..rank + 1, at),
-            Exscan => (0..rank, at),
-            ReduceScatter => (0..ranks, self.counts[..rank].iter().sum::<usize>() + at),
-            Gather | Allgather => (only(block), within),
-            Scatter => (only(0), rank * len + at),
-            Alltoall => (only(block), rank * len + within),
-            NeighbourAllgather => (only(neighbour), within),
-            NeighbourAlltoall => (only(neighbour), (1 - block) * len + within),
-        }
+        Ok(self
+            .on
+            .allreduce_value(!defined || buffers.output().iter().enumerate().all(right), And)?)
     }
 }
 
@@ -218,11 +225,15 @@ mod tests {
     #[test]
     fn the_check_notices_a_missing_contribution() {
         let alone = ripstop::init().unwrap();
-        let passes = |ranks| {
-            let shape = Shape::new(Allreduce, Form::Even, (0, ranks), 1, 4);
-            let case = Case::<f32> { on: &alone, shape, layout: Layout::blocks([]) };
-            case.check(&mut [0.0; 4], &mut [0.0; 4], 1).unwrap()
-        };
-        assert!(passes(1) && !passes(2));
+        for mode in [Mode::Blocking, Mode::Nonblocking, Mode::Persistent] {
+            let passes = |ranks| {
+                let shape = Shape::new(Allreduce, Form::Even, (0, ranks), 1, 4);
+                let describe: Describe<f32> = |case, input, output| case.call(input, output);
+                let case = Case { on: &alone, mode, shape, layout: Layout::blocks([]), describe };
+                let zeros = || Aligned::new(4, |_| 0.0);
+                case.check(&mut case.hold(zeros(), zeros()).unwrap(), Work::default(), 1).unwrap()
+            };
+            assert!(passes(1) && !passes(2), "{mode:?}");
+        }
     }
 }

@@ -18,6 +18,11 @@ impl<T: Copy + Default> Aligned<T> {
         Self { items, start }
     }
 
+    /// A vector, and the index in it of the first item.
+    pub(super) fn into_parts(self) -> (Vec<T>, usize) {
+        (self.items, self.start)
+    }
+
     pub(super) fn get(&mut self) -> &mut [T] {
         &mut self.items[self.start..]
     }

@@ -4,14 +4,16 @@ mod collective;
 mod exact;
 mod memory;
 mod noise;
+mod overlap;
 mod pairs;
+mod shape;
 
 use ripstop::{Communicator, bf16, f16};
 
 use collective::Measure;
 pub(crate) use pairs::Pairs;
 
-use crate::catalogue::Kind;
+use crate::catalogue::{Collective, Kind};
 use crate::error::Result;
 use crate::options::{Element, Options};
 use crate::record::Row;
@@ -24,8 +26,9 @@ pub(crate) fn set_up<'a>(
 ) -> Result<Measure<'a>> {
     let element = options.element()?;
     match options.benchmark.kind {
-        Kind::Collective(collective, form) => {
+        Kind::Collective(collective, form, mode) => {
             let set_up = match element {
+                _ if collective == Collective::Barrier => collective::set_up_barrier,
                 Element::F32 => collective::set_up::<f32>,
                 Element::F64 => collective::set_up::<f64>,
                 Element::F16 => collective::set_up::<f16>,
@@ -34,7 +37,7 @@ pub(crate) fn set_up<'a>(
                 Element::I64 => collective::set_up::<i64>,
                 Element::U8 => collective::set_up::<u8>,
             };
-            set_up(world, options, (collective, form), largest)
+            set_up(world, options, (collective, form, mode), largest)
         }
         Kind::Pairs(traffic) => {
             options.check_memory(largest, 2)?;

@@ -48,7 +48,12 @@ impl Table<'_> {
         let mut cells = Vec::new();
         cells.extend(rate(Quantity::Bandwidth.heading(), row.megabytes_per_second));
         cells.extend(rate("Messages/s", row.messages_per_second));
-        if cells.is_empty() || self.options.full {
+        if let (Some(compute), Some(pure)) = (row.compute_us, row.pure_us) {
+            cells.push(time("Overall(us)", row.average_us));
+            cells.push(time("Compute(us)", compute));
+            cells.push(time("Pure Comm.(us)", pure));
+            cells.extend(rate("Overlap(%)", row.overlap_percent));
+        } else if cells.is_empty() || self.options.full {
             cells.push(time("Avg Latency(us)", row.average_us));
         }
         if self.options.full {
