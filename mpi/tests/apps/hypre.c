@@ -45,7 +45,11 @@ int main(int argc, char **argv) {
     OK(HYPRE_ParCSRPCGSetTol(solver, 1e-13));
     OK(HYPRE_ParCSRPCGSetPrecond(solver, HYPRE_BoomerAMGSolve, HYPRE_BoomerAMGSetup, multigrid));
     OK(HYPRE_ParCSRPCGSetup(solver, a, b, x));
-    OK(HYPRE_ParCSRPCGSolve(solver, a, b, x));
+    do {
+        OK(HYPRE_ParVectorSetConstantValues(x, 0));
+        start_solve();
+        OK(HYPRE_ParCSRPCGSolve(solver, a, b, x));
+    } while (solve_again());
 
     double squares = 0;
     for (int row = first; row <= last; row++) {

@@ -3,7 +3,7 @@
 
 #include "driver.h"
 
-enum { INITIALIZE = -1, TERMINATE = -2, FACTOR_AND_SOLVE = 6 };
+enum { INITIALIZE = -1, TERMINATE = -2, ANALYSE = 1, FACTOR_AND_SOLVE = 5 };
 
 static void run(DMUMPS_STRUC_C *mumps, int job) {
     mumps->job = job;
@@ -29,10 +29,14 @@ int main(int argc, char **argv) {
                 mumps.irn[mumps.nnz] = row + 1;
                 mumps.jcn[mumps.nnz]++;
             }
-            mumps.rhs[row] = right_hand_side(side, row);
         }
     }
-    run(&mumps, FACTOR_AND_SOLVE);
+    run(&mumps, ANALYSE);
+    do {
+        for (int row = 0; rank == 0 && row < rows; row++) mumps.rhs[row] = right_hand_side(side, row);
+        start_solve();
+        run(&mumps, FACTOR_AND_SOLVE);
+    } while (solve_again());
 
     double squares = 0;
     for (int row = 0; rank == 0 && row < rows; row++) squares += pow(mumps.rhs[row] - solution(row), 2);
