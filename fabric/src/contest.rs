@@ -5,15 +5,14 @@
 
 use std::time::Instant;
 
-/// One piece is timed in each stretch of this many bytes.
-const STRETCH: usize = 64 << 10;
-/// The samples of a round, which is then about one lap of the largest ring.
+/// The samples of a round.
 const SAMPLES: usize = 7;
 /// Bounds on the rounds after which the other way is tried again.
 const SOONEST_TRIAL: u32 = 4;
 const LATEST_TRIAL: u32 = 256;
 
-pub(crate) struct Contest {
+/// A way shows its real cost only after a round of `ROUND_BYTES` has replaced the other's lines.
+pub(crate) struct Contest<const ROUND_BYTES: usize> {
     uses_second: bool,
     untimed_bytes: usize,
     /// This round's times, in nanoseconds a byte.
@@ -29,7 +28,7 @@ pub(crate) struct Contest {
     is_trial: bool,
 }
 
-impl Contest {
+impl<const ROUND_BYTES: usize> Contest<ROUND_BYTES> {
     pub(crate) const fn new() -> Self {
         Self {
             uses_second: false,
@@ -53,7 +52,7 @@ impl Contest {
     #[inline]
     pub(crate) fn begin(&mut self, len: usize) -> Option<Instant> {
         self.untimed_bytes += len;
-        (self.untimed_bytes >= STRETCH).then(Instant::now)
+        (self.untimed_bytes >= ROUND_BYTES / SAMPLES).then(Instant::now)
     }
 
     /// Takes in what a timed piece has cost.
@@ -88,7 +87,7 @@ mod tests {
     use super::*;
 
     /// The share of samples that went the second way, on a machine where each takes a fixed time.
-    fn share_of_second(contest: &mut Contest, times: [f32; 2]) -> f32 {
+    fn share_of_second(contest: &mut Contest<1>, times: [f32; 2]) -> f32 {
         let samples = 40 * LATEST_TRIAL as usize * SAMPLES;
         let seconds = (0..samples).filter(|sample| {
             let is_second = contest.uses_second();

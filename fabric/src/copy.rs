@@ -125,7 +125,7 @@ fn in_the_faster_way(stores: Stores, len: usize, copy: impl FnOnce(bool)) {
 
     thread_local! {
         /// For copies out of shared memory, and into it. A thread has its own core's to time.
-        static CONTESTS: RefCell<[Contest; 2]> =
+        static CONTESTS: RefCell<[Contest<{ 512 << 10 }>; 2]> =
             const { RefCell::new([Contest::new(), Contest::new()]) };
     }
     CONTESTS.with_borrow_mut(|contests| {

@@ -15,8 +15,11 @@ pub(crate) const LONG_PIECE: usize = 4 << 10;
 const READERS_SHARE: f32 = 0.2;
 const READERS_NANOSECONDS: f32 = 250.0;
 
+/// The longest way round a ring, or round the blocks that a rank lends.
+const LAP_BYTES: usize = 3 << 20;
+
 /// The second way is to stream.
-pub(crate) struct Pace(Contest);
+pub(crate) struct Pace(Contest<LAP_BYTES>);
 
 impl Pace {
     pub(crate) fn new() -> Self {
