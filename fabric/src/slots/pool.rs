@@ -85,9 +85,10 @@ impl<M: Memory> Pool<M> {
         if self.unused_blocks.is_empty() && self.made_blocks < Pool::TEAM_LIMIT {
             self.common.memory.chunk(self.common.memory.local_rank(), self.next_chunk)?;
             let first = self.next_chunk * BLOCKS;
-            self.unused_blocks.extend((first..first + BLOCKS).rev());
+            let count = BLOCKS.min((Pool::TEAM_LIMIT - self.made_blocks) as u32);
+            self.unused_blocks.extend((first..first + count).rev());
             self.next_chunk += 1;
-            self.made_blocks += BLOCKS as usize;
+            self.made_blocks += count as usize;
         }
         Ok(self.unused_blocks.pop().map(Reserved))
     }

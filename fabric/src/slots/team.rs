@@ -161,13 +161,24 @@ impl Team {
     /// There must be a free cell.
     pub(super) fn find_stretch(&mut self, len: usize) -> Option<(usize, u64)> {
         let len = len.next_multiple_of(LINE) as u64;
-        let lap_end = (self.head + 1).next_multiple_of(CHUNK_BYTES as u64);
+        let lap = self.ring_bytes() as u64;
+        let lap_end = (self.head | (lap - 1)) + 1;
         let start = if self.head + len <= lap_end { self.head } else { lap_end };
         let is_free = |team: &Self| {
             team.horizon >= team.ring_used_until
-                || start + len - team.heads[team.horizon as usize % CELLS] <= CHUNK_BYTES as u64
+                || start + len - team.heads[team.horizon as usize % CELLS] <= lap
         };
-        self.once_known(is_free).then_some((start as usize % CHUNK_BYTES, start + len))
+        self.once_known(is_free).then_some(((start & (lap - 1)) as usize, start + len))
+    }
+
+    /// How much of its ring it uses, which is a power of two. Every member maps every other's, and
+    /// they all share a cache, so a larger team uses less.
+    pub(super) fn ring_bytes(&self) -> usize {
+        match self.members.len() {
+            ..=2 => CHUNK_BYTES,
+            3..=4 => CHUNK_BYTES / 2,
+            _ => CHUNK_BYTES / 4,
+        }
     }
 
     /// Notes that the post just published took the ring up to `end`.

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::Instant;
 
 use super::control::{BODY_BYTES, InRing, Place};
-use super::memory::{CHUNK_BYTES, Mapped, Memory};
+use super::memory::{Mapped, Memory};
 use super::pairs::Pair;
 use super::team::{Arrival, Team};
 use crate::Error;
@@ -155,7 +155,7 @@ impl<'a, M: Memory> Turns<'a, M> {
         let stride = if each < LINE { each } else { each.next_multiple_of(LINE) };
         let skew = Extent::like(like, each).skew;
         let len = slots.saturating_mul(stride).saturating_add(skew);
-        assert!(len <= CHUNK_BYTES, "a post of {len} bytes does not fit a ring");
+        assert!(len <= self.team.ring_bytes(), "a post of {len} bytes does not fit a ring");
         let ring = self.team.ring.ok_or(Refusal::NeedsRing)?;
         let (start, end) = self.team.find_stretch(len).ok_or(Refusal::Full)?;
 
