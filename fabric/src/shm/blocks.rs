@@ -31,8 +31,10 @@ const MOST_KEPT: usize = 12;
 const MOST_LENT_TO_ONE: usize = 8;
 /// How many polls a rank in an exchange waits for a warm block: some microseconds.
 const PATIENCE: u32 = 256;
-/// How many a rank lends, however small its cache.
-const FEWEST_LENT: usize = 32;
+/// How many a rank lends, however small its cache and however many ranks its host has.
+const FEWEST_LENT: usize = 24;
+/// What a host's ranks otherwise lend together, since each may come to map all of it.
+const LENT_BY_ALL: usize = 192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -100,8 +102,8 @@ impl Returns {
 
 impl Blocks {
     /// The lent blocks are to outlast a cache of `l2_bytes`.
-    pub(super) fn new(home: usize, l2_bytes: usize) -> Self {
-        let lent = (2 * l2_bytes / BLOCK_PAYLOAD).max(FEWEST_LENT);
+    pub(super) fn new(home: usize, ranks: usize, l2_bytes: usize) -> Self {
+        let lent = (2 * l2_bytes / BLOCK_PAYLOAD).min(LENT_BY_ALL / ranks).max(FEWEST_LENT);
         Self {
             home: home as u16,
             kept: Vec::with_capacity(MOST_KEPT + 1),
@@ -224,7 +226,7 @@ mod tests {
     #[test]
     fn slow_readers_hold_a_few_blocks_each_and_short_packets_share_one() {
         const HALF: usize = BLOCK_PAYLOAD / 2;
-        let (mut blocks, slow) = (Blocks::new(0, 0), FEWEST_LENT / MOST_LENT_TO_ONE);
+        let (mut blocks, slow) = (Blocks::new(0, 2, 0), FEWEST_LENT / MOST_LENT_TO_ONE);
         for reader in 0..slow {
             for packets in 0..2 * MOST_LENT_TO_ONE as u32 {
                 let room = blocks.spare((reader, HALF), |_| false).unwrap();
@@ -242,7 +244,7 @@ mod tests {
     #[test]
     fn blocks_roam_only_from_a_rank_that_receives_and_come_home_from_one_that_does_not_send() {
         let (mut middle, mut last, returns) =
-            (Blocks::new(0, 0), Blocks::new(1, 0), Returns::default());
+            (Blocks::new(0, 2, 0), Blocks::new(1, 2, 0), Returns::default());
         assert_eq!(middle.cold(&returns), None);
         for len in 0..10 * ROAMING {
             middle.received(None);

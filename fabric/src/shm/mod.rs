@@ -100,7 +100,7 @@ impl SharedMemory {
             incoming: incoming.collect(),
             poller: Poller::new(segment.doorbell(local_rank)),
             packet_bytes: geometry.packet_bytes(),
-            blocks: Blocks::new(local_rank, caches.l2),
+            blocks: Blocks::new(local_rank, ranks, caches.l2),
             remote: Remote::new(segment.identity(local_rank), ranks, secret),
             segment,
         };
