@@ -179,9 +179,6 @@ impl Fabric {
     }
 
     /// Sends a control message that needs no receive, in order with other messages to `peer`.
-    ///
-    /// # Panics
-    /// If it is longer than [`NOTICE_LIMIT`](crate::NOTICE_LIMIT).
     pub fn notify(&mut self, peer: usize, bytes: &[u8]) {
         self.protocol.notify(&mut self.links, peer, bytes);
     }

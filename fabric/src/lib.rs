@@ -39,7 +39,6 @@ pub use message::{
 pub use network::{Providers, providers};
 pub use shm::{HeapRange, SharedHeap};
 pub use span::{Scattered, Span};
-pub use wire::NOTICE_LIMIT;
 
 /// Settings under which a property test tries the same cases in every run.
 #[cfg(test)]

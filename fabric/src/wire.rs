@@ -6,9 +6,6 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::{Context, Envelope, Transfer};
 
-/// The longest notice, in bytes.
-pub const NOTICE_LIMIT: usize = 1 << 20;
-
 /// The longest buffer that Rust allows; no honest length is greater.
 const LENGTH_LIMIT: u64 = isize::MAX as u64;
 
@@ -117,8 +114,7 @@ impl Header {
             kind::WITHDRAWN => Header::Withdrawn { send: Transfer(a) },
             kind::ABORT => Header::Abort { transfer: Transfer(a) },
             kind::CREDIT => Header::Credit { bytes: length(a)? },
-            kind::NOTICE if a <= NOTICE_LIMIT as u64 => Header::Notice { len: a as usize },
-            kind::NOTICE => return Err("a notice is too long"),
+            kind::NOTICE => Header::Notice { len: length(a)? },
             kind::OUT_OF_MEMORY => Header::OutOfMemory,
             _ => return Err("its kind is unknown"),
         })
@@ -229,7 +225,7 @@ mod tests {
 
     #[test]
     fn absurd_lengths_are_refused() {
-        let notice = Header::Notice { len: NOTICE_LIMIT + 1 };
+        let notice = Header::Notice { len: usize::MAX };
         let credit = Header::Credit { bytes: usize::MAX };
         assert!(Header::decode(notice.encode()).is_err());
         assert!(Header::decode(credit.encode()).is_err());

@@ -21,6 +21,8 @@ pub(crate) struct Process {
     pub(crate) places: Box<[Place]>,
     /// Whether ranks outnumber CPUs here, so that spinning only delays the rank waited for.
     pub(crate) crowded: bool,
+    /// Whether notices follow the launcher's tree, and not the fabric. All ranks have the same.
+    pub(crate) relays_notices: bool,
     /// Whether the program has said that its threads may make calls at the same time.
     pub(crate) concurrent: AtomicBool,
 }

@@ -9,6 +9,7 @@ mod debugging;
 mod faults;
 mod foreign;
 mod libraries;
+mod mock_pmix;
 mod mock_slurm;
 mod other_options;
 mod placement;

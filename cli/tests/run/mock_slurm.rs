@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use crate::support::{EXCHANGES, Outcome, Session, identities, run};
 struct Server {
     published: Mutex<HashMap<String, String>>,
     barrier: Barrier,
+    requests: AtomicUsize,
 }
 
 impl Server {
@@ -24,6 +26,7 @@ impl Server {
         let mut unpublished = Vec::new();
         let mut buffer = [0; 1024];
         while let Ok(len @ 1..) = socket.read(&mut buffer) {
+            self.requests.fetch_add(1, Ordering::Relaxed);
             let line =
                 str::from_utf8(&buffer[..len]).unwrap().strip_suffix('\n').expect("a whole line");
             assert!(!line.contains('\n'), "two commands in one read");
@@ -67,18 +70,26 @@ impl Server {
 }
 
 fn srun(size: usize, script: &str) -> Vec<Session> {
-    let server = Arc::new(Server { published: Mutex::default(), barrier: Barrier::new(size) });
+    srun_inside("", size, script).1
+}
+
+/// Runs each rank behind the command `wrapper`.
+fn srun_inside(wrapper: &str, size: usize, script: &str) -> (Arc<Server>, Vec<Session>) {
+    let mapping = ("PMI_process_mapping".into(), format!("(vector,(0,1,{size}))"));
+    let published = Mutex::new([mapping].into());
+    let server = Arc::new(Server { published, barrier: Barrier::new(size), requests: 0.into() });
     let start = |rank| {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let server = Arc::clone(&server);
         thread::spawn(move || server.serve(ours));
         let command = format!(
-            "PMI_FD=7 PMI_RANK={rank} PMI_SIZE={size} SLURM_STEP_NUM_TASKS={size} exec $PUPPET \
-             7<&0 </dev/null"
+            "PMI_FD=7 PMI_RANK={rank} PMI_SIZE={size} SLURM_STEP_NUM_TASKS={size} exec {wrapper} \
+             $PUPPET 7<&0 </dev/null"
         );
         Session::start_with(&command, script, OwnedFd::from(theirs).into())
     };
-    (0..size).map(start).collect()
+    let ranks = (0..size).map(start).collect();
+    (server, ranks)
 }
 
 /// The output of all ranks, and the status of rank 0.
@@ -96,6 +107,24 @@ fn ranks_find_each_other() {
     for size in [1, 2, 6] {
         finish(srun(size, EXCHANGES)).prints(&identities(size, "PMI-1"));
     }
+}
+
+#[test]
+fn a_rank_makes_ten_requests_whatever_it_exchanges() {
+    let (server, ranks) = srun_inside("", 16, EXCHANGES);
+    finish(ranks).prints(&identities(16, "PMI-1"));
+    // Rank 0 has no parent to ask about.
+    assert_eq!(server.requests.load(Ordering::Relaxed), 16 * 10 - 1);
+}
+
+#[test]
+#[ignore = "needs root, or user namespaces"]
+fn ranks_that_cannot_connect_exchange_through_the_launcher() {
+    let isolated = "unshare --user --map-current-user --net";
+    let outcome = finish(srun_inside(isolated, 3, "join who allgather barrier leave").1);
+    outcome.has_lines(&identities(3, "PMI-1"));
+    assert_eq!(outcome.status, 0);
+    assert_eq!(outcome.stderr.matches("cannot reach rank 0").count(), 2, "{outcome:?}");
 }
 
 #[test]

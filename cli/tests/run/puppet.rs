@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, thread};
 
-use ripstop_launch::Job;
+use ripstop_launch::{Event, Job};
 
 /// The arguments that make this binary a puppet. The script is in the variable.
 pub const ARGUMENTS: &str = "--ignored --exact --nocapture --quiet puppet::perform";
@@ -67,14 +67,27 @@ fn take_part(job: &Job, verb: &str, argument: &str) {
         "leave" => job.leave(),
         "abort" => job.abort(argument.parse().unwrap(), "giving up"),
         "report" => job.report(argument, &format!("notice of {argument}")),
-        "event" => loop {
-            match job.next_event() {
-                Some(event) => break println!("{event:?}"),
-                None => thread::sleep(Duration::from_millis(2)),
-            }
-        },
+        "event" => println!("{:?}", job.await_event(Duration::from_secs(600)).unwrap()),
+        "relay" if job.launcher() == "none" => assert!(!job.can_relay()),
+        "relay" => relay(job),
         _ => panic!("unknown step {verb}"),
     }
+}
+
+/// Each rank sends to the next, and all send one and the same parcel to all.
+fn relay(job: &Job) {
+    let (rank, size) = (job.rank(), job.size());
+    let long = |rank: usize| vec![rank as u8; 2 << 20];
+    job.relay([(rank + 1) % size], None, long(rank));
+    job.relay(0..size, Some(1), Vec::new());
+    let next = || match job.await_event(Duration::from_secs(60)) {
+        Some(Event::Relayed { from, bytes }) => (!bytes.is_empty()).then_some((from, bytes)),
+        other => panic!("{other:?} in place of a parcel"),
+    };
+    let before = (rank + size - 1) % size;
+    assert!([next(), next()].into_iter().flatten().eq([(before, long(before))]), "wrong parcels");
+    job.barrier(&mut || ()).unwrap_or_else(|error| fail(error));
+    assert_eq!(job.next_event(), None);
 }
 
 fn fail(error: ripstop_launch::Error) -> ! {

@@ -7,7 +7,7 @@ use super::transfers::{ANY_PEER, Entry, Stage, Transfers};
 use crate::copy::{Extent, Stores};
 use crate::links::Links;
 use crate::network::Rkey;
-use crate::wire::{Header, NOTICE_LIMIT, Terms};
+use crate::wire::{Header, Terms};
 use crate::{Envelope, Mode, Outcome, Span, Traffic, Transfer};
 
 impl Protocol {
@@ -97,7 +97,6 @@ impl Protocol {
     }
 
     pub(crate) fn notify(&mut self, links: &mut Links, peer: usize, bytes: &[u8]) {
-        assert!(bytes.len() <= NOTICE_LIMIT, "a notice of {} bytes is too long", bytes.len());
         self.peers.post(peer, Outgoing::Notice { bytes: bytes.to_vec(), sent: 0 });
         self.flush_to(links, peer);
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ripstop_fabric::{Delivery, Mode, NOTICE_LIMIT, Outcome, Pattern, Scattered, Span};
+use ripstop_fabric::{Delivery, Mode, Outcome, Pattern, Scattered, Span};
 
 use crate::rank::{ANYTHING, Rank, jobs, noise, pattern, span, span_mut};
 
@@ -190,7 +190,7 @@ fn a_claimed_message_matches_nothing_else(rank: &mut Rank) {
 
 fn notices_keep_their_order_and_are_not_traffic(rank: &mut Rank) {
     let (me, peer) = (rank.me, 1 - rank.me);
-    let lengths = [0, NOTICE_LIMIT, 5, 70_000];
+    let lengths = [0, 3 << 20, 5, 70_000];
     lengths.iter().for_each(|&len| rank.fabric.notify(peer, &noise(me, len)));
     rank.send(peer, 0, b"after");
     rank.receive(peer, 0, &mut [0; 5]);

@@ -19,8 +19,8 @@ use crate::error::{Attempt, Error};
 use crate::linux::{self, SignalUse, Signals};
 use crate::waits::{Heartbeat, Waits};
 use crate::wire::{
-    Assignment, Connection, End, Event, Frame, FromAgent, Grace, HelloReply, Stream, ToAgent,
-    ToRank,
+    Assignment, Connection, End, Event, Frame, FromAgent, Grace, HelloReply, Parcel, Stream,
+    ToAgent, ToRank,
 };
 
 /// How much output may be on its way to the launcher. Past this, ranks block in their writes.
@@ -221,7 +221,11 @@ impl<'a> Supervisor<'a> {
             ToAgent::OutputTaken(len) => {
                 self.upstream.unacknowledged = self.upstream.unacknowledged.saturating_sub(len)
             }
-            ToAgent::Tell(message) => self.tell_members(&message),
+            ToAgent::Tell(message) => self.tell_members(&message, |_| true),
+            ToAgent::Deliver(Parcel { from, to, bytes, .. }) => {
+                let event = ToRank::Event(Event::Relayed { from, bytes });
+                self.tell_members(&event, |rank| to.contains(rank));
+            }
             ToAgent::Signal(number) => Signal::from_named_raw(number)
                 .into_iter()
                 .for_each(|signal| self.signal_all(signal)),
@@ -247,9 +251,9 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn tell_members(&mut self, message: &ToRank) {
+    fn tell_members(&mut self, message: &ToRank, is_meant: impl Fn(usize) -> bool) {
         let frame = Frame::of(message);
-        let members = self.processes.iter_mut().filter(|process| process.is_member);
+        let members = self.processes.iter_mut().filter(|it| it.is_member && is_meant(it.rank));
         for connection in members.filter_map(|process| process.connection.as_mut()) {
             connection.queue(frame.clone());
         }

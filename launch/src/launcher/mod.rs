@@ -346,6 +346,7 @@ impl Launcher {
             match action {
                 Action::Print(text) => self.printer.say(&text),
                 Action::Tell(message) => self.tell_agents(&ToAgent::Tell(message)),
+                Action::Deliver(parcel) => self.tell_agents(&ToAgent::Deliver(parcel)),
                 Action::Halt => {
                     self.failure_is_buried = false;
                     if self.phase == Phase::Running {

@@ -37,8 +37,8 @@ pub(crate) fn inherited_socket(
 /// Cuts forked copies of this process off from `socket`, so that its closing means that this very
 /// process has ended. The socket must stay open for the rest of the process's life.
 pub(crate) fn withhold_from_forks(socket: BorrowedFd<'_>) {
-    // A rank has one socket to its launcher and at most three to the ranks that watch it.
-    static SOCKETS: [AtomicI32; 4] = [const { AtomicI32::new(-1) }; 4];
+    // A rank has one socket to its launcher and at most five to the ranks that watch it.
+    static SOCKETS: [AtomicI32; 6] = [const { AtomicI32::new(-1) }; 6];
     static HANDLER: Once = Once::new();
 
     extern "C" fn disconnect() {

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::error::Error;
+use crate::wire::Parcel;
 
 /// A rank's place in its job.
 #[derive(Clone, Copy)]
@@ -33,11 +34,13 @@ pub(super) trait Client: Send + Sync {
     /// Sees to the message and to the other ranks. The caller then exits.
     fn abort(&self, status: u8, message: &str);
     fn report(&self, key: &str, text: &str);
-    /// Only a launcher with a host timeout relays.
     fn host_timeout(&self) -> Option<Duration> {
         None
     }
-    fn relay(&self, _: Vec<u8>) {}
+    fn can_relay(&self) -> bool {
+        false
+    }
+    fn relay(&self, _: Parcel) {}
 }
 
 pub(super) type Joined = (Identity, Box<dyn Client>);

@@ -1,8 +1,8 @@
 //! The launcher's events that the program has not yet taken.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
 
 use super::client::lock;
 use crate::wire::Event;
@@ -10,28 +10,19 @@ use crate::wire::Event;
 #[derive(Default)]
 pub(super) struct Events {
     queue: Mutex<VecDeque<Event>>,
-    /// Whether the queue holds anything. It changes only under the queue's lock.
-    pending: AtomicBool,
+    has_grown: Condvar,
 }
 
 impl Events {
     pub(super) fn push(&self, event: Event) {
-        let mut queue = lock(&self.queue);
-        queue.push_back(event);
-        self.pending.store(true, Ordering::Relaxed);
+        lock(&self.queue).push_back(event);
+        self.has_grown.notify_one();
     }
 
-    /// The oldest event. When there is none, this is one atomic load.
-    #[inline]
-    pub(super) fn take(&self) -> Option<Event> {
-        // Relaxed: the flag is a hint, and the queue's lock orders the events themselves.
-        if self.pending.load(Ordering::Relaxed) { self.pop() } else { None }
-    }
-
-    #[cold]
-    fn pop(&self) -> Option<Event> {
-        let mut queue = lock(&self.queue);
-        self.pending.store(queue.len() > 1, Ordering::Relaxed);
-        queue.pop_front()
+    /// The oldest event, if there is one within `timeout`.
+    pub(super) fn take(&self, timeout: Duration) -> Option<Event> {
+        let queue = lock(&self.queue);
+        let waited = self.has_grown.wait_timeout_while(queue, timeout, |queue| queue.is_empty());
+        waited.unwrap_or_else(PoisonError::into_inner).0.pop_front()
     }
 }

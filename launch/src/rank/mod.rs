@@ -15,7 +15,7 @@ use events::Events;
 
 use crate::error::Error;
 use crate::linux;
-use crate::wire::{Event, variable};
+use crate::wire::{Event, Parcel, variable};
 
 /// This process's membership of a job.
 pub struct Job {
@@ -108,15 +108,26 @@ impl Job {
         self.client.host_timeout()
     }
 
-    /// Gives every rank these bytes as an [`Event::Relayed`], if ripstop's launcher started the job.
-    pub fn relay(&self, bytes: Vec<u8>) {
-        self.client.relay(bytes);
+    /// Whether [`Self::relay`] works. All ranks have the same answer.
+    pub fn can_relay(&self) -> bool {
+        self.client.can_relay()
     }
 
-    /// The oldest event not yet taken. When there is none, this is one atomic load.
-    #[inline]
+    /// Gives `bytes` as an [`Event::Relayed`] to the ranks `to`, which may include this one. They
+    /// travel along the launcher's tree, whatever the ranks on the way are doing, and arrive in
+    /// order. Of all the job's calls with one `key`, only the first has any effect.
+    pub fn relay(&self, to: impl IntoIterator<Item = usize>, key: Option<u64>, bytes: Vec<u8>) {
+        self.client.relay(Parcel { from: self.rank(), to: to.into_iter().collect(), key, bytes });
+    }
+
+    /// The oldest event not yet taken.
     pub fn next_event(&self) -> Option<Event> {
-        self.events.take()
+        self.await_event(Duration::ZERO)
+    }
+
+    /// The same, but it waits for one until `timeout` has passed.
+    pub fn await_event(&self, timeout: Duration) -> Option<Event> {
+        self.events.take(timeout)
     }
 
     fn take_turn(&self) -> Result<MutexGuard<'_, bool>, Error> {
@@ -139,7 +150,7 @@ fn find_launcher(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     let found = if env::var_os(variable::CONTACT).is_some() {
         native::join(events)?
     } else {
-        foreign::join()?
+        foreign::join(events)?
     };
     *joined = found.is_some();
     Ok(found)

@@ -18,7 +18,7 @@ use super::events::Events;
 use crate::error::{Attempt, Error};
 use crate::libraries::{OPEN_MPI_LIBRARY, rebuild_advice};
 use crate::linux;
-use crate::wire::{Contact, Frame, FromRank, Hello, HelloReply, Inbox, ToRank, variable};
+use crate::wire::{Contact, Frame, FromRank, Hello, HelloReply, Inbox, Parcel, ToRank, variable};
 
 const NAME: &str = "ripstop";
 
@@ -155,9 +155,14 @@ impl Client for Native {
         self.host_timeout
     }
 
-    fn relay(&self, bytes: Vec<u8>) {
+    /// A launcher that is too old to relay gives no host timeout either.
+    fn can_relay(&self) -> bool {
+        self.host_timeout.is_some()
+    }
+
+    fn relay(&self, parcel: Parcel) {
         // Without its agent this process is about to be ended.
-        let _ = self.send(&FromRank::Relay(bytes));
+        let _ = self.send(&FromRank::Relay(parcel));
     }
 }
 

@@ -6,12 +6,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::key::Key;
+use super::parcel::Parcel;
 use crate::request::{Binding, Readers};
 
 /// Names the messages of ranks, whose library may be older than the launcher. Change it with them.
 pub(crate) const RANK_PROTOCOL: &str = "1";
 /// The same for the messages between launcher and agent.
-pub(crate) const AGENT_PROTOCOL: &str = "2";
+pub(crate) const AGENT_PROTOCOL: &str = "3";
 
 /// Starts the line with which a remote agent announces itself and its protocol, after whatever the
 /// login scripts have printed.
@@ -28,6 +29,8 @@ pub(crate) enum ToAgent {
     OutputTaken(usize),
     /// For every rank that has joined and not left.
     Tell(ToRank),
+    /// For those of its receivers that are on the agent's host.
+    Deliver(Parcel),
     Signal(i32),
     /// A signal only for the processes that have a use for it, since it would kill the others.
     SignalHandlers(i32),
@@ -135,7 +138,7 @@ pub(crate) enum FromRank {
     Leave,
     Abort { status: u8, message: String },
     Report { key: String, text: String },
-    Relay(Vec<u8>),
+    Relay(Parcel),
 }
 
 /// From the launcher to all ranks.
@@ -160,7 +163,7 @@ pub enum Event {
     },
     /// The user has sent the launcher SIGUSR1 or SIGQUIT, to see what each rank is doing.
     ShowCalls,
-    /// What a rank has [relayed](crate::Job::relay) to all.
+    /// What a rank has [relayed](crate::Job::relay) to this one.
     Relayed {
         /// Its rank in the job.
         from: usize,

@@ -1,12 +1,15 @@
 //! The protocol between launcher, agents and ranks.
 
+mod acceptor;
 mod connection;
 mod contact;
 mod frame;
 mod handshakes;
 mod key;
 mod messages;
+mod parcel;
 
+pub(crate) use acceptor::{Acceptor, Address};
 pub(crate) use connection::Connection;
 pub(crate) use contact::{Contact, variable};
 pub(crate) use frame::{Frame, Inbox};
@@ -14,3 +17,4 @@ pub(crate) use handshakes::Handshakes;
 pub(crate) use key::Key;
 pub use messages::Event;
 pub(crate) use messages::*;
+pub(crate) use parcel::{Parcel, RankSet};

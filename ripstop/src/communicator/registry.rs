@@ -39,10 +39,9 @@ impl Registry {
         let table = self.table(&progress.held);
         let (state, me) = (&table.states[index], self.worker.process.rank());
         if !state.is_revoked {
-            let members = state.summary.everyone.job_ranks().collect();
-            let revocation = Revocation { communicator: state.summary.identity, members };
+            let revocation = Revocation::new(state.summary.identity, &state.summary.everyone);
             drop(table);
-            revocation.announce(&mut progress.fabric);
+            revocation.announce(&self.worker.process, &mut progress.fabric);
             self.take_revocation(progress, revocation, me);
         }
     }
@@ -67,12 +66,15 @@ impl Registry {
         if revocations.has_excess() && !table.has_unfounded() {
             // Their announcers may yet die, and this rank will no longer be there to take over.
             let survives = self.worker.process.job.survives();
-            revocations.take_excess().filter(|_| survives).for_each(|it| it.announce(fabric));
+            revocations
+                .take_excess()
+                .filter(|_| survives)
+                .for_each(|it| it.announce(&self.worker.process, fabric));
         }
     }
 
     fn take_revocation(&self, progress: &mut Progress, revocation: Revocation, announcer: usize) {
-        progress.failures.note_revocation(&Group::from_job_ranks(revocation.members.clone()));
+        progress.failures.note_revocation(&Group::from_job_ranks(revocation.members().collect()));
         let (table, mut revocations) =
             (self.table(&progress.held), self.revocations.borrow_mut(&progress.held));
         let index = table.find(revocation.communicator);
@@ -84,7 +86,7 @@ impl Registry {
             return;
         }
         if !progress.failures.lives(announcer) {
-            revocation.announce(&mut progress.fabric);
+            revocation.announce(&self.worker.process, &mut progress.fabric);
         }
         revocations.push(revocation, announcer);
         drop((table, revocations));
@@ -132,7 +134,11 @@ impl Listener for Registry {
         let bereaved = Vec::from_iter(bereaved.map(|(index, _)| index));
         drop(table);
         bereaved.into_iter().for_each(|index| self.break_at(progress, index, error));
-        self.revocations.borrow(&progress.held).repeat_for(&mut progress.fabric, rank);
+        self.revocations.borrow(&progress.held).repeat_for(
+            &self.worker.process,
+            &mut progress.fabric,
+            rank,
+        );
     }
 
     fn on_task_failure(&self, progress: &mut Progress, origin: Origin, error: &Error) {

@@ -1,13 +1,16 @@
 //! Spreading the word that a communicator is revoked.
 //!
 //! The member that revokes it tells all others. Should it die, perhaps half-way, those who heard it
-//! do so again.
+//! do so again. Where the launcher relays, it passes on just one of all these.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use ripstop_fabric::Fabric;
 use serde::{Deserialize, Serialize};
 
+use crate::Group;
+use crate::process::Process;
 use crate::progress::Notice;
 
 /// How many revocations a rank stands ready to repeat.
@@ -17,17 +20,31 @@ const REMEMBERED: usize = 256;
 pub(super) struct Revocation {
     /// The communicator's identity.
     pub(super) communicator: u64,
-    /// Job ranks.
-    pub(super) members: Vec<usize>,
+    /// Runs of job ranks.
+    members: Vec<Range<usize>>,
 }
 
 impl Notice for Revocation {
     const PROTOCOL: u8 = b'r';
+
+    fn key(&self) -> Option<u64> {
+        Some(self.communicator)
+    }
 }
 
 impl Revocation {
-    pub(super) fn announce(&self, fabric: &mut Fabric) {
-        self.send(fabric, self.members.iter().copied());
+    pub(super) fn new(communicator: u64, members: &Group) -> Self {
+        let members = Vec::from_iter(members.job_ranks());
+        let runs = members.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
+        Self { communicator, members: runs.collect() }
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = usize> {
+        self.members.iter().cloned().flatten()
+    }
+
+    pub(super) fn announce(&self, process: &Process, fabric: &mut Fabric) {
+        self.send(process, fabric, self.members());
     }
 }
 
@@ -45,9 +62,9 @@ impl Revocations {
     }
 
     /// Takes over from a rank that has died.
-    pub(super) fn repeat_for(&self, fabric: &mut Fabric, dead: usize) {
+    pub(super) fn repeat_for(&self, process: &Process, fabric: &mut Fabric, dead: usize) {
         let orphans = self.0.iter().filter(|(_, announcer)| *announcer == dead);
-        orphans.for_each(|(revocation, _)| revocation.announce(fabric));
+        orphans.for_each(|(revocation, _)| revocation.announce(process, fabric));
     }
 
     pub(super) fn has_excess(&self) -> bool {

@@ -2,7 +2,8 @@
 //!
 //! A rank that has just been asked leaves the asking to the other, and of two inquirers the lower
 //! rank goes on. A rank is never asked again before it has answered. So however many ranks are
-//! waiting, the job sends about two notices a second for each.
+//! waiting, the job sends about two notices a second for each. In a large job they follow the
+//! launcher's tree, so asking opens no connection.
 //!
 //! A deadlock is proven by two rounds in which the same ranks are stuck in the same standings, with
 //! as many packets received among them as sent. All of them then stood so at one instant between
@@ -25,8 +26,12 @@ use crate::progress::{Need, Notice, Progress};
 
 /// How long a rank waits before it asks.
 const STALL: Duration = Duration::from_secs(1);
-/// Each rank waits this much longer than the one below, up to `STALL` in all, so that few begin.
+/// So that few begin at once, each of the first ranks waits this much longer than the one below.
 const STAGGER: Duration = Duration::from_millis(20);
+const FIRST_RANKS: usize = 32;
+/// The others wait in tiers, each twice as large as the last. One that asks has this long to be
+/// heard before the next tier begins.
+const TIER: Duration = Duration::from_millis(120);
 /// How long a round waits for answers, and how often rounds begin while nothing is suspected.
 const ROUND: Duration = Duration::from_secs(1);
 /// How often they begin while something is.
@@ -123,9 +128,15 @@ impl Inquiry {
         }
     }
 
-    /// The ranks that have yet to answer.
+    /// Whether this rank is asking, or has just been asked.
+    pub(super) fn is_underway(&self) -> bool {
+        let is_asked = self.defers_until.is_some_and(|until| Instant::now() < until);
+        !self.has_left && (is_asked || !matches!(self.step, Step::Idle))
+    }
+
+    /// The ranks that have yet to answer a question that went through the fabric.
     pub(super) fn silent(&self) -> impl Iterator<Item = usize> {
-        self.owing.iter().copied()
+        self.owing.iter().copied().filter(|_| !self.process().relays_notices)
     }
 
     /// Notes that the user has been told of the present waits, which have lasted this long.
@@ -236,7 +247,7 @@ impl Inquiry {
     }
 
     fn stagger(&self) -> Duration {
-        STAGGER.min(STALL / self.process().job_size() as u32) * self.process().rank() as u32
+        stagger(self.process().rank(), self.process().job_size())
     }
 
     fn ask(&mut self, progress: &mut Progress, mut leads: Leads) -> Step {
@@ -246,7 +257,11 @@ impl Inquiry {
         let question = Question { round: self.rounds, calls, suspects: leads.suspects.clone() };
         let awaited: BTreeSet<_> =
             (0..self.process().job_size()).filter(|&rank| self.owing.insert(rank)).collect();
-        Message::Question(question.clone()).send(&mut progress.fabric, awaited.iter().copied());
+        Message::Question(question.clone()).send(
+            self.process(),
+            &mut progress.fabric,
+            awaited.iter().copied(),
+        );
         let accounts = BTreeMap::new();
         Step::Asking(Round { began: Instant::now(), question, leads, awaited, accounts })
     }
@@ -306,7 +321,11 @@ impl Inquiry {
             let text = deadlock::long_wait(&standings, self.process(), longest);
             self.process().job.report(&format!("long wait {seconds}"), &format!("ripstop: {text}"));
             self.grow_patience(progress, seconds);
-            Message::Noted { seconds }.send(&mut progress.fabric, 0..self.process().job_size());
+            Message::Noted { seconds }.send(
+                self.process(),
+                &mut progress.fabric,
+                0..self.process().job_size(),
+            );
         }
 
         // Suspects that have already failed one proof are only slow, and are not pestered.
@@ -316,6 +335,17 @@ impl Inquiry {
         let is_hot = is_fresh || disputes.any(|dispute| is_unasked(&dispute.call));
         Step::Pausing { until: began + if is_hot { QUICK_ROUND } else { ROUND }, leads }
     }
+}
+
+/// How long after a stall `rank` asks.
+fn stagger(rank: usize, job_size: usize) -> Duration {
+    if rank < FIRST_RANKS {
+        return STAGGER * rank as u32;
+    }
+    // Scrambled, so that any set of waiting ranks has just a few in its first tier.
+    let place = (rank as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    let place = (place * job_size as u64) >> 32;
+    STAGGER * FIRST_RANKS as u32 + TIER * (place + 1).ilog2()
 }
 
 /// The collectives that ranks are in; if there are too many, other ones in each round.
@@ -330,4 +360,20 @@ fn to_compare(accounts: &BTreeMap<usize, Account>, round: u64) -> Vec<CallId> {
 fn is_proof(before: &[Standing], after: &[Standing]) -> bool {
     let total = |count: fn(&Standing) -> u64| after.iter().map(count).sum::<u64>();
     !after.is_empty() && before == after && total(|it| it.sent) == total(|it| it.received)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_of_any_waiting_ranks_begin_within_a_tick() {
+        for (first, step) in [(0, 1), (5000, 1), (33, 2), (191, 192), (9000, 1)] {
+            let delays =
+                Vec::from_iter((first..10_000).step_by(step).map(|it| stagger(it, 10_000)));
+            let tick = *delays.iter().min().unwrap() + Duration::from_millis(100);
+            assert!(delays.iter().filter(|&&delay| delay < tick).count() <= 8, "{first}, {step}");
+            assert!(delays.iter().all(|delay| delay.as_secs() < 3));
+        }
+    }
 }

@@ -1,8 +1,9 @@
 //! Tells a dead network from a rank that is computing, and ends the job for the former.
 //!
-//! A rank that does not answer an inquiry is sent a *ping*. If the pinger then polls for a whole
-//! host timeout and hears nothing, it says so by way of the launcher. If the other has been polling
-//! all that time too, only the network can be at fault.
+//! During an inquiry, a rank sends a *ping* after whatever it has sent to another host, so it opens
+//! no new connection. If it then polls for a whole host timeout and hears nothing, it says so by way
+//! of the launcher. If the other has been polling all that time too, only the network can be at
+//! fault.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use ripstop_fabric::{Fabric, Traffic};
 use serde::{Deserialize, Serialize};
 
+use super::inquiry::Inquiry;
 use super::linux;
 use crate::process::Process;
 use crate::progress::{Incoming, Notice};
@@ -20,14 +22,16 @@ const ABSENCE: Duration = Duration::from_millis(500);
 const PERIOD: Duration = Duration::from_secs(1);
 /// A host that moves this much in a period may have a ping queued behind long messages.
 const BUSY_BYTES: u64 = 1 << 20;
+/// A rank that computes for hours keeps all that it is told, so it is told ever more seldom, down to
+/// once in this many host timeouts.
+const MOST_TIMEOUTS: u32 = 60;
 
 #[derive(Serialize, Deserialize)]
 enum Probe {
     Ping,
     Pong,
-    /// These job ranks have left the sender's pings unanswered for a host timeout.
+    /// The receiver has left the sender's ping unanswered for a host timeout.
     Silence {
-        ranks: Vec<usize>,
         host: String,
     },
 }
@@ -44,44 +48,77 @@ pub(super) struct Links {
     last_look: Instant,
     /// What the host's interfaces had moved then.
     host_bytes: u64,
-    /// For each unanswered ping: the traffic with its rank, and since when that has stood still.
-    pings: BTreeMap<usize, (Traffic, Instant)>,
+    /// The unanswered ones.
+    pings: BTreeMap<usize, Ping>,
+    /// For each rank that has been pinged, how many packets had been sent to it by then.
+    covered: BTreeMap<usize, u64>,
+    /// The rank that was last pinged again, in case a link has died under a long transfer.
+    last_repeated: usize,
+}
+
+struct Ping {
+    /// The traffic with its rank, and since when that has stood still.
+    traffic: Traffic,
+    since: Instant,
+    /// How often its rank has been told of the silence.
+    told: u32,
 }
 
 impl Links {
     pub(super) fn new(process: &'static Process) -> Self {
-        let (now, pings) = (Instant::now(), BTreeMap::new());
-        Self { process, polling_since: now, last_tick: now, last_look: now, host_bytes: 0, pings }
+        let now = Instant::now();
+        Self {
+            process,
+            polling_since: now,
+            last_tick: now,
+            last_look: now,
+            host_bytes: 0,
+            pings: BTreeMap::new(),
+            covered: BTreeMap::new(),
+            last_repeated: 0,
+        }
     }
 
-    /// `silent` are the job ranks that owe this one an answer.
-    pub(super) fn on_tick(&mut self, fabric: &mut Fabric, silent: impl Iterator<Item = usize>) {
+    pub(super) fn on_tick(&mut self, fabric: &mut Fabric, inquiry: &Inquiry) {
         let now = self.note_polling();
         let Some(timeout) = self.process.job.host_timeout() else { return };
         if now < self.last_look + PERIOD {
             return;
         }
         self.last_look = now;
-        for rank in silent.filter(|&rank| !self.process.shares_host_with(rank)) {
-            self.pings.entry(rank).or_insert_with(|| {
-                Probe::Ping.send(fabric, [rank]);
-                (fabric.traffic(rank), now)
-            });
+        if inquiry.is_underway() {
+            let doubtful = self.doubtful(fabric).into_iter().chain(inquiry.silent());
+            for rank in doubtful.filter(|&rank| !self.process.shares_host_with(rank)) {
+                self.pings.entry(rank).or_insert_with(|| {
+                    Probe::Ping.send_directly(fabric, [rank]);
+                    let traffic = fabric.traffic(rank);
+                    self.covered.insert(rank, traffic.sent);
+                    Ping { traffic, since: now, told: 0 }
+                });
+            }
         }
         let ranks = self.overdue(fabric, timeout, now);
         if !ranks.is_empty() {
-            Probe::Silence { ranks, host: linux::host_name() }.relay(self.process.job);
+            Probe::Silence { host: linux::host_name() }.relay(self.process, ranks);
         }
+    }
+
+    /// The ranks that have been sent something since their last ping, and one of the rest in turn.
+    fn doubtful(&mut self, fabric: &Fabric) -> Vec<usize> {
+        let in_turn = self.covered.range(self.last_repeated + 1..).chain(&self.covered);
+        let repeated = in_turn.map(|(&rank, _)| rank).next();
+        self.last_repeated = repeated.unwrap_or(0);
+        let is_uncovered =
+            |rank: &usize| fabric.traffic(*rank).sent != *self.covered.get(rank).unwrap_or(&0);
+        (0..self.process.job_size()).filter(is_uncovered).chain(repeated).collect()
     }
 
     pub(super) fn on_notice(&mut self, fabric: &mut Fabric, notice: &Incoming) {
         match notice.read() {
-            Some(Probe::Ping) => Probe::Pong.send(fabric, [notice.from]),
+            Some(Probe::Ping) => Probe::Pong.send_directly(fabric, [notice.from]),
             Some(Probe::Pong) => _ = self.pings.remove(&notice.from),
-            Some(Probe::Silence { ranks, host }) if ranks.contains(&self.process.rank()) => {
-                self.answer_for_silence(notice.from, &host);
-            }
-            _ => {}
+            Some(Probe::Silence { host }) => self.answer_for_silence(notice.from, &host),
+            None => {}
         }
     }
 
@@ -92,12 +129,14 @@ impl Links {
         }
         let before = std::mem::replace(&mut self.host_bytes, linux::network_bytes());
         let is_busy = self.host_bytes.abs_diff(before) >= BUSY_BYTES;
-        let overdue = self.pings.iter_mut().filter_map(|(&rank, (traffic, since))| {
-            let has_moved = is_busy || *traffic != fabric.traffic(rank);
-            let is_overdue = !has_moved && now >= self.polling_since.max(*since) + timeout;
+        let overdue = self.pings.iter_mut().filter_map(|(&rank, ping)| {
+            let has_moved = is_busy || ping.traffic != fabric.traffic(rank);
+            let patience = timeout * ping.told.clamp(1, MOST_TIMEOUTS);
+            let is_overdue = !has_moved && now >= self.polling_since.max(ping.since) + patience;
             if has_moved || is_overdue {
-                (*traffic, *since) = (fabric.traffic(rank), now);
+                (ping.traffic, ping.since) = (fabric.traffic(rank), now);
             }
+            ping.told += u32::from(is_overdue);
             is_overdue.then_some(rank)
         });
         overdue.collect()

@@ -37,6 +37,6 @@ impl Notice for Message {
 impl Message {
     pub(super) fn send_to_others(&self, progress: &mut Progress, process: &Process) {
         let others = (0..process.job_size()).filter(|&rank| rank != process.rank());
-        self.send(&mut progress.fabric, others);
+        self.send(process, &mut progress.fabric, others);
     }
 }

@@ -9,7 +9,7 @@
 //!    [`deadlock`]. It prints the [`Verdict`], and the calls concerned fail on every rank.
 //! 3. What nobody waited for is left to the [`audit`] at the end.
 //!
-//! A rank that never answers may be behind a dead [`link`].
+//! Meanwhile each rank makes sure that no [`link`] which it has used is dead.
 
 mod account;
 mod audit;
@@ -136,8 +136,11 @@ impl Listener for Diagnosis {
                 inquiry.yield_to(from);
                 let account = Account::new(&view, &question, inquiry.noted, inquiry.has_left);
                 drop(view);
-                Message::Answer { round: question.round, account }
-                    .send(&mut progress.fabric, [from]);
+                Message::Answer { round: question.round, account }.send(
+                    self.process(),
+                    &mut progress.fabric,
+                    [from],
+                );
             }
             Message::Answer { round, account } => {
                 lock(&self.inquiry).take_answer(from, round, account);
@@ -145,7 +148,11 @@ impl Listener for Diagnosis {
             Message::Locate { witnesses, limit } => {
                 lock(&self.inquiry).await_verdict(limit);
                 if witnesses.contains(&me) {
-                    Message::Site(site::of_caller()).send(&mut progress.fabric, [from]);
+                    Message::Site(site::of_caller()).send(
+                        self.process(),
+                        &mut progress.fabric,
+                        [from],
+                    );
                 }
             }
             Message::Site(site) => lock(&self.inquiry).take_site(from, site),
@@ -155,7 +162,7 @@ impl Listener for Diagnosis {
     }
 
     fn on_tick(&self, progress: &mut Progress) {
-        lock(&self.links).on_tick(&mut progress.fabric, lock(&self.inquiry).silent());
+        lock(&self.links).on_tick(&mut progress.fabric, &lock(&self.inquiry));
         let Some(verdict) = lock(&self.inquiry).advance(progress) else { return };
         verdict.print(self.process().job);
         Message::Verdict(verdict.clone()).send_to_others(progress, self.process());

@@ -11,6 +11,9 @@ use crate::process::{Process, kernels};
 use crate::settings::{Settings, Shared};
 use crate::{Error, ErrorKind, Result, threads};
 
+/// In a job of up to this many ranks, each can afford a connection to every other.
+const FEW_RANKS: usize = 8;
+
 /// All ranks call it. It fails if their settings differ where they must not.
 pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process, Fabric)> {
     let host = Host::discover()?;
@@ -41,7 +44,8 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
         user_operation: false,
     };
     let (crowded, concurrent) = (fabric.crowded(), false.into());
-    Ok((Process { job, kernels, tuning, places, crowded, concurrent }, fabric))
+    let relays_notices = job.size() > FEW_RANKS && fabric.provider().is_some() && job.can_relay();
+    Ok((Process { job, kernels, tuning, places, crowded, relays_notices, concurrent }, fabric))
 }
 
 /// Published figures for the kind of network in use, until the site gives its own.

@@ -12,6 +12,7 @@ use crate::collective::Resources;
 use crate::communicator::{Registry, Stamp};
 use crate::observer::Observers;
 use crate::progress::{Listener, Need, Worker};
+use crate::recovery::Recovery;
 use crate::settings::Settings;
 use crate::{Error, ErrorKind, Result, create, threads};
 
@@ -110,7 +111,7 @@ impl Engine {
             worker,
             resources,
             allowance: Default::default(),
-            recovery: Default::default(),
+            recovery: Recovery::new(&worker.process),
             observers: Observers::new(observers::choose(&settings, registry)),
             predefined: OnceLock::new(),
         });

@@ -1,27 +1,44 @@
 //! Control messages, which need no receive. A rank acts on one when it next waits or polls.
+//!
+//! A notice is often for every rank, or from every rank. Over the network that would take a
+//! connection for each, so in a large job notices follow the launcher's tree. There one copy goes
+//! to each host, and no rank that is computing holds it up.
 
-use ripstop_fabric::{Fabric, NOTICE_LIMIT};
-use ripstop_launch::Job;
+use ripstop_fabric::Fabric;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::process::Process;
 
 /// The control messages of one protocol.
 pub(crate) trait Notice: Serialize + DeserializeOwned {
     /// A byte that no other protocol uses.
     const PROTOCOL: u8;
 
-    /// Sends it to these job ranks, which may include this one.
-    fn send(&self, fabric: &mut Fabric, ranks: impl IntoIterator<Item = usize>) {
-        let bytes = encode(self);
-        // Only the description of an enormous wait can be too long, and silence accuses nobody.
-        if bytes.len() <= NOTICE_LIMIT {
-            ranks.into_iter().for_each(|rank| fabric.notify(rank, &bytes));
+    /// A value that all notices share which say the same, so that one of them is enough.
+    fn key(&self) -> Option<u64> {
+        None
+    }
+
+    /// Sends it to these job ranks, which may include this one. Notices between a pair keep their
+    /// order.
+    fn send(&self, process: &Process, fabric: &mut Fabric, to: impl IntoIterator<Item = usize>) {
+        if process.relays_notices {
+            self.relay(process, to)
+        } else {
+            self.send_directly(fabric, to)
         }
     }
 
-    /// Sends it to all ranks by way of the launcher, which is slow but needs no fabric.
-    fn relay(&self, job: &Job) {
-        job.relay(encode(self));
+    /// Sends it through the fabric.
+    fn send_directly(&self, fabric: &mut Fabric, to: impl IntoIterator<Item = usize>) {
+        let bytes = encode(self);
+        to.into_iter().for_each(|rank| fabric.notify(rank, &bytes));
+    }
+
+    /// Sends it by way of the launcher.
+    fn relay(&self, process: &Process, to: impl IntoIterator<Item = usize>) {
+        process.job.relay(to, self.key(), encode(self));
     }
 }
 

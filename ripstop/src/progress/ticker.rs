@@ -3,8 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ripstop_launch::{Event, Job};
 
@@ -12,8 +11,8 @@ use crate::{Result, threads};
 
 const TICK: Duration = Duration::from_millis(100);
 
-/// A rank that lets this many ticks go by without attending to an event is not inside ripstop.
-const TICKS_TO_ANSWER: u32 = 5;
+/// A rank that lets this long go by without attending to an event is not inside ripstop.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
 
 /// A count of ticks, and the launcher's events that no thread has attended to yet.
 #[derive(Default)]
@@ -21,15 +20,15 @@ pub(super) struct Ticker {
     // Relaxed throughout: the counts publish nothing, and the lock orders the events.
     ticks: AtomicU32,
     shown: AtomicU32,
-    /// Each with the tick at which it came.
-    events: Mutex<VecDeque<(Event, u32)>>,
+    /// Each with the time at which it came.
+    events: Mutex<VecDeque<(Event, Instant)>>,
 }
 
 impl Ticker {
     pub(super) fn start(&'static self, job: &'static Job) -> Result<()> {
         let tick = move || loop {
-            thread::sleep(TICK);
-            self.relay_events(job);
+            self.collect_events(job);
+            self.answer_if_absent(job);
             self.ticks.fetch_add(1, Relaxed);
         };
         threads::spawn("ripstop-timer", tick)
@@ -50,11 +49,21 @@ impl Ticker {
         job.report(&format!("calls {rank} {time}"), &format!("ripstop: rank {rank} {doing}"));
     }
 
-    fn relay_events(&self, job: &Job) {
-        let (now, mut events) = (self.now(), self.events());
-        events.extend(std::iter::from_fn(|| job.next_event()).map(|event| (event, now)));
-        events.retain(|(event, came)| {
-            let ignored = *event == Event::ShowCalls && now.wrapping_sub(*came) >= TICKS_TO_ANSWER;
+    /// Lasts a tick, which a notice cuts short.
+    fn collect_events(&self, job: &Job) {
+        let end = Instant::now() + TICK;
+        while let Some(event) = job.await_event(end.saturating_duration_since(Instant::now())) {
+            let is_notice = matches!(event, Event::Relayed { .. });
+            self.events().push_back((event, Instant::now()));
+            if is_notice {
+                return;
+            }
+        }
+    }
+
+    fn answer_if_absent(&self, job: &Job) {
+        self.events().retain(|(event, came)| {
+            let ignored = *event == Event::ShowCalls && came.elapsed() >= TIME_TO_ANSWER;
             if ignored {
                 self.show(job, "is outside ripstop, or in calls that have not had to wait");
             }
@@ -62,7 +71,7 @@ impl Ticker {
         });
     }
 
-    fn events(&self) -> MutexGuard<'_, VecDeque<(Event, u32)>> {
+    fn events(&self) -> MutexGuard<'_, VecDeque<(Event, Instant)>> {
         self.events.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -52,12 +52,21 @@ struct Agreement {
     accepted: Option<Decision>,
     /// Who has accepted this rank's proposal; `None` until it has made one.
     acceptances: Option<BTreeSet<usize>>,
+    /// How many of the first members have answered in the leader's present step, or died.
+    settled: usize,
 }
 
 impl Agreements {
     pub(super) fn begin(&mut self, topic: Topic, members: Vec<usize>, me: usize, vote: Vote) {
-        let agreement =
-            Agreement { members, me, vote, leader: 0, accepted: None, acceptances: None };
+        let agreement = Agreement {
+            members,
+            me,
+            vote,
+            leader: 0,
+            accepted: None,
+            acceptances: None,
+            settled: 0,
+        };
         self.open.insert(topic, agreement);
         self.vote(topic);
     }
@@ -126,9 +135,15 @@ impl Agreements {
     fn lead(&mut self, topic: Topic) {
         let leads = |it: &&mut Agreement| it.members[it.leader] == it.me;
         let Some(agreement) = self.open.get_mut(&topic).filter(leads) else { return };
-        let mut living = agreement.members.iter().filter(|rank| !self.dead.contains(rank));
+        // It goes on from where it last stopped, so that a whole step takes linear time.
+        let mut have_all = |answered: &dyn Fn(&usize) -> bool| {
+            let rest = agreement.members[agreement.settled..].iter();
+            agreement.settled +=
+                rest.take_while(|it| answered(it) || self.dead.contains(it)).count();
+            agreement.settled == agreement.members.len()
+        };
         if let Some(acceptances) = &agreement.acceptances {
-            if living.all(|rank| acceptances.contains(rank)) {
+            if have_all(&|rank| acceptances.contains(rank)) {
                 self.commit(topic);
             }
             return;
@@ -136,7 +151,7 @@ impl Agreements {
         let decision = match (&agreement.accepted, self.votes.get_mut(&topic)) {
             (Some(accepted), _) => accepted.clone(),
             (None, Some(votes)) => {
-                if !living.all(|rank| votes.contains_key(rank)) {
+                if !have_all(&|rank| votes.contains_key(rank)) {
                     return;
                 }
                 votes.retain(|rank, _| !self.dead.contains(rank));
@@ -144,7 +159,7 @@ impl Agreements {
             }
             (None, None) => return,
         };
-        agreement.acceptances = Some(BTreeSet::new());
+        (agreement.acceptances, agreement.settled) = (Some(BTreeSet::new()), 0);
         let members = agreement.members.clone();
         self.send(members, topic, Step::Propose(decision));
     }
@@ -171,6 +186,24 @@ mod tests {
     use super::*;
 
     const TOPIC: Topic = (1, 1);
+
+    #[test]
+    fn a_leader_of_very_many_sends_two_motions() {
+        // So many that a leader which looked through all members for each answer would never end.
+        const SIZE: usize = 200_000;
+        let vote = Vote { flags: [1; 2], dead: Vec::new(), acknowledged: 0, offer: None };
+        let mut leader = Agreements::default();
+        leader.begin(TOPIC, (0..SIZE).collect(), 0, vote.clone());
+        leader.take_outbox();
+        let step = Step::Vote { vote, has_accepted: false };
+        (0..SIZE).for_each(|rank| leader.receive(rank, Motion(TOPIC, step.clone())));
+        let [(_, proposal)] = &leader.take_outbox()[..] else { panic!("no one proposal") };
+        leader.receive(0, proposal.clone());
+        leader.take_outbox();
+        (0..SIZE).for_each(|rank| leader.receive(rank, Motion(TOPIC, Step::Accept)));
+        assert_eq!(Vec::from_iter(leader.take_outbox().iter().map(|it| it.0.len())), [SIZE]);
+        assert_eq!(leader.take_decision(TOPIC).unwrap().flags, [1; 2]);
+    }
 
     /// Begins, delivers, kills and tells of deaths in an order that the seed picks.
     #[test]

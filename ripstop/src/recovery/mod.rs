@@ -15,12 +15,15 @@ use crate::collective::Collectives;
 use crate::communicator::{Communicator, Members};
 use crate::create::{Offer, Reservation, found};
 use crate::error::ensure;
+use crate::process::Process;
 use crate::progress::{Guarded, Incoming, Listener, Need, Notice, Progress};
 use crate::{Error, Group, Result};
 
 /// This rank's agreements, on all communicators.
-#[derive(Default)]
-pub(crate) struct Recovery(Guarded<Agreements>);
+pub(crate) struct Recovery {
+    process: &'static Process,
+    agreements: Guarded<Agreements>,
+}
 
 impl Notice for Motion {
     const PROTOCOL: u8 = b'a';
@@ -43,6 +46,10 @@ pub(crate) fn acknowledge(on: &Communicator, count: usize) -> Group {
 }
 
 impl Recovery {
+    pub(crate) fn new(process: &'static Process) -> Self {
+        Self { process, agreements: Guarded::default() }
+    }
+
     /// See [`raw::Communicator::agree`](crate::raw::Communicator::agree).
     pub(crate) fn agree(&self, on: &Communicator, flags: &mut u32) -> Result<()> {
         let side = |first: usize| usize::from(first != 0);
@@ -95,7 +102,7 @@ impl Recovery {
         drop(progress);
         let decision = worker.wait(
             || Need::Agreement(everyone.clone()),
-            |progress| self.0.borrow_mut(&progress.held).take_decision(topic),
+            |progress| self.agreements.borrow_mut(&progress.held).take_decision(topic),
         )?;
         let mut progress = worker.lock();
         decision.dead.iter().for_each(|&rank| worker.declare_dead(&mut progress, rank, "has died"));
@@ -104,10 +111,10 @@ impl Recovery {
 
     /// Changes the agreements, and sends what that has given them to say.
     fn step(&self, progress: &mut Progress, change: impl FnOnce(&mut Agreements)) {
-        let mut agreements = self.0.borrow_mut(&progress.held);
+        let mut agreements = self.agreements.borrow_mut(&progress.held);
         change(&mut agreements);
         for (ranks, motion) in agreements.take_outbox() {
-            motion.send(&mut progress.fabric, ranks);
+            motion.send(self.process, &mut progress.fabric, ranks);
         }
     }
 }

@@ -36,9 +36,12 @@ impl Decision {
         let dead: BTreeSet<_> = silent.chain(reported).copied().collect();
         let survivors = members.iter().filter(|rank| !dead.contains(rank));
         let votes = survivors.map(|rank| &votes[rank]);
-        let is_news = |rank: &usize| {
-            votes.clone().any(|vote| !vote.dead.iter().take(vote.acknowledged).any(|it| it == rank))
-        };
+        let mut acknowledgements = BTreeMap::new();
+        for rank in votes.clone().flat_map(|vote| vote.dead.iter().take(vote.acknowledged)) {
+            *acknowledgements.entry(*rank).or_insert(0) += 1;
+        }
+        let voters = votes.clone().count();
+        let is_news = |rank: &usize| *acknowledgements.get(rank).unwrap_or(&0) < voters;
         Self {
             flags: [0, 1].map(|side| votes.clone().fold(!0, |all, vote| all & vote.flags[side])),
             unacknowledged: dead.iter().copied().find(is_news),

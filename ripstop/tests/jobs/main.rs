@@ -4,6 +4,7 @@ mod allreduce;
 mod collectives;
 mod communicators;
 mod harness;
+mod many;
 mod messages;
 mod mistakes;
 mod recovery;

@@ -8,7 +8,7 @@ mod tests;
 use std::collections::HashSet;
 
 use super::wording::{list_ranks, signal_name};
-use crate::wire::{End, Event, FromRank, ToRank};
+use crate::wire::{End, Event, FromRank, Parcel, ToRank};
 
 /// The status of a failure that brings none of its own.
 const FAILURE: u8 = 1;
@@ -21,6 +21,7 @@ pub(super) enum Action {
     Print(String),
     /// Tell every rank.
     Tell(ToRank),
+    Deliver(Parcel),
     /// End the job, which has failed.
     Halt,
 }
@@ -33,6 +34,8 @@ pub(super) struct JobState {
     /// The allgather or barrier that ranks are waiting in, and how many.
     exchange: Option<(Exchange, usize)>,
     reported: HashSet<String>,
+    /// The keys of the parcels that have been delivered.
+    relayed: HashSet<u64>,
     failure: Option<Failure>,
     /// Whether the job has been told to end, so that its ranks may yet save their state and leave.
     is_interrupted: bool,
@@ -118,6 +121,7 @@ impl JobState {
             survives,
             exchange: None,
             reported: HashSet::new(),
+            relayed: HashSet::new(),
             failure: None,
             is_interrupted: false,
             finalizations: 0,
@@ -160,6 +164,8 @@ impl JobState {
         if !self.has_ended(rank) {
             self.enter(rank, RankState::Member);
             self.ranks[rank].finalized_at = None;
+            // A script's next program may use the same keys.
+            self.relayed.clear();
         }
     }
 
@@ -178,9 +184,10 @@ impl JobState {
                     Some(format!("{} aborted the job with status {status}", self.name(rank)));
                 self.halt(Failure { status, yields_to: Some(Crash::Deliberate), summary }, message)
             }
-            FromRank::Relay(bytes) => {
-                let event = Event::Relayed { from: rank, bytes };
-                self.actions.push(Action::Tell(ToRank::Event(event)));
+            FromRank::Relay(parcel) => {
+                if parcel.is_first(&mut self.relayed) {
+                    self.actions.push(Action::Deliver(parcel));
+                }
             }
             FromRank::Report { key, text } => {
                 if self.reported.insert(key) {

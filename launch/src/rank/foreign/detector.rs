@@ -1,57 +1,42 @@
 //! The failure detector: it notices deaths and prints each message once, under a launcher that does
 //! neither for us.
 //!
-//! Each rank holds a socket to its parent and children in a binary tree, with a thread asleep on
+//! Each rank holds a socket to its parent and children in a tree, with a thread asleep on
 //! each. A socket that closes without a `Leave` is a death. Messages for the user travel up to the
-//! root, which prints each once; the order to exit travels back down.
+//! root, which prints each once; the order to exit travels back down. The same threads pass
+//! parcels on, and hand over what belongs to an exchange.
 
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{FileType, fstat};
 use rustix::io::ioctl_fionread;
-use serde::{Deserialize, Serialize};
 
 use super::kvs::Kvs;
-use super::wireup::Neighbour;
+use super::tree::{Message, Neighbour, Parts, Tree};
 use crate::error::{Attempt, Error};
 use crate::linux;
 use crate::rank::client::{lock, print_here};
-use crate::wire::{Frame, Inbox};
+use crate::rank::events::Events;
+use crate::wire::{Event, Frame, Inbox, Parcel};
 
 /// The step of the waits below, which give someone better placed the chance to act first.
 const TURN: Duration = Duration::from_millis(200);
 /// How long a rank waits for the root to end the job. The root may be stopped, or cut off.
 const ROOT_PATIENCE: Duration = Duration::from_secs(3);
 
-#[derive(Serialize, Deserialize)]
-enum Message {
-    /// The sender has left the job, and may now exit.
-    Leave,
-    Report {
-        key: String,
-        text: String,
-    },
-    Abort {
-        status: u8,
-        message: String,
-    },
-    Exit {
-        status: u8,
-    },
-}
-
 pub(super) struct Detector {
-    rank: usize,
-    neighbours: Vec<Neighbour>,
+    tree: Arc<Tree>,
     store: Arc<dyn Kvs>,
-    /// Held while sending, so that messages do not mix.
-    sending: Mutex<()>,
+    events: Arc<Events>,
+    /// The keys of the parcels that have passed.
+    relayed: Mutex<HashSet<u64>>,
     reported: Mutex<HashSet<String>>,
     /// Taken for good by the one thread that ends this process.
     ending: Mutex<()>,
@@ -60,36 +45,52 @@ pub(super) struct Detector {
 }
 
 impl Detector {
+    /// Also returns where each neighbour's parts of exchanges arrive.
     pub(super) fn start(
-        rank: usize,
-        neighbours: Vec<Neighbour>,
-        store: Arc<dyn Kvs>,
-    ) -> Result<Arc<Self>, Error> {
-        let (sending, reported, ending, has_left) = Default::default();
-        let this = Arc::new(Self { rank, neighbours, store, sending, reported, ending, has_left });
+        tree: &Arc<Tree>,
+        inboxes: Vec<Inbox>,
+        store: &Arc<dyn Kvs>,
+        events: &Arc<Events>,
+    ) -> Result<(Arc<Self>, Vec<Receiver<Parts>>), Error> {
+        let (tree, store, events) = (Arc::clone(tree), Arc::clone(store), Arc::clone(events));
+        let (relayed, reported, ending, has_left) = Default::default();
+        let this = Arc::new(Self { tree, store, events, relayed, reported, ending, has_left });
         // The sockets stay open until the process ends, since that is what their closing means.
         std::mem::forget(Arc::clone(&this));
-        for (index, neighbour) in this.neighbours.iter().enumerate() {
-            linux::withhold_from_forks(neighbour.socket.as_fd());
-            let this = Arc::clone(&this);
+        let mut arrivals = Vec::new();
+        for (index, inbox) in inboxes.into_iter().enumerate() {
+            linux::withhold_from_forks(this.tree.neighbours[index].socket.as_fd());
+            let (this, (parts, arrived)) = (Arc::clone(&this), mpsc::channel());
             linux::spawn_without_signals("ripstop-detector", move || {
-                this.watch(&this.neighbours[index])
+                this.watch(&this.tree.neighbours[index], inbox, parts)
             })
             .to("start a thread that watches another rank")?;
+            arrivals.push(arrived);
         }
-        Ok(this)
+        Ok((this, arrivals))
     }
 
     pub(super) fn leave(&self) {
         self.has_left.store(true, Ordering::Relaxed);
-        for neighbour in &self.neighbours {
-            self.send(neighbour, &Message::Leave);
+        for neighbour in &self.tree.neighbours {
+            neighbour.send(&Frame::of(&Message::Leave));
         }
+    }
+
+    pub(super) fn relay(&self, parcel: Parcel, came_from: Option<usize>) {
+        if !parcel.is_first(&mut lock(&self.relayed)) {
+            return;
+        }
+        let mine = parcel.to.contains(self.tree.rank).then(|| parcel.bytes.clone());
+        let from = parcel.from;
+        // This goes first, since the rank may act on the parcel by leaving.
+        self.tree.forward(parcel, came_from);
+        mine.into_iter().for_each(|bytes| self.events.push(Event::Relayed { from, bytes }));
     }
 
     pub(super) fn report(&self, key: &str, text: &str) {
         let is_new = lock(&self.reported).insert(key.into());
-        if is_new && !self.send_up(&Message::Report { key: key.into(), text: text.into() }) {
+        if is_new && !self.tree.send_up(&Message::Report { key: key.into(), text: text.into() }) {
             print_here(text);
         }
     }
@@ -97,7 +98,7 @@ impl Detector {
     pub(super) fn abort(&self, status: u8, message: &str) -> ! {
         // The launcher may kill this process at any moment from now on.
         linux::flush_output();
-        if self.send_up(&Message::Abort { status, message: message.into() }) {
+        if self.tree.send_up(&Message::Abort { status, message: message.into() }) {
             sleep(ROOT_PATIENCE);
         }
         linux::exit_soon();
@@ -105,7 +106,7 @@ impl Detector {
         print_here(message);
         // A launcher that sees the job end drops the output that it has not yet read.
         await_output_read();
-        self.send_down(&Message::Exit { status });
+        self.tree.send_down(&Message::Exit { status });
         sleep(TURN / 4);
         if !self.has_left.load(Ordering::Relaxed) {
             self.store.abort(status);
@@ -113,12 +114,14 @@ impl Detector {
         linux::exit_now(status)
     }
 
-    fn watch(&self, neighbour: &Neighbour) {
-        let mut inbox = Inbox::new(Inbox::LIMIT);
-        let mut has_left = false;
+    fn watch(&self, neighbour: &Neighbour, mut inbox: Inbox, parts: Sender<Parts>) {
+        // It is there until the neighbour leaves.
+        let mut parts = Some(parts);
         let error = loop {
             match inbox.receive(&neighbour.socket) {
-                Ok(Message::Leave) => has_left = true,
+                Ok(Message::Leave) => parts = None,
+                Ok(Message::Parts(theirs)) => drop(parts.as_ref().map(|to| to.send(theirs))),
+                Ok(Message::Parcel(parcel)) => self.relay(parcel, Some(neighbour.rank)),
                 Ok(Message::Report { key, text }) => self.report(&key, &text),
                 Ok(Message::Abort { status, message }) => self.abort(status, &message),
                 Ok(Message::Exit { status }) => self.exit(status),
@@ -127,11 +130,12 @@ impl Detector {
         };
         // Sending must fail from now on, so that this rank speaks for itself.
         let _ = rustix::net::shutdown(&neighbour.socket, rustix::net::Shutdown::Both);
-        if has_left || self.has_left.load(Ordering::Relaxed) {
+        if parts.is_none() || self.has_left.load(Ordering::Relaxed) {
             return;
         }
         // A launcher that is ending the job anyway goes first, then the parent, then each child.
-        sleep(TURN * if neighbour.rank > self.rank { 1 } else { 3 - self.rank as u32 % 2 });
+        let me = self.tree.rank;
+        sleep(TURN * if neighbour.rank > me { 1 } else { 3 - me as u32 % 2 });
         let fate = match error.kind() {
             io::ErrorKind::TimedOut | io::ErrorKind::HostUnreachable => {
                 "is lost, as its host has gone silent"
@@ -150,29 +154,11 @@ impl Detector {
     fn exit(&self, status: u8) -> ! {
         linux::exit_soon();
         let _ending = lock(&self.ending);
-        self.send_down(&Message::Exit { status });
+        self.tree.send_down(&Message::Exit { status });
         linux::flush_output();
         // The launcher should hear of the abort before it sees any rank exit.
         sleep(TURN);
         linux::exit_now(status)
-    }
-
-    /// Returns whether there is a parent to take it.
-    fn send_up(&self, message: &Message) -> bool {
-        self.neighbours
-            .iter()
-            .any(|neighbour| neighbour.rank < self.rank && self.send(neighbour, message))
-    }
-
-    fn send_down(&self, message: &Message) {
-        for neighbour in self.neighbours.iter().filter(|neighbour| neighbour.rank > self.rank) {
-            self.send(neighbour, message);
-        }
-    }
-
-    fn send(&self, neighbour: &Neighbour, message: &Message) -> bool {
-        let _sending = lock(&self.sending);
-        Frame::of(message).send(&neighbour.socket).is_ok()
     }
 }
 

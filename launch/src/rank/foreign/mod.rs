@@ -1,26 +1,32 @@
 //! A rank under another launcher, which offers little more than a table of keys and values.
 
 mod detector;
+mod exchange;
 mod kvs;
 mod pmi;
 #[allow(unsafe_code)]
 mod pmix;
+mod process_mapping;
+mod shape;
+mod tree;
 mod wireup;
 
 use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use detector::Detector;
+use exchange::Exchanges;
 use kvs::Kvs;
 
-use super::client::{Client, Joined, parse_variable};
+use super::client::{Client, Identity, Joined, lock, parse_variable};
+use super::events::Events;
 use crate::error::{Attempt, Error};
 use crate::linux;
+use crate::wire::Parcel;
 
 /// Joins the job that this process's environment tells of, if it tells of one.
-pub(super) fn join() -> Result<Option<Joined>, Error> {
+pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     if !has_pmi() && !has_pmix() {
         return refuse_bare_srun().map(|()| None);
     }
@@ -32,12 +38,14 @@ pub(super) fn join() -> Result<Option<Joined>, Error> {
     linux::set_marker(&mark).to("mark this process as a rank")?;
 
     let (identity, store) = if has_pmi() { pmi::connect()? } else { pmix::connect()? };
-    let detector =
-        Detector::start(identity.rank, wireup::connect(identity, &*store)?, Arc::clone(&store))?;
-    Ok(Some((
-        identity,
-        Box::new(Foreign { store, size: identity.size, rounds: AtomicUsize::new(0), detector }),
-    )))
+    let (tree, inboxes) = wireup::connect(identity, &*store)?;
+    let (can_relay, tree) = (tree.is_whole, Arc::new(tree));
+    let (detector, arrivals) = Detector::start(&tree, inboxes, &store, events)?;
+    let exchanges = Mutex::new(match tree.is_whole {
+        true => Exchanges::OverTree { tree, arrivals },
+        false => Exchanges::ThroughStore { store: Arc::clone(&store), allgathers: 0 },
+    });
+    Ok(Some((identity, Box::new(Foreign { identity, store, exchanges, detector, can_relay }))))
 }
 
 /// Whether the environment tells of a job, even of one that cannot be joined.
@@ -77,11 +85,11 @@ fn refuse_bare_srun() -> Result<(), Error> {
 }
 
 struct Foreign {
+    identity: Identity,
     store: Arc<dyn Kvs>,
-    size: usize,
-    /// How many allgathers there have been. Relaxed: `Job` lets one thread exchange at a time.
-    rounds: AtomicUsize,
+    exchanges: Mutex<Exchanges>,
     detector: Arc<Detector>,
+    can_relay: bool,
 }
 
 impl Client for Foreign {
@@ -90,14 +98,11 @@ impl Client for Foreign {
     }
 
     fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
-        let key = format!("ripstop-{}", self.rounds.fetch_add(1, Ordering::Relaxed));
-        self.store.put(&key, mine)?;
-        self.store.fence(&mut || ())?;
-        (0..self.size).map(|rank| self.store.get(rank, &key)).collect()
+        lock(&self.exchanges).allgather((self.identity.rank, self.identity.size), mine)
     }
 
     fn barrier(&self, idle: &mut dyn FnMut()) -> Result<(), Error> {
-        self.store.fence(idle)
+        lock(&self.exchanges).barrier(idle)
     }
 
     fn leave(&self) {
@@ -111,5 +116,13 @@ impl Client for Foreign {
 
     fn report(&self, key: &str, text: &str) {
         self.detector.report(key, text);
+    }
+
+    fn can_relay(&self) -> bool {
+        self.can_relay
+    }
+
+    fn relay(&self, parcel: Parcel) {
+        self.detector.relay(parcel, None);
     }
 }

@@ -12,7 +12,8 @@ use std::time::Instant;
 
 use rustix::net::{SendFlags, send};
 
-use super::kvs::Kvs;
+use super::kvs::{Fence, Kvs};
+use super::process_mapping;
 use crate::error::Error;
 use crate::linux;
 use crate::rank::client::{Identity, idle_period, lock, parse_variable};
@@ -48,7 +49,7 @@ pub(super) fn connect() -> Result<(Identity, Arc<dyn Kvs>), Error> {
     let identity = Identity::new(rank, size, app_number).map_err(trouble)?;
     // A value also holds its mark and C's terminator.
     let piece_bytes = (longest_value.saturating_sub(2) / 2).clamp(1, PIECE_BYTES);
-    let pmi = Arc::new(Pmi { server, space, rank, piece_bytes });
+    let pmi = Arc::new(Pmi { server, space, rank, size, piece_bytes });
     // The socket stays open until the process ends, since that is what its closing means.
     std::mem::forget(Arc::clone(&pmi));
     linux::withhold_from_forks(pmi.server.socket.as_fd());
@@ -73,6 +74,7 @@ struct Pmi {
     /// The name of the job's table.
     space: String,
     rank: usize,
+    size: usize,
     piece_bytes: usize,
 }
 
@@ -83,6 +85,12 @@ const LAST: char = 'z';
 impl Kvs for Pmi {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn local_ranks(&self) -> Option<Vec<usize>> {
+        let command = format!("cmd=get kvsname={} key=PMI_process_mapping", self.space);
+        let reply = self.server.ask(&command, "get_result").ok()?;
+        process_mapping::local_ranks(reply.find("value")?, self.rank, self.size)
     }
 
     fn put(&self, key: &str, value: &[u8]) -> Result<(), Error> {
@@ -99,7 +107,7 @@ impl Kvs for Pmi {
         Ok(())
     }
 
-    fn fence(&self, idle: &mut dyn FnMut()) -> Result<(), Error> {
+    fn fence(&self, _: Fence, idle: &mut dyn FnMut()) -> Result<(), Error> {
         self.server.send("cmd=barrier_in")?;
         self.server.expect("barrier_out", idle).map(drop)
     }
@@ -231,7 +239,13 @@ mod tests {
             let _ = theirs.shutdown(std::net::Shutdown::Write);
             io::copy(&mut theirs, &mut io::sink())
         });
-        Pmi { server: Server::over(ours.into()), space: "job".into(), rank: 0, piece_bytes: 4 }
+        Pmi {
+            server: Server::over(ours.into()),
+            space: "job".into(),
+            rank: 0,
+            size: 2,
+            piece_bytes: 4,
+        }
     }
 
     #[test]
@@ -243,7 +257,8 @@ mod tests {
 
     #[test]
     fn an_endless_line_is_refused() {
-        let error = scripted(vec![b'x'; 4 * REPLY_BYTES]).fence(&mut || ()).unwrap_err();
+        let error =
+            scripted(vec![b'x'; 4 * REPLY_BYTES]).fence(Fence::Bare, &mut || ()).unwrap_err();
         assert!(error.to_string().contains("over the limit"), "{error}");
     }
 

@@ -10,7 +10,7 @@ use std::{ptr, slice};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use super::kvs::Kvs;
+use super::kvs::{Fence, Kvs};
 use crate::error::Error;
 use crate::linux;
 use crate::rank::client::{Identity, idle_period};
@@ -19,11 +19,13 @@ const NAME: &str = "PMIx";
 const LIBRARY: &str = "libpmix.so.2";
 
 const SUCCESS: c_int = 0;
+const TIMEOUT: c_int = -24;
 /// A non-blocking call has completed at once, and will not call back.
 const OPERATION_SUCCEEDED: c_int = -157;
 const WHOLE_JOB: u32 = u32::MAX - 1;
 const GLOBAL_SCOPE: u8 = 3;
 const BOOL: u16 = 1;
+const STRING: u16 = 3;
 const UINT32: u16 = 14;
 const BYTE_OBJECT: u16 = 27;
 
@@ -44,8 +46,28 @@ struct Value {
 union Data {
     flag: bool,
     uint32: u32,
+    string: *const c_char,
     bytes: ByteObject,
     _largest: [u64; 3],
+}
+
+impl Value {
+    /// Frees a value of any kind that is asked for here. The library exports a function for this
+    /// only from version 4.2.
+    ///
+    /// # Safety
+    /// `value` came from `PMIx_Get`, and is not used again.
+    unsafe fn release(value: *mut Self) {
+        // SAFETY: the kind says which field is set, and all these pointers came from `malloc`.
+        unsafe {
+            match (*value).kind {
+                STRING => libc::free((*value).data.string.cast_mut().cast()),
+                BYTE_OBJECT => libc::free((*value).data.bytes.start.cast_mut().cast()),
+                _ => {}
+            }
+            libc::free(value.cast());
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -83,7 +105,6 @@ struct Api {
         usize,
         *mut *mut Value,
     ) -> c_int,
-    value_destruct: unsafe extern "C" fn(*mut Value),
     finalize: unsafe extern "C" fn(*const Info, usize) -> c_int,
     abort: unsafe extern "C" fn(c_int, *const c_char, *const Proc, usize) -> c_int,
     error_string: unsafe extern "C" fn(c_int) -> *const c_char,
@@ -103,10 +124,6 @@ impl Api {
                 commit: *library.get(b"PMIx_Commit")?,
                 fence_nb: *library.get(b"PMIx_Fence_nb")?,
                 get: *library.get(b"PMIx_Get")?,
-                // Before version 4.2 it had only the name that the header's macros use.
-                value_destruct: *library
-                    .get(b"PMIx_Value_destruct")
-                    .or_else(|_| library.get(b"pmix_value_destruct"))?,
                 finalize: *library.get(b"PMIx_Finalize")?,
                 abort: *library.get(b"PMIx_Abort")?,
                 error_string: *library.get(b"PMIx_Error_string")?,
@@ -120,7 +137,11 @@ impl Api {
         }
         // SAFETY: every status has a static string.
         let reason = unsafe { CStr::from_ptr((self.error_string)(status)) };
-        Err(trouble(format!("{call} failed with {}", reason.to_string_lossy())))
+        let advice = match status {
+            TIMEOUT => "; some rank is late, and Slurm waits only for SLURM_PMIX_TIMEOUT seconds",
+            _ => "",
+        };
+        Err(trouble(format!("{call} failed with {}{advice}", reason.to_string_lossy())))
     }
 }
 
@@ -167,8 +188,7 @@ impl Pmix {
                 (self.api.get)(&Proc { rank, ..self.me }, key.as_ptr(), ptr::null(), 0, &mut value),
             )?;
             let result = ((*value).kind == kind).then(|| copy(&(*value).data));
-            (self.api.value_destruct)(value);
-            libc::free(value.cast());
+            Value::release(value);
             result.ok_or_else(|| trouble(format!("{call} gave a value of the wrong type")))
         }
     }
@@ -177,6 +197,15 @@ impl Pmix {
 impl Kvs for Pmix {
     fn name(&self) -> &'static str {
         NAME
+    }
+
+    fn local_ranks(&self) -> Option<Vec<usize>> {
+        let parse = |data: &Data| {
+            // SAFETY: `read` has checked the value's kind, so this is a string or null.
+            let list = unsafe { (!data.string.is_null()).then(|| CStr::from_ptr(data.string)) };
+            list?.to_str().ok()?.split(',').map(|rank| rank.parse().ok()).collect()
+        };
+        self.read(WHOLE_JOB, c"pmix.lpeers", STRING, parse).ok()?
     }
 
     fn put(&self, key: &str, value: &[u8]) -> Result<(), Error> {
@@ -192,7 +221,7 @@ impl Kvs for Pmix {
         self.api.check("PMIx_Commit", unsafe { (self.api.commit)() })
     }
 
-    fn fence(&self, idle: &mut dyn FnMut()) -> Result<(), Error> {
+    fn fence(&self, fence: Fence, idle: &mut dyn FnMut()) -> Result<(), Error> {
         /// What the library may use until it calls back, even if `idle` has panicked by then.
         struct Pending {
             collect: Info,
@@ -206,7 +235,7 @@ impl Kvs for Pmix {
         let mut collect = Info {
             key: [0; 512],
             flags: 0,
-            value: Value { kind: BOOL, data: Data { flag: true } },
+            value: Value { kind: BOOL, data: Data { flag: fence == Fence::Collecting } },
         };
         let key = b"pmix.collect";
         collect.key[..key.len()].copy_from_slice(key);

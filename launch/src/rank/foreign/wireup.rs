@@ -1,135 +1,106 @@
-//! Connecting the ranks into a binary tree of sockets, for the failure detector.
+//! Connecting the ranks into a tree of sockets, which is all that the launcher's store is used for.
 //!
-//! A rank listens only until its children have connected, and on the network only if one of them
-//! is on another host.
+//! Each rank puts its address and gets its parent's. It listens only until its children have
+//! connected, and on the network only if one of them may be on another host.
 
-use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use ripstop_topology::HostId;
-use rustix::io::ioctl_fionbio;
-use rustix::net::{SocketFlags, accept_with, sockopt};
-use serde::de::DeserializeOwned;
+use rustix::net::sockopt;
 use serde::{Deserialize, Serialize};
 
-use super::kvs::Kvs;
+use super::kvs::{Fence, Kvs};
+use super::shape::{MOST_CHILDREN, Place};
+use super::tree::{Neighbour, Tree};
 use crate::error::{Attempt, Error};
 use crate::linux;
 use crate::rank::client::{Identity, print_here};
 use crate::waits::Waits;
-use crate::wire::{Frame, Handshakes, Hello, Inbox, Key};
+use crate::wire::{Acceptor, Address, Frame, Inbox, RankSet};
 
-const HOST_KEY: &str = "ripstop-host";
-const ADDRESS_KEY: &str = "ripstop-address";
-/// How long each of a parent's addresses is tried, and how long its answer may then take.
-const CONNECT_TIME: Duration = Duration::from_secs(2);
-const ANSWER_TIME: Duration = Duration::from_secs(20);
+/// Names the messages of the tree. Change it with them.
+const PROTOCOL: u8 = 2;
 /// The kernels probe an idle connection this often.
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
 /// A host is silent if it has answered neither probes nor data for so long.
 const SILENCE: Duration = Duration::from_secs(10);
 
-/// A connection to this rank's parent or child.
-pub(super) struct Neighbour {
-    pub(super) rank: usize,
-    pub(super) host: String,
-    pub(super) socket: OwnedFd,
+/// A tree, with what has already come from each neighbour.
+pub(super) type Wired = (Tree, Vec<Inbox>);
+
+/// What a rank publishes.
+#[derive(Serialize, Deserialize)]
+struct Card {
+    protocol: u8,
+    host: String,
+    address: Address,
 }
 
+/// What a child first tells its parent.
 #[derive(Serialize, Deserialize)]
-struct Location {
-    id: [u8; HostId::BYTES],
-    name: String,
+struct Census {
+    host: String,
+    subtree: RankSet,
 }
 
-/// How to reach a parent.
-#[derive(Serialize, Deserialize)]
-struct Address {
-    name: String,
-    addresses: Vec<SocketAddr>,
-    /// What the parent says first, so that a child gives the key to nobody else.
-    proof: Key,
-    key: Key,
+/// The second is for ranks that share a node but no network namespace, as in containers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Try {
+    First,
+    Last,
 }
 
 /// All ranks call this together.
-pub(super) fn connect(
-    Identity { rank, size, .. }: Identity,
-    store: &dyn Kvs,
-) -> Result<Vec<Neighbour>, Error> {
-    let here = Location { id: HostId::current()?.to_bytes(), name: linux::host_name() };
-    publish(store, HOST_KEY, &here)?;
-    let children =
-        (2 * rank + 1..size).take(2).map(|child| Ok((child, look_up(store, child, HOST_KEY)?)));
-    let children: Vec<(usize, Location)> = children.collect::<Result<_, Error>>()?;
+pub(super) fn connect(me: Identity, store: &dyn Kvs) -> Result<Wired, Error> {
+    let place = Place::of(me, store.local_ranks());
+    match attempt(me, &place, store, Try::First)? {
+        (tree, inboxes) if tree.is_whole => Ok((tree, inboxes)),
+        _ => attempt(me, &place, store, Try::Last),
+    }
+}
 
-    let has_remote_child = children.iter().any(|(_, there)| there.id != here.id);
+fn attempt(me: Identity, place: &Place, store: &dyn Kvs, this: Try) -> Result<Wired, Error> {
     let listen = || -> io::Result<_> {
-        let name = format!("ripstop-detector-{}", hex::encode(linux::random_bytes::<12>()?));
-        let mut listeners = vec![OwnedFd::from(linux::listen_on_name(&name)?)];
-        let mut addresses = Vec::new();
-        if has_remote_child {
-            addresses = listen_on_network(&mut listeners)?;
-        }
-        let address = Address { name, addresses, proof: Key::random()?, key: Key::random()? };
-        let (keys, (closed, closer)) = ((address.proof, address.key), io::pipe()?);
-        Ok((
-            address,
-            closer,
-            linux::spawn_without_signals("ripstop-wireup", move || {
-                receive_children(&listeners, keys, &closed)
-            })?,
-        ))
+        let may_be_remote = place.may_have_remote_child || this == Try::Last;
+        let (acceptor, address) = Acceptor::open(MOST_CHILDREN, may_be_remote)?;
+        let (closed, closer) = io::pipe()?;
+        let accept = move || accept_until(acceptor, &closed);
+        Ok((address, closer, linux::spawn_without_signals("ripstop-wireup", accept)?))
     };
-    let (address, mut closer, acceptor) =
+    let (address, mut closer, accepting) =
         listen().to("listen for the ranks that watch this one")?;
-    publish(store, ADDRESS_KEY, &address)?;
+    let card = Card { protocol: PROTOCOL, host: linux::host_name(), address };
+    let key = format!("ripstop-{this:?}");
+    store.put(&key, &postcard::to_stdvec(&card).expect("it is plain data"))?;
+    store.fence(Fence::Collecting, &mut || ())?;
 
-    let mut neighbours = Vec::new();
-    if let Some(parent) = rank.checked_sub(1).map(|rank| rank / 2) {
-        let there: Location = look_up(store, parent, HOST_KEY)?;
-        let address: Address = look_up(store, parent, ADDRESS_KEY)?;
-        let socket = match there.id == here.id {
-            true => linux::connect_to_name(&address.name)
-                .and_then(|stream| handshake(stream.into(), &address, rank))
-                .ok(),
-            false => address
-                .addresses
-                .iter()
-                .find_map(|ip| handshake(connect_over_tcp(ip).ok()?, &address, rank).ok()),
-        };
-        match socket {
-            Some(socket) => neighbours.push(Neighbour { rank: parent, host: there.name, socket }),
+    let mut parent = None;
+    if let Some(rank) = place.parent {
+        let Card { host, address, .. } = look_up(store, rank, &key)?;
+        match address.connect(me.rank) {
+            Some((socket, inbox)) => parent = Some((rank, host, socket, inbox)),
+            None if this == Try::First => {}
             None => print_here(&format!(
-                "ripstop: rank {rank} on {} cannot reach rank {parent} on {} (tried {:?}), so \
-                 only the launcher will notice if either dies",
-                here.name, there.name, address.addresses
+                "ripstop: rank {} on {} cannot reach rank {rank} on {host} (tried {:?}), so only \
+                 the launcher will notice if either dies, and the job starts and ends through the \
+                 launcher, which is slow and may time out",
+                me.rank, card.host, address.on_network
             )),
         }
     }
-    store.fence(&mut || ())?;
+    // After it, every child that can has connected.
+    store.fence(Fence::Bare, &mut || ())?;
 
     // The acceptor has ended already if this cannot be written.
-    let _ = io::Write::write_all(&mut closer, &[0]);
-    for (rank, socket) in
-        acceptor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?
-    {
-        if let Some((_, there)) = children.iter().find(|(child, _)| *child == rank) {
-            neighbours.push(Neighbour { rank, host: there.name.clone(), socket });
-        }
-    }
-    Ok(neighbours)
+    let _ = closer.write_all(&[0]);
+    let children = accepting.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    take_census(me, card.host, parent, children).to("join the other ranks, of which one has ended")
 }
 
-fn publish(store: &dyn Kvs, key: &str, value: &impl Serialize) -> Result<(), Error> {
-    store.put(key, &postcard::to_stdvec(value).expect("it is plain data"))?;
-    store.fence(&mut || ())
-}
-
-fn look_up<T: DeserializeOwned>(store: &dyn Kvs, rank: usize, key: &str) -> Result<T, Error> {
-    postcard::from_bytes(&store.get(rank, key)?).map_err(|_| Error::Launcher {
+fn look_up(store: &dyn Kvs, rank: usize, key: &str) -> Result<Card, Error> {
+    let card = postcard::from_bytes::<Card>(&store.get(rank, key)?).ok();
+    card.filter(|card| card.protocol == PROTOCOL).ok_or_else(|| Error::Launcher {
         launcher: store.name(),
         problem: format!(
             "rank {rank} runs another version of ripstop; install the same one on every host"
@@ -137,77 +108,64 @@ fn look_up<T: DeserializeOwned>(store: &dyn Kvs, rank: usize, key: &str) -> Resu
     })
 }
 
-/// Returns the addresses at which other hosts may find the new listener, IPv4 first.
-fn listen_on_network(listeners: &mut Vec<OwnedFd>) -> io::Result<Vec<SocketAddr>> {
-    // An IPv6 listener takes both kinds of connection, where the host has IPv6 at all.
-    let anywhere: [SocketAddr; 2] =
-        [(Ipv6Addr::UNSPECIFIED, 0).into(), (Ipv4Addr::UNSPECIFIED, 0).into()];
-    let listener = TcpListener::bind(&anywhere[..])?;
-    let port = listener.local_addr()?.port();
-    listeners.push(listener.into());
-    let interfaces = if_addrs::get_if_addrs()?.into_iter();
-    let mut addresses: Vec<IpAddr> =
-        interfaces.filter(|it| !it.is_loopback()).map(|it| it.ip()).collect();
-    addresses.sort_by_key(IpAddr::is_ipv6);
-    Ok(addresses.into_iter().map(|address| (address, port).into()).collect())
-}
-
 /// Accepts whoever shows the key, until `closed` becomes readable.
-fn receive_children(
-    listeners: &[OwnedFd],
-    (proof, key): (Key, Key),
+fn accept_until(
+    mut acceptor: Acceptor,
     closed: &impl AsFd,
 ) -> Result<Vec<(usize, OwnedFd)>, Error> {
-    let action = "accept a rank's connection";
-    listeners.iter().try_for_each(|listener| ioctl_fionbio(listener, true)).to(action)?;
-    let mut handshakes = Handshakes::new(key, 2);
     let mut children = Vec::new();
     loop {
         let mut waits = Waits::new();
         waits.readable(closed.as_fd(), true);
-        listeners.iter().for_each(|listener| waits.readable(listener.as_fd(), false));
-        handshakes.watch(&mut waits, false);
+        acceptor.watch(&mut waits, false);
         if waits.wait()?.contains(&true) {
             return Ok(children);
         }
-        for socket in
-            listeners.iter().filter_map(|listener| accept_with(listener, SocketFlags::CLOEXEC).ok())
-        {
-            // A socket on this host has no use for probes, and refuses them.
-            let _ = probe_when_idle(&socket);
-            handshakes.begin(socket).to(action)?.send(&proof);
-        }
-        for (rank, mut connection) in handshakes.take_completed() {
-            connection.send(&());
-            children.push((rank, connection.into_blocking_socket().to(action)?));
-        }
+        children.extend(acceptor.accept().to("accept a rank's connection")?);
     }
 }
 
-fn connect_over_tcp(address: &SocketAddr) -> io::Result<OwnedFd> {
-    let socket = TcpStream::connect_timeout(address, CONNECT_TIME)?.into();
-    probe_when_idle(&socket)?;
-    Ok(socket)
-}
-
-fn handshake(socket: OwnedFd, address: &Address, rank: usize) -> io::Result<OwnedFd> {
-    sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, Some(ANSWER_TIME))?;
-    let mut inbox = Inbox::new(Inbox::HANDSHAKE_LIMIT);
-    if inbox.receive::<Key>(&socket)? != address.proof {
-        return Err(io::ErrorKind::PermissionDenied.into());
+/// Learns who lies behind each neighbour, and whether that is everyone. A part that is cut off has
+/// a root of its own, which finds too few ranks, as rank 0 does.
+fn take_census(
+    me: Identity,
+    host: String,
+    parent: Option<(usize, String, OwnedFd, Inbox)>,
+    children: Vec<(usize, OwnedFd)>,
+) -> io::Result<Wired> {
+    let (mut neighbours, mut inboxes) = (Vec::new(), Vec::new());
+    for (rank, socket) in children {
+        probe_when_idle(&socket);
+        let mut inbox = Inbox::new(Inbox::LIMIT);
+        let Census { host, subtree } = inbox.receive(&socket)?;
+        neighbours.push(Neighbour::new(rank, host, socket, subtree));
+        inboxes.push(inbox);
     }
-    Frame::of(&Hello { key: address.key, rank }).send(&socket)?;
-    inbox.receive::<()>(&socket)?;
-    sockopt::set_socket_timeout(&socket, sockopt::Timeout::Recv, None)?;
-    Ok(socket)
+    let below = neighbours.iter().flat_map(|child| child.leads_to.iter());
+    let subtree: RankSet = below.chain([me.rank]).collect();
+    let mut is_whole = subtree.iter().count() == me.size;
+    if let Some((rank, their_host, socket, mut inbox)) = parent {
+        probe_when_idle(&socket);
+        let others = (0..me.size).filter(|&rank| !subtree.contains(rank)).collect();
+        Frame::of(&Census { host, subtree }).send(&socket)?;
+        is_whole = inbox.receive(&socket)?;
+        neighbours.push(Neighbour::new(rank, their_host, socket, others));
+        inboxes.push(inbox);
+    }
+    let tree = Tree { rank: me.rank, neighbours, is_whole };
+    tree.children().try_for_each(|child| Frame::of(&is_whole).send(&child.socket))?;
+    Ok((tree, inboxes))
 }
 
 /// The peer's kernel answers these probes, even for a rank that is computing or stopped.
-fn probe_when_idle(socket: &OwnedFd) -> io::Result<()> {
-    sockopt::set_tcp_keepidle(socket, PROBE_PERIOD)?;
-    sockopt::set_tcp_keepintvl(socket, PROBE_PERIOD)?;
-    // Not a count of probes: none is sent while data waits for its acknowledgement.
-    sockopt::set_tcp_user_timeout(socket, SILENCE.as_millis() as u32)?;
-    sockopt::set_tcp_nodelay(socket, true)?;
-    Ok(sockopt::set_socket_keepalive(socket, true)?)
+fn probe_when_idle(socket: &OwnedFd) {
+    let set = || {
+        sockopt::set_tcp_keepidle(socket, PROBE_PERIOD)?;
+        sockopt::set_tcp_keepintvl(socket, PROBE_PERIOD)?;
+        // Not a count of probes: none is sent while data waits for its acknowledgement.
+        sockopt::set_tcp_user_timeout(socket, SILENCE.as_millis() as u32)?;
+        sockopt::set_socket_keepalive(socket, true)
+    };
+    // A socket on this host has no use for probes, and refuses them.
+    let _ = set();
 }
