@@ -1,7 +1,7 @@
 //! Starting and watching the ranks of a job, and a rank's first contact with that job.
 //!
-//! The launcher's side is [`run`]; a rank's side is [`Job`]. Only start-up data, output and news
-//! of faults pass through here: the ranks' messages do not.
+//! The launcher's side is [`run`]; a rank's side is [`Job`]. Only start-up data, output and rare
+//! notices pass through here: the ranks' messages do not.
 //!
 //! ```text
 //! launcher ─┬─ fork ── agent ─┬─ rank 0
@@ -10,7 +10,8 @@
 //! ```
 //!
 //! The **launcher** prints output and decides the job's fate. Each host has one **agent**, which
-//! starts that host's ranks and outlives the launcher for long enough to end them.
+//! starts that host's ranks and outlives the launcher for long enough to end them. In a job of many
+//! hosts some agents are also **relays**, so that no process holds a connection to all.
 //!
 //! ```no_run
 //! let status = ripstop_launch::run(ripstop_launch::Launch::new("./solver", ["input.dat"], 4))?;
@@ -21,6 +22,7 @@
 
 mod agent;
 mod error;
+mod fanout;
 mod launcher;
 mod libraries;
 #[allow(unsafe_code)]
@@ -29,9 +31,10 @@ mod rank;
 mod request;
 mod waits;
 mod wire;
+mod wording;
 
-pub use agent::{AGENT_FLAG, serve_as_agent};
 pub use error::Error;
+pub use fanout::{AGENT_FLAG, serve_as_agent};
 pub use launcher::run;
 pub use linux::{spawn_without_signals, without_signals};
 pub use rank::Job;

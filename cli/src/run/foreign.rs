@@ -54,7 +54,8 @@ enum Rule {
 
 const TUNES: &str = "which tunes Open MPI; `ripstop info` lists ripstop's settings";
 const INTERNAL: &str = "which concerns the workings of another launcher";
-const USES_SSH: &str = "as ripstop reaches other hosts through ssh, or what --rsh names";
+const USES_SSH: &str =
+    "as ripstop reaches other hosts through ssh, the batch system, or what --rsh names";
 const REPORTS: &str = "as ripstop has no such report; see --report-bindings and `ripstop info`";
 const BINDS: &str = "as ripstop has no such binding; see --bind-to and --cores-per-rank";
 const DEBUG: &str = "use --debug-rank RANK to run one rank under gdb";
@@ -178,8 +179,8 @@ fn interface(values: &[&str]) -> Vec<Meaning> {
 
 fn remote_shell(values: &[&str]) -> Vec<Meaning> {
     match values[0] {
-        "ssh" => Vec::new(),
-        "rsh" => vec![set("rsh", "rsh")],
+        "slurm" | "lsf" | "sge" => Vec::new(),
+        kind @ ("ssh" | "rsh") => vec![set("shell-kind", kind)],
         _ => vec![Ignored(USES_SSH)],
     }
 }

@@ -98,11 +98,15 @@ fn direct_streams(launch: Launch, args: StreamArgs) -> Result<Launch> {
 }
 
 fn control(mut launch: Launch, args: JobArgs) -> Result<Launch> {
-    let shell =
-        [args.rsh.as_deref().unwrap_or("ssh"), &args.bootstrap_exec_args.unwrap_or_default()];
-    let shell =
-        shlex::split(&shell.join(" ")).ok_or("--rsh has a quotation mark that is never closed")?;
-    launch = with(launch.remote_shell(shell), args.host_timeout, Launch::host_timeout);
+    let shell = args.rsh.or(args.shell_kind);
+    if shell.is_some() || args.bootstrap_exec_args.is_some() {
+        let words = [shell.unwrap_or("ssh".into()), args.bootstrap_exec_args.unwrap_or_default()];
+        let words = shlex::split(&words.join(" "));
+        launch =
+            launch.remote_shell(words.ok_or("--rsh has a quotation mark that is never closed")?);
+    }
+    launch = with(launch, args.fan_out.map(|hosts| hosts as usize), Launch::fan_out);
+    launch = with(launch, args.host_timeout, Launch::host_timeout);
     let timeout =
         args.timeout.map_or_else(timeout_from_environment, |timeout| Ok(Some(timeout)))?;
     launch = with(launch, timeout.filter(|timeout| !timeout.is_zero()), Launch::timeout);

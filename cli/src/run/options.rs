@@ -40,7 +40,7 @@ pub(crate) struct ProgramArgs {
     #[arg(aliases = ["hosts", "hostlist", "machines", "machinelist"])]
     pub(super) host: Vec<Hosts>,
 
-    /// A file of hosts, in Open MPI's, MPICH's or PBS's form [default: the PBS or Slurm allocation]
+    /// A file of hosts, in Open MPI's, MPICH's or PBS's form [default: the batch system's allocation]
     #[arg(short = 'f', long, aliases = ["machinefile", "machine"], value_name = "FILE")]
     pub(super) hostfile: Option<PathBuf>,
 
@@ -194,9 +194,17 @@ pub(super) struct JobArgs {
     #[arg(long, alias = "genvnone")]
     pub(super) clean_env: bool,
 
-    /// The remote shell and its options [default: ssh]
+    /// The remote shell and its options [default: the batch system's own command, or ssh]
     #[arg(long, aliases = ["launcher-exec", "bootstrap-exec"], value_name = "COMMAND")]
     pub(super) rsh: Option<String>,
+
+    /// The remote shell that another launcher's option has asked for by its kind.
+    #[arg(long, hide = true)]
+    pub(super) shell_kind: Option<String>,
+
+    /// The most hosts that one process connects to; the rest are reached through those [default: 32]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..))]
+    pub(super) fan_out: Option<u32>,
 
     /// More options for the remote shell.
     #[arg(long, alias = "launcher-exec-args", hide = true, allow_hyphen_values = true)]

@@ -2,6 +2,7 @@
 //!
 //! The ignored tests need root or other MPI libraries' launchers. `ci/suites/launch` runs them.
 
+mod batch;
 mod checkpoints;
 mod cluster;
 mod command_line;
@@ -14,6 +15,7 @@ mod mock_slurm;
 mod other_options;
 mod placement;
 mod puppet;
+mod relays;
 mod remote;
 mod streams;
 mod support;

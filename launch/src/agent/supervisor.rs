@@ -216,7 +216,7 @@ impl<'a> Supervisor<'a> {
 
     fn obey(&mut self, order: ToAgent) {
         match order {
-            ToAgent::Start(_) | ToAgent::Beat => {}
+            ToAgent::Beat => {}
             ToAgent::Input(piece) => self.input.offer(piece),
             ToAgent::OutputTaken(len) => {
                 self.upstream.unacknowledged = self.upstream.unacknowledged.saturating_sub(len)

@@ -8,6 +8,7 @@ use std::path;
 
 use super::ending::Ending;
 use super::input::needs_forwarding;
+use super::step::SRUN_VARIABLES;
 use crate::error::{Attempt, Error};
 use crate::request::{HostRanks, Launch, Program};
 use crate::wire::{Assignment, Invocation, variable};
@@ -24,12 +25,21 @@ const HOST_VARIABLES: [&str; 7] = [
 ];
 const HOST_PREFIXES: [&str; 2] = ["SSH_", "XDG_SESSION_"];
 
+/// How the launcher's variables reach a remote host.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Environment {
+    Sent,
+    /// It brings them itself, and sets some for each host, such as those that name its GPUs.
+    FromSrun,
+}
+
 pub(super) fn assign(
     launch: &Launch,
     host: &HostRanks,
     job_size: usize,
+    source: Environment,
 ) -> Result<Assignment, Error> {
-    let programs = launch.programs.iter().map(|program| invoke(launch, program, host));
+    let programs = launch.programs.iter().map(|program| invoke(launch, program, host, source));
     let libraries = launch.libraries.as_ref().map(path::absolute).transpose();
     let mut binding = launch.binding();
     if !host.pins.is_empty() {
@@ -54,14 +64,28 @@ pub(super) fn assign(
     })
 }
 
-fn invoke(launch: &Launch, program: &Program, host: &HostRanks) -> Result<Invocation, Error> {
+fn invoke(
+    launch: &Launch,
+    program: &Program,
+    host: &HostRanks,
+    source: Environment,
+) -> Result<Invocation, Error> {
     // An agent on this host has the launcher's environment and directory already.
     let mut environment: Vec<(OsString, OsString)> = Vec::new();
     let mut directory = program.directory.as_ref().map(path::absolute);
+    let mut unset = program.unset.clone();
     if !host.is_local {
         let is_wanted =
             |name: &OsString| program.inherits_environment && !program.unset.contains(name);
-        environment.extend(env::vars_os().filter(|(name, _)| travels(name) && is_wanted(name)));
+        let replaced = SRUN_VARIABLES.map(|(name, _)| OsString::from(name));
+        let is_sent = |name: &OsString| match source {
+            Environment::Sent => travels(name),
+            Environment::FromSrun => replaced.contains(name),
+        };
+        environment.extend(env::vars_os().filter(|(name, _)| is_sent(name) && is_wanted(name)));
+        if source == Environment::FromSrun {
+            unset.extend(replaced);
+        }
         directory.get_or_insert_with(env::current_dir);
     }
     environment.extend(launch.environment.iter().chain(&program.environment).cloned());
@@ -71,7 +95,7 @@ fn invoke(launch: &Launch, program: &Program, host: &HostRanks) -> Result<Invoca
         program: program.path.clone(),
         arguments: program.arguments.clone(),
         inherits_environment: program.inherits_environment,
-        unset: program.unset.clone(),
+        unset,
         environment,
         search_path: program.search_path.clone(),
         directory: directory.transpose().to("find the working directory")?.map(Into::into),

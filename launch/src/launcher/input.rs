@@ -21,12 +21,13 @@ pub(super) struct Input {
     hosts: BTreeSet<usize>,
     /// Those that have yet to take the last piece.
     busy: BTreeSet<usize>,
+    last_piece: Vec<u8>,
 }
 
 impl Input {
     pub(super) fn new(readers: Readers, map: &[HostRanks]) -> Self {
         let hosts = (0..map.len()).filter(|&host| needs_forwarding(readers, &map[host]));
-        Self { hosts: hosts.collect(), busy: BTreeSet::new() }
+        Self { hosts: hosts.collect(), busy: BTreeSet::new(), last_piece: Vec::new() }
     }
 
     pub(super) fn is_wanted(&self) -> bool {
@@ -43,7 +44,13 @@ impl Input {
         }
         self.busy =
             if piece.is_empty() { std::mem::take(&mut self.hosts) } else { self.hosts.clone() };
+        self.last_piece.clone_from(&piece);
         Some((piece, &self.busy))
+    }
+
+    /// The piece that `host` has yet to take, if any.
+    pub(super) fn owed_to(&self, host: usize) -> Option<Vec<u8>> {
+        self.busy.contains(&host).then(|| self.last_piece.clone())
     }
 
     pub(super) fn taken(&mut self, host: usize, wants_more: bool) {

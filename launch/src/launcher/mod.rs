@@ -3,13 +3,14 @@
 mod assignment;
 mod destinations;
 mod ending;
-mod handle;
 mod input;
 mod lines;
 mod printer;
+mod sites;
 mod state;
-mod wording;
+mod step;
 
+use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -18,18 +19,20 @@ use rustix::process::{Signal, getpid, kill_process};
 
 use destinations::Destinations;
 use ending::Ending;
-use handle::AgentHandle;
 use input::Input;
 use lines::Writer;
 use printer::Printer;
+use sites::Sites;
 use state::{Action, JobState, SIGNALLED};
-use wording::{describe_binding, hosts_to_name, signal_name};
+use step::Step;
 
 use crate::error::{Attempt, Error};
+use crate::fanout::Fanout;
 use crate::linux::{self, Signals};
 use crate::request::{Launch, map_ranks};
-use crate::waits::{Heartbeat, Waits};
-use crate::wire::{Frame, FromAgent, Stream, ToAgent};
+use crate::waits::Waits;
+use crate::wire::{FromAgent, News, Parcel, Site, Stream, ToAgent};
+use crate::wording::{describe_binding, hosts_to_name, signal_name};
 
 /// After a failure, how long the other ranks get to print their own account of it.
 const REPORT_DELAY: Duration = Duration::from_millis(150);
@@ -48,19 +51,24 @@ const PRINTER_PERIOD: Duration = Duration::from_millis(5);
 /// process of the job outlives the call, or this process.
 pub fn run(launch: Launch) -> Result<u8, Error> {
     let mut launcher = Launcher::start(&launch)?;
-    while launcher.agents.iter().any(Option::is_some) {
+    while !launcher.agents.is_finished() {
         launcher.turn()?;
     }
     launcher.finish()
 }
 
 struct Launcher {
-    /// One for each host, until its agent has finished or is lost.
-    agents: Vec<Option<AgentHandle>>,
+    agents: Fanout,
+    /// Dropped after the agents, whose end it waits for.
+    step: Option<Step>,
+    sites: Vec<Site>,
+    /// The index of each rank's host.
+    host_of: Vec<usize>,
+    /// For each host, the bytes of its output for which it has not yet been given new room.
+    unacknowledged: BTreeMap<usize, usize>,
     state: JobState,
     printer: Printer,
     signals: Signals,
-    heartbeat: Heartbeat,
     has_remote_hosts: bool,
     input: Input,
     phase: Phase,
@@ -84,7 +92,7 @@ enum Phase {
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
     Signals,
-    Host(usize),
+    Link(usize),
     Input,
 }
 
@@ -94,8 +102,12 @@ impl Launcher {
         let mut map = map_ranks(launch)?;
         let job_size = map.iter().map(|entry| entry.ranks.len()).sum();
         let destinations = Destinations::create(&launch.output, &map)?;
-        // This host's agent is forked first, with the open-file limit that its ranks are to have.
         map.sort_by_key(|entry| !entry.is_local);
+        let Sites { all: sites, policy, step } = Sites::prepare(launch, &mut map)?;
+        let mut host_of = vec![0; job_size];
+        for (host, entry) in map.iter().enumerate() {
+            entry.ranks.iter().for_each(|&(rank, _)| host_of[rank] = host);
+        }
         // Blocking SIGTTIN turns reading the terminal from the background into the end of input.
         let caught = [
             Signal::INT,
@@ -108,22 +120,15 @@ impl Launcher {
             Signal::TTIN,
         ];
         let signals = Signals::catch(&caught).to("catch signals")?;
-        let mut agents = Vec::new();
-        for entry in &map {
-            if !entry.is_local {
-                linux::raise_open_file_limit();
-            }
-            let assignment = assignment::assign(launch, entry, job_size)?;
-            let mut agent = AgentHandle::open(entry, &launch.remote_shell)?;
-            agent.send(Frame::of(&ToAgent::Start(Box::new(assignment))));
-            agents.push(Some(agent));
-        }
         Ok(Self {
-            agents,
+            agents: Fanout::open(sites.clone(), policy),
+            step,
+            sites,
+            host_of,
+            unacknowledged: BTreeMap::new(),
             state: JobState::new(hosts_to_name(&map, job_size), launch.survive),
             printer: Printer::start(destinations).to("start a thread for output")?,
             signals,
-            heartbeat: Heartbeat::new(launch.host_timeout),
             has_remote_hosts: map.iter().any(|entry| !entry.is_local),
             input: Input::new(launch.readers, &map),
             phase: Phase::Running,
@@ -141,12 +146,13 @@ impl Launcher {
                 Source::Signals => {
                     self.signals.take().into_iter().for_each(|signal| self.handle_signal(signal))
                 }
-                Source::Host(host) => self.hear(host),
+                Source::Link(link) => self.agents.hear(link),
                 Source::Input => self.forward_input(),
             }
             self.carry_out_actions();
         }
-        self.check_heartbeats();
+        self.agents.keep_time();
+        self.take_news();
         self.pace_output();
         self.carry_out_actions();
         match self.phase {
@@ -166,12 +172,8 @@ impl Launcher {
     fn wait(&self) -> Result<Vec<Source>, Error> {
         let mut waits = Waits::new();
         waits.readable(self.signals.as_fd(), Source::Signals);
-        for (host, agent) in self.agents.iter().enumerate() {
-            if let Some(agent) = agent {
-                agent.watch(&mut waits, Source::Host(host));
-                waits.until((agent.unacknowledged > 0).then(|| Instant::now() + PRINTER_PERIOD));
-            }
-        }
+        self.agents.watch(&mut waits, Source::Link);
+        waits.until((!self.unacknowledged.is_empty()).then(|| Instant::now() + PRINTER_PERIOD));
         if self.input.is_wanted() {
             waits.readable(rustix::stdio::stdin(), Source::Input);
         }
@@ -180,96 +182,93 @@ impl Launcher {
             Phase::Failing(deadline, _) => Some(deadline),
             Phase::Stopping => None,
         });
-        waits.until(self.has_remote_hosts.then(|| self.heartbeat.next()));
         let mut ready = waits.wait()?;
         ready.dedup();
         Ok(ready)
     }
 
-    fn hear(&mut self, host: usize) {
-        let Some(agent) = &mut self.agents[host] else { return };
-        let received = agent.receive();
-        while let Some(bytes) = agent.read_shell_stderr() {
-            self.printer.print(Writer::Shell(host), bytes);
-        }
-        match received {
-            Ok(messages) => {
-                messages.into_iter().for_each(|message| self.handle_message(host, message))
+    fn take_news(&mut self) {
+        let mut stranded = Vec::new();
+        for (host, news) in self.agents.take_news() {
+            match news {
+                News::Said(message) => self.handle_message(host, message),
+                News::ShellError(bytes) => self.printer.print(Writer::Shell(host), bytes),
+                News::Lost(why) => self.lose(host, &why),
+                News::Unreached { by_relay: true, .. } => stranded.push(self.sites[host].clone()),
+                News::Unreached { why, .. } => self.state.fail(1, format!("ripstop: {why}")),
             }
-            Err(news) => self.lose(host, &news),
+            self.carry_out_actions();
+        }
+        if !stranded.is_empty() && self.phase == Phase::Running {
+            self.reach_directly(&stranded);
+        }
+    }
+
+    /// Some clusters let the login node into every host, but no host into another.
+    fn reach_directly(&mut self, sites: &[Site]) {
+        self.agents.add(sites, 1);
+        for site in sites {
+            if let Some(piece) = self.input.owed_to(site.index) {
+                self.agents.tell(site.index, &ToAgent::Input(piece));
+            }
         }
     }
 
     fn handle_message(&mut self, host: usize, message: FromAgent) {
-        let Some(agent) = &mut self.agents[host] else { return };
+        let name = &self.sites[host].host;
         match message {
             FromAgent::Beat => {}
             FromAgent::Output { rank, stream, bytes } => {
-                agent.unacknowledged += bytes.len();
+                *self.unacknowledged.entry(host).or_default() += bytes.len();
                 self.failure_is_buried |= stream == Stream::Err && !bytes.is_empty();
                 self.printer.print(Writer::Rank(rank, stream), bytes);
             }
             FromAgent::InputTaken { wants_more } => self.input.taken(host, wants_more),
             FromAgent::Started { rank, pid, cpus } => {
-                let (host, binding) = (&agent.host, describe_binding(cpus));
+                let binding = describe_binding(cpus);
                 self.printer
-                    .say(&format!("ripstop: rank {rank} is process {pid} on {host}, {binding}"));
+                    .say(&format!("ripstop: rank {rank} is process {pid} on {name}, {binding}"));
             }
             FromAgent::Joined { rank } => self.state.joined(rank),
             FromAgent::Said { rank, message } => self.state.heard(rank, message),
             FromAgent::Ended { rank, end } => self.state.ended(rank, end),
             FromAgent::Refused { status, reason } => {
-                let place = if self.has_remote_hosts {
-                    format!("on {}: ", agent.host)
-                } else {
-                    String::new()
-                };
+                let place =
+                    if self.has_remote_hosts { format!("on {name}: ") } else { String::new() };
                 self.state.fail(status, format!("ripstop: {place}{reason}"));
-                self.agents[host] = None;
             }
             FromAgent::Finished { advice } => {
                 self.advice = self.advice.take().or(advice);
                 // An agent that is itself told to end does so before all its ranks have.
-                self.state
-                    .lost(&agent.ranks, &format!("host {} was told to end its ranks", agent.host));
-                self.input.taken(host, false);
-                self.agents[host] = None;
+                self.lose(host, &format!("host {name} was told to end its ranks"));
             }
         }
-        self.carry_out_actions();
     }
 
-    fn lose(&mut self, host: usize, news: &str) {
-        let Some(agent) = self.agents[host].take() else { return };
-        agent.kill_orphans();
+    fn lose(&mut self, host: usize, why: &str) {
+        let ranks = Vec::from_iter(self.sites[host].assignment.ranks.iter().map(|it| it.0));
+        self.state.lost(&ranks, why);
         self.input.taken(host, false);
-        if agent.has_answered() {
-            self.state.lost(&agent.ranks, news);
-        } else {
-            self.state.fail(1, format!("ripstop: {news}"));
-        }
     }
 
     fn handle_signal(&mut self, signal: Signal) {
         match signal {
             Signal::QUIT => self.state.show_calls(),
             Signal::USR1 => {
-                self.tell_agents(&ToAgent::SignalHandlers(signal.as_raw()));
+                self.agents.tell_all(&ToAgent::SignalHandlers(signal.as_raw()));
                 self.state.show_calls();
             }
-            Signal::INT if self.is_debugging() => self.tell_agents(&ToAgent::Interrupt),
-            Signal::USR2 => self.tell_agents(&ToAgent::Signal(signal.as_raw())),
+            Signal::INT if self.is_debugging() => self.agents.tell_all(&ToAgent::Interrupt),
+            Signal::USR2 => self.agents.tell_all(&ToAgent::Signal(signal.as_raw())),
             Signal::TTIN => {}
             Signal::TSTP => {
-                self.tell_agents(&ToAgent::Suspend);
+                self.agents.tell_all(&ToAgent::Suspend);
                 // This returns when the shell continues the launcher.
                 let _ = kill_process(getpid(), Signal::STOP);
-                self.tell_agents(&ToAgent::Resume);
+                self.agents.tell_all(&ToAgent::Resume);
             }
-            // Asked again, the launcher waits for nobody: agents end their ranks when it hangs up.
-            _ if self.phase == Phase::Stopping && signal == Signal::INT => {
-                self.agents.fill_with(|| None)
-            }
+            // Asked again, the launcher waits for nobody.
+            _ if self.phase == Phase::Stopping && signal == Signal::INT => self.agents.hang_up(),
             _ if self.phase == Phase::Stopping => {}
             _ => {
                 let message =
@@ -289,10 +288,8 @@ impl Launcher {
 
     fn forward_input(&mut self) {
         let Some((piece, hosts)) = self.input.read() else { return };
-        let frame = Frame::of(&ToAgent::Input(piece));
-        for &host in hosts {
-            self.agents[host].iter_mut().for_each(|agent| agent.send(frame.clone()));
-        }
+        let order = ToAgent::Input(piece);
+        hosts.iter().for_each(|&host| self.agents.tell(host, &order));
     }
 
     fn check_timeout(&mut self) {
@@ -314,29 +311,14 @@ impl Launcher {
         self.carry_out_actions();
     }
 
-    fn check_heartbeats(&mut self) {
-        if !self.has_remote_hosts || !self.heartbeat.beat() {
-            return;
-        }
-        self.tell_agents(&ToAgent::Beat);
-        for host in 0..self.agents.len() {
-            if let Some(Err(news)) =
-                self.agents[host].as_mut().map(|agent| agent.miss_beat(&self.heartbeat))
-            {
-                self.lose(host, &news);
-            }
-        }
-    }
-
     fn pace_output(&mut self) {
         if let Some(error) = self.printer.failure() {
             let (status, message) = explain_lost_output(error);
             self.state.fail(status, message);
         }
         if self.printer.has_room() {
-            for agent in self.agents.iter_mut().flatten().filter(|agent| agent.unacknowledged > 0) {
-                let taken = std::mem::take(&mut agent.unacknowledged);
-                agent.send(Frame::of(&ToAgent::OutputTaken(taken)));
+            for (host, taken) in std::mem::take(&mut self.unacknowledged) {
+                self.agents.tell(host, &ToAgent::OutputTaken(taken));
             }
         }
     }
@@ -345,8 +327,8 @@ impl Launcher {
         for action in self.state.take_actions() {
             match action {
                 Action::Print(text) => self.printer.say(&text),
-                Action::Tell(message) => self.tell_agents(&ToAgent::Tell(message)),
-                Action::Deliver(parcel) => self.tell_agents(&ToAgent::Deliver(parcel)),
+                Action::Tell(message) => self.agents.tell_all(&ToAgent::Tell(message)),
+                Action::Deliver(parcel) => self.deliver(parcel),
                 Action::Halt => {
                     self.failure_is_buried = false;
                     if self.phase == Phase::Running {
@@ -360,18 +342,17 @@ impl Launcher {
     fn stop(&mut self, signal: Option<Signal>, ending: Ending) {
         self.phase = Phase::Stopping;
         self.state.fix_failure();
-        // A host that is still logging in has started nothing.
-        for agent in &mut self.agents {
-            agent.take_if(|agent| !agent.has_answered());
-        }
         let (signal, grace) = (signal.map(Signal::as_raw), ending.grace(self.grace));
-        self.tell_agents(&ToAgent::Stop { signal, grace });
+        self.agents.tell_all(&ToAgent::Stop { signal, grace });
     }
 
-    fn tell_agents(&mut self, order: &ToAgent) {
-        let frame = Frame::of(order);
-        for agent in self.agents.iter_mut().flatten() {
-            agent.send(frame.clone());
+    fn deliver(&mut self, parcel: Parcel) {
+        let mut hosts = parcel.to.iter().filter_map(|rank| self.host_of.get(rank).copied());
+        let only_host = hosts.next().filter(|&first| hosts.all(|host| host == first));
+        drop(hosts);
+        match only_host {
+            Some(host) => self.agents.tell(host, &ToAgent::Deliver(parcel)),
+            None => self.agents.tell_all(&ToAgent::Deliver(parcel)),
         }
     }
 
@@ -385,7 +366,7 @@ impl Launcher {
         }
         // A reader that never takes the last output must not make the launcher ignore Ctrl-C.
         while self.signals.take().is_some() {}
-        drop(self.signals);
+        drop((self.signals, self.step));
         match self.printer.finish() {
             Some(Errno::PIPE) if status == 0 => Ok(explain_lost_output(Errno::PIPE).0),
             Some(error) if status == 0 => Err(error).to("write the job's output"),

@@ -1,25 +1,117 @@
 //! The hosts that a batch system has given to the job that this process runs in.
 
+use std::collections::HashSet;
 use std::env;
+use std::path::{Path, PathBuf};
 
 use super::hosts::{Host, Hosts, MAX_NAME_BYTES, MAX_RANKS, checked_name};
+use super::text::{numbered_lines, read_text};
 use crate::error::Error;
 
 const NODES: &str = "SLURM_JOB_NODELIST";
 const TASKS: &str = "SLURM_TASKS_PER_NODE";
+const LSF_HOSTS: &str = "LSB_MCPU_HOSTS";
+const ADVICE: &str = "not understood; name the hosts with --host or --hostfile";
+
+pub(crate) struct Allocation {
+    system: System,
+    hosts: Hosts,
+    names: HashSet<String>,
+}
+
+#[derive(Clone, Copy)]
+enum System {
+    Pbs,
+    Slurm,
+    Lsf,
+    GridEngine,
+}
+
+/// The command with which a batch system starts processes on a job's hosts.
+pub(crate) enum Starter {
+    Srun(PathBuf),
+    Blaunch(PathBuf),
+    Qrsh(PathBuf),
+}
 
 impl Hosts {
-    /// The hosts of the PBS or Slurm allocation around this process, if there is one.
+    /// The hosts of the PBS, Slurm, LSF or Grid Engine allocation around this process, if there is
+    /// one.
     pub fn allocated() -> Result<Option<Self>, Error> {
-        if let Some(path) = env::var_os("PBS_NODEFILE") {
-            return Self::read(path.as_ref()).map(Some);
-        }
-        let (Ok(nodes), Ok(tasks)) = (env::var(NODES), env::var(TASKS)) else { return Ok(None) };
-        from_slurm(&nodes, &tasks).map(Some).ok_or_else(|| Error::Malformed {
-            place: format!("{NODES}={nodes} with {TASKS}={tasks}"),
-            problem: "not understood; name the hosts with --host or --hostfile".into(),
-        })
+        Ok(Allocation::around()?.map(|allocation| allocation.hosts))
     }
+}
+
+impl Allocation {
+    pub(crate) fn around() -> Result<Option<Self>, Error> {
+        let malformed = |place| Error::Malformed { place, problem: ADVICE.into() };
+        let (system, hosts) = if let Some(path) = env::var_os("PBS_NODEFILE") {
+            (System::Pbs, Hosts::read(path.as_ref())?)
+        } else if let (Ok(nodes), Ok(tasks)) = (env::var(NODES), env::var(TASKS)) {
+            let place = format!("{NODES}={nodes} with {TASKS}={tasks}");
+            (System::Slurm, from_slurm(&nodes, &tasks).ok_or_else(|| malformed(place))?)
+        } else if let Ok(list) = env::var(LSF_HOSTS) {
+            (System::Lsf, from_lsf(&list).ok_or_else(|| malformed(format!("{LSF_HOSTS}={list}")))?)
+        } else if let Some(path) = env::var_os("LSB_DJOB_HOSTFILE") {
+            (System::Lsf, Hosts::read(path.as_ref())?)
+        } else if let Some(path) = env::var_os("PE_HOSTFILE") {
+            (System::GridEngine, from_grid_engine(path.as_ref())?)
+        } else {
+            return Ok(None);
+        };
+        let names = hosts.0.iter().map(|host| host.name.clone()).collect();
+        Ok(Some(Self { system, hosts, names }))
+    }
+
+    /// Whether the batch system knows one of the job's hosts by this name.
+    pub(crate) fn has(&self, host: &str) -> bool {
+        self.names.contains(host)
+    }
+
+    /// `None` if there is none, as in a container that has only the variables.
+    pub(crate) fn starter(&self) -> Option<Starter> {
+        let folder = |name| env::var_os(name).map(PathBuf::from);
+        match self.system {
+            System::Pbs => None,
+            // Without a job's id, srun would ask for an allocation of its own.
+            System::Slurm => env::var_os("SLURM_JOB_ID").and(find("srun", None)).map(Starter::Srun),
+            System::Lsf => find("blaunch", folder("LSF_BINDIR")).map(Starter::Blaunch),
+            System::GridEngine => {
+                let own = folder("SGE_ROOT").zip(folder("ARC"));
+                find("qrsh", own.map(|(root, arch)| root.join("bin").join(arch))).map(Starter::Qrsh)
+            }
+        }
+    }
+}
+
+/// Seeks a program in the batch system's `own` folder, and then in `PATH`.
+fn find(program: &str, own: Option<PathBuf>) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = own.into_iter().chain(env::split_paths(&path));
+    std::path::absolute(folders.map(|folder| folder.join(program)).find(|it| it.is_file())?).ok()
+}
+
+/// Reads names and counts in turn, as in `n1 4 n2 4`.
+fn from_lsf(list: &str) -> Option<Hosts> {
+    let words: Vec<_> = list.split_whitespace().collect();
+    Some(words.chunks(2)).filter(|_| !words.is_empty())?.map(counted_host).collect()
+}
+
+/// Each line has a host, its slots, a queue and a binding.
+fn from_grid_engine(path: &Path) -> Result<Hosts, Error> {
+    let text = read_text("host file", path)?;
+    let hosts =
+        numbered_lines(&text).filter(|(_, line)| !line.trim().is_empty()).map(|(at, line)| {
+            let words: Vec<_> = line.split_whitespace().collect();
+            counted_host(&words).ok_or_else(|| Error::in_file(path, Some(at), ADVICE))
+        });
+    let hosts: Hosts = hosts.collect::<Result<_, _>>()?;
+    Some(hosts).filter(|it| !it.0.is_empty()).ok_or_else(|| Error::in_file(path, None, ADVICE))
+}
+
+fn counted_host(words: &[&str]) -> Option<Host> {
+    let [name, slots, ..] = words else { return None };
+    Some(Host { name: checked_name(name).ok()?.into(), slots: bounded(slots)?, max_slots: None })
 }
 
 /// Reads names such as `n[01-03,7],gpu1` and counts such as `4(x3),2,1`.
@@ -81,6 +173,14 @@ mod tests {
     fn ranges_keep_their_zeroes_and_counts_repeat() {
         let hosts = from_slurm("n[08-10,7],gpu1,r[1-2]c[3]", "4(x3),2,1,8(x2)").unwrap();
         assert_eq!(hosts, "n08:4,n09:4,n10:4,n7:2,gpu1,r1c3:8,r2c3:8".parse().unwrap());
+    }
+
+    #[test]
+    fn lsf_gives_each_host_a_count() {
+        assert_eq!(from_lsf("b 1 a 4 b 3 "), "b:4,a:4".parse().ok());
+        for list in ["", "a", "a 4 b", "4 a", "-x 1"] {
+            assert_eq!(from_lsf(list), None, "{list}");
+        }
     }
 
     #[test]

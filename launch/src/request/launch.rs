@@ -21,7 +21,8 @@ pub struct Launch {
     pub(crate) bind_to: Option<BindTo>,
     pub(crate) cpu_map: CpuMap,
     pub(crate) report_bindings: bool,
-    pub(crate) remote_shell: Vec<OsString>,
+    pub(crate) remote_shell: Option<Vec<OsString>>,
+    pub(crate) fan_out: usize,
     pub(crate) host_timeout: Duration,
     pub(crate) timeout: Option<Duration>,
     pub(crate) grace: Option<Duration>,
@@ -54,7 +55,8 @@ impl Launch {
             bind_to: None,
             cpu_map: CpuMap::default(),
             report_bindings: false,
-            remote_shell: vec!["ssh".into()],
+            remote_shell: None,
+            fan_out: 32,
             host_timeout: Duration::from_secs(10),
             timeout: None,
             grace: None,
@@ -110,9 +112,15 @@ impl Launch {
         Self { report_bindings: true, ..self }
     }
 
-    /// Replaces `ssh`. The words are followed by a host's name and one command for a shell there.
+    /// Replaces `ssh`, and the batch system's own command. The words are followed by a host's name
+    /// and one command for a shell there.
     pub fn remote_shell(self, words: impl IntoIterator<Item: Into<OsString>>) -> Self {
-        Self { remote_shell: words.into_iter().map(Into::into).collect(), ..self }
+        Self { remote_shell: Some(words.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Sets the most hosts that the launcher or an agent connects to, in place of 32.
+    pub fn fan_out(self, hosts: usize) -> Self {
+        Self { fan_out: hosts.max(1), ..self }
     }
 
     /// Sets how long a host may be silent before it counts as dead, in place of 10 seconds.

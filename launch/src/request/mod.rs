@@ -10,6 +10,7 @@ mod rankfile;
 mod streams;
 mod text;
 
+pub(crate) use allocation::{Allocation, Starter};
 pub use hosts::Hosts;
 pub use launch::{Launch, Program};
 pub(crate) use mapping::{HostRanks, map_ranks};

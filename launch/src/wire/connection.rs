@@ -3,13 +3,18 @@
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 use rustix::io::{Errno, ioctl_fionbio};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::frame::{Frame, Inbox};
 use crate::waits::Waits;
+
+/// How long a peer gets to read the last message and hang up.
+const LINGER: Duration = Duration::from_secs(1);
 
 pub(crate) struct Connection {
     pub(crate) inbox: Inbox,
@@ -59,6 +64,31 @@ impl Connection {
         self.inbox.fill(&self.reader)
     }
 
+    /// Blocks until a message has come. Returns `None` if the peer is gone.
+    pub(crate) fn await_message<T: DeserializeOwned>(&mut self) -> Option<T> {
+        loop {
+            match self.inbox.take().ok()? {
+                Some(message) => return Some(message),
+                None => self.await_exchange(None)?,
+            }
+        }
+    }
+
+    /// Blocks until the peer has hung up on hearing `message`. To close first could make TCP drop
+    /// what the peer has yet to read.
+    pub(crate) fn say_last(mut self, message: &impl Serialize) {
+        self.send(message);
+        let mut deadline = None;
+        while deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            if self.is_flushed() {
+                deadline.get_or_insert_with(|| Instant::now() + LINGER);
+            }
+            if self.await_exchange(deadline).is_none() {
+                return;
+            }
+        }
+    }
+
     /// Ends a socket's connection, whoever else may have inherited it.
     pub(crate) fn hang_up(&self) {
         // It fails only if the connection has ended already.
@@ -83,6 +113,14 @@ impl Connection {
 
     pub(crate) fn reader(&self) -> BorrowedFd<'_> {
         self.reader.as_fd()
+    }
+
+    fn await_exchange(&mut self, deadline: Option<Instant>) -> Option<()> {
+        let mut waits = Waits::new();
+        self.watch(&mut waits, ());
+        waits.until(deadline);
+        waits.wait().ok()?;
+        self.exchange().ok().map(drop)
     }
 
     fn writer(&self) -> BorrowedFd<'_> {

@@ -14,14 +14,9 @@ pub(crate) const RANK_PROTOCOL: &str = "1";
 /// The same for the messages between launcher and agent.
 pub(crate) const AGENT_PROTOCOL: &str = "3";
 
-/// Starts the line with which a remote agent announces itself and its protocol, after whatever the
-/// login scripts have printed.
-pub(crate) const BANNER: &str = "ripstop agent, protocol ";
-
 /// From the launcher to an agent.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum ToAgent {
-    Start(Box<Assignment>),
     Beat,
     /// For the ranks' standard input, which an empty one closes.
     Input(Vec<u8>),
@@ -173,7 +168,7 @@ pub enum Event {
 }
 
 /// One host's part of a job.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Assignment {
     pub(crate) job_size: usize,
     /// Each rank, with the index of its program.
@@ -199,7 +194,7 @@ pub(crate) struct Assignment {
 }
 
 /// How to run one of the job's programs.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Invocation {
     pub(crate) program: OsString,
     pub(crate) arguments: Vec<OsString>,

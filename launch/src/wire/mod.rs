@@ -1,6 +1,8 @@
 //! The protocol between launcher, agents and ranks.
 
 mod acceptor;
+mod announcement;
+mod branch;
 mod connection;
 mod contact;
 mod frame;
@@ -10,6 +12,8 @@ mod messages;
 mod parcel;
 
 pub(crate) use acceptor::{Acceptor, Address};
+pub(crate) use announcement::Announcement;
+pub(crate) use branch::{FromRelay, News, Policy, Site, Start, ToRelay, Way};
 pub(crate) use connection::Connection;
 pub(crate) use contact::{Contact, variable};
 pub(crate) use frame::{Frame, Inbox};

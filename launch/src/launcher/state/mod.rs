@@ -7,8 +7,8 @@ mod tests;
 
 use std::collections::HashSet;
 
-use super::wording::{list_ranks, signal_name};
 use crate::wire::{End, Event, FromRank, Parcel, ToRank};
+use crate::wording::{list_ranks, signal_name};
 
 /// The status of a failure that brings none of its own.
 const FAILURE: u8 = 1;

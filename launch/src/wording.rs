@@ -4,13 +4,13 @@ use ripstop_topology::list_cpus;
 
 use crate::request::HostRanks;
 
-pub(super) fn signal_name(signal: i32) -> String {
+pub(crate) fn signal_name(signal: i32) -> String {
     let name = signal_hook::low_level::signal_name(signal);
     name.map_or_else(|| format!("signal {signal}"), |name| format!("{name} (signal {signal})"))
 }
 
 /// Writes ascending ranks as "rank 3" or "ranks 0-2, 5".
-pub(super) fn list_ranks(ranks: &[usize]) -> String {
+pub(crate) fn list_ranks(ranks: &[usize]) -> String {
     let runs = ranks.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
@@ -23,7 +23,7 @@ pub(super) fn list_ranks(ranks: &[usize]) -> String {
 }
 
 /// For each rank, the host to name in messages. A job on this host alone needs none.
-pub(super) fn hosts_to_name(map: &[HostRanks], job_size: usize) -> Vec<Option<String>> {
+pub(crate) fn hosts_to_name(map: &[HostRanks], job_size: usize) -> Vec<Option<String>> {
     let mut hosts = vec![None; job_size];
     if map.iter().any(|entry| !entry.is_local) {
         for entry in map {
@@ -33,7 +33,7 @@ pub(super) fn hosts_to_name(map: &[HostRanks], job_size: usize) -> Vec<Option<St
     hosts
 }
 
-pub(super) fn describe_binding(mut cpus: Vec<usize>) -> String {
+pub(crate) fn describe_binding(mut cpus: Vec<usize>) -> String {
     cpus.sort_unstable();
     match cpus.len() {
         0 => "not bound".into(),
