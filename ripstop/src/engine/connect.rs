@@ -5,6 +5,7 @@ use ripstop_fabric::{BusinessCards, Config, Fabric, OutOfBand};
 use ripstop_launch::Job;
 use ripstop_ops::Kernels;
 use ripstop_topology::Host;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::process::{Process, kernels};
@@ -13,6 +14,8 @@ use crate::{Error, ErrorKind, Result, threads};
 
 /// In a job of up to this many ranks, each can afford a connection to every other.
 const FEW_RANKS: usize = 8;
+/// Over tcp, one for each of a rank's endpoints.
+const SOCKETS_PER_PEER: u64 = 2;
 
 /// All ranks call it. It fails if their settings differ where they must not.
 pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process, Fabric)> {
@@ -27,6 +30,9 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
     let (cards, introductions) = mine.exchange(&oob, &host, &config)?;
     Shared::compare(introductions.iter().map(|rank| &rank.settings))?;
     let fabric = threads::adopt(|| Fabric::open(cards, &oob, &host, &config))?;
+    if fabric.provider().is_some() {
+        allow_sockets(SOCKETS_PER_PEER * job.size() as u64);
+    }
     for warning in settings.warnings.iter().chain(fabric.warnings()) {
         job.report(warning, &format!("ripstop: warning: {warning}"));
     }
@@ -46,6 +52,17 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
     let (crowded, concurrent) = (fabric.crowded(), false.into());
     let relays_notices = job.size() > FEW_RANKS && fabric.provider().is_some() && job.can_relay();
     Ok((Process { job, kernels, tuning, places, crowded, relays_notices, concurrent }, fabric))
+}
+
+/// Raises the soft limit on open files if so many sockets would take over half of it. Otherwise it
+/// is left alone, since a program that uses `select` depends on it.
+fn allow_sockets(sockets: u64) {
+    let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else { return };
+    if sockets > current / 2 {
+        let current = Some((current + sockets).min(maximum.unwrap_or(u64::MAX)));
+        // Most jobs never talk to all ranks, and one that runs out is told so then.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
 }
 
 /// Published figures for the kind of network in use, until the site gives its own.
