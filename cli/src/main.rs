@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod bench;
+mod check;
 mod info;
 mod outcome;
 mod reference;
@@ -28,6 +29,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Measure collectives and messages, or compare saved runs
     Bench(Box<bench::Args>),
+    /// Try a cluster: its hosts, every collective and the links, with a report to keep
+    Check(check::Args),
     /// Show this host's hardware, the libfabric providers found and every setting
     Info,
     /// Predict each algorithm's time on a cluster, by running its plans on a model
@@ -71,6 +74,7 @@ fn dispatch(words: Vec<OsString>) -> Outcome {
     }
     match Command::parse_from(words) {
         Command::Run(args) => run::start(*args, Vec::new()),
+        Command::Check(args) => args.run(),
         Command::Info => info::show(),
         Command::Bench(args) => args.run(),
         Command::Simulate(args) => args.run(),

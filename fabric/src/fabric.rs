@@ -65,6 +65,11 @@ impl Fabric {
         self.links.network.as_ref().map(Network::provider)
     }
 
+    /// The device through which this rank's packets go, if the job spans hosts.
+    pub fn device(&self) -> Option<&str> {
+        self.links.network.as_ref().map(Network::device)
+    }
+
     /// How many ranks the job has.
     pub fn job_size(&self) -> usize {
         self.hosts.len()

@@ -3,6 +3,7 @@
 //! The ignored tests need root or other MPI libraries' launchers. `ci/suites/launch` runs them.
 
 mod batch;
+mod check;
 mod checkpoints;
 mod cluster;
 mod command_line;

@@ -70,11 +70,10 @@ impl Server {
 }
 
 fn srun(size: usize, script: &str) -> Vec<Session> {
-    srun_inside("", size, script).1
+    srun_of("$PUPPET", size, script).1
 }
 
-/// Runs each rank behind the command `wrapper`.
-fn srun_inside(wrapper: &str, size: usize, script: &str) -> (Arc<Server>, Vec<Session>) {
+fn srun_of(program: &str, size: usize, script: &str) -> (Arc<Server>, Vec<Session>) {
     let mapping = ("PMI_process_mapping".into(), format!("(vector,(0,1,{size}))"));
     let published = Mutex::new([mapping].into());
     let server = Arc::new(Server { published, barrier: Barrier::new(size), requests: 0.into() });
@@ -83,8 +82,8 @@ fn srun_inside(wrapper: &str, size: usize, script: &str) -> (Arc<Server>, Vec<Se
         let server = Arc::clone(&server);
         thread::spawn(move || server.serve(ours));
         let command = format!(
-            "PMI_FD=7 PMI_RANK={rank} PMI_SIZE={size} SLURM_STEP_NUM_TASKS={size} exec {wrapper} \
-             $PUPPET 7<&0 </dev/null"
+            "PMI_FD=7 PMI_RANK={rank} PMI_SIZE={size} SLURM_STEP_NUM_TASKS={size} exec {program} \
+             7<&0 </dev/null"
         );
         Session::start_with(&command, script, OwnedFd::from(theirs).into())
     };
@@ -111,7 +110,7 @@ fn ranks_find_each_other() {
 
 #[test]
 fn a_rank_makes_ten_requests_whatever_it_exchanges() {
-    let (server, ranks) = srun_inside("", 16, EXCHANGES);
+    let (server, ranks) = srun_of("$PUPPET", 16, EXCHANGES);
     finish(ranks).prints(&identities(16, "PMI-1"));
     // Rank 0 has no parent to ask about.
     assert_eq!(server.requests.load(Ordering::Relaxed), 16 * 10 - 1);
@@ -120,11 +119,19 @@ fn a_rank_makes_ten_requests_whatever_it_exchanges() {
 #[test]
 #[ignore = "needs root, or user namespaces"]
 fn ranks_that_cannot_connect_exchange_through_the_launcher() {
-    let isolated = "unshare --user --map-current-user --net";
-    let outcome = finish(srun_inside(isolated, 3, "join who allgather barrier leave").1);
+    let isolated = "unshare --user --map-current-user --net $PUPPET";
+    let outcome = finish(srun_of(isolated, 3, "join who allgather barrier leave").1);
     outcome.has_lines(&identities(3, "PMI-1"));
     assert_eq!(outcome.status, 0);
     assert_eq!(outcome.stderr.matches("cannot reach rank 0").count(), 2, "{outcome:?}");
+}
+
+#[test]
+fn the_check_uses_the_job_as_it_is() {
+    let outcome = finish(srun_of("ripstop check --hostfile unread", 3, "").1);
+    assert!(outcome.lines.contains(&"Collectives: 18 of 18 are right".into()), "{outcome:?}");
+    assert_eq!(outcome.lines[1].split_whitespace().nth(1), Some("3"));
+    outcome.says_once("ignoring --hostfile");
 }
 
 #[test]

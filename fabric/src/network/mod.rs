@@ -41,6 +41,7 @@ pub(crate) struct Network {
     bulk: Bulk,
     congestion: Option<Congestion>,
     provider: String,
+    device: String,
     warnings: Vec<String>,
     polls: u32,
 }
@@ -76,6 +77,10 @@ impl Network {
     /// The provider's full name, such as `verbs;ofi_rxm`.
     pub(crate) fn provider(&self) -> &str {
         &self.provider
+    }
+
+    pub(crate) fn device(&self) -> &str {
+        &self.device
     }
 
     /// What the user should hear once for the job.

@@ -201,6 +201,7 @@ impl<'a> Setup<'a> {
         Ok(Ok(Network {
             packets: packets.expect("this rank reached its partners"),
             provider: offer.provider.clone(),
+            device: offer.interface.device.clone(),
             bulk: Bulk::new(offer, bulk, names, key, message_bytes),
             congestion,
             polls: 0,

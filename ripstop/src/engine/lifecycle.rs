@@ -28,6 +28,17 @@ pub enum Threads {
     Concurrent,
 }
 
+/// A rank's way to the ranks on other hosts.
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// libfabric's, such as `verbs;ofi_rxm`.
+    pub provider: String,
+    /// Such as `eth0` or `mlx5_0`.
+    pub device: String,
+    /// What the user was told as it was opened.
+    pub warnings: Vec<String>,
+}
+
 impl Engine {
     /// Joins the job, if this process has not yet. Every rank must call it.
     ///
@@ -44,13 +55,28 @@ impl Engine {
         Ok(engine)
     }
 
+    /// Joins the launcher's job, if this process has not yet, without starting the engine.
+    pub fn job() -> Result<&'static Job> {
+        JOB.get_or_init(|| Ok(threads::adopt(Job::join)?)).as_ref().map_err(Error::clone)
+    }
+
+    /// How this rank reaches other hosts, if the engine has started and the job has any.
+    pub fn route() -> Option<Route> {
+        let progress = ENGINE.get()?.as_ref().ok()?.worker.lock();
+        Some(Route {
+            provider: progress.fabric.provider()?.into(),
+            device: progress.fabric.device()?.into(),
+            warnings: progress.fabric.warnings().to_vec(),
+        })
+    }
+
     /// Ends every rank of the job with this exit status. However many ranks call it, one message
     /// is printed. It works before [`start`](Self::start) has succeeded, too.
     pub fn abort(status: i32, message: &str) -> ! {
         // Only the first thread to get here speaks.
         static ABORTING: Mutex<()> = Mutex::new(());
         let _first = ABORTING.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Ok(job) = job() {
+        if let Ok(job) = Self::job() {
             let observers = ENGINE.get().into_iter().flatten().flat_map(|it| it.observers.iter());
             let message = observers.fold(message.into(), |message, it| it.on_abort(message));
             job.abort(status, &format!("ripstop: {message}"));
@@ -100,7 +126,7 @@ impl Engine {
     /// # Safety
     /// As for [`start`](Self::start).
     unsafe fn bring_up() -> Result<&'static Self> {
-        let job = job()?;
+        let job = Self::job()?;
         let settings = Settings::from_environment()?;
         let (process, fabric) = connect::to_job(job, &settings)?;
         // SAFETY: the caller's promise is the same.
@@ -129,10 +155,6 @@ impl Engine {
         }
         Ok(engine)
     }
-}
-
-fn job() -> Result<&'static Job> {
-    JOB.get_or_init(|| Ok(threads::adopt(Job::join)?)).as_ref().map_err(Error::clone)
 }
 
 fn leak<T>(part: T) -> &'static T {

@@ -6,4 +6,4 @@ mod lifecycle;
 mod observers;
 
 pub use handles::{Communicator, Engine};
-pub use lifecycle::Threads;
+pub use lifecycle::{Route, Threads};

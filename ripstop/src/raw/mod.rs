@@ -33,7 +33,7 @@ pub use crate::datatype::{
     ArrayOrder, Block, Combiner, Constructor, Contents, Datatype, DatatypeError, DistributedAxis,
     Distribution, FortranKind, Integer, SubarrayAxis,
 };
-pub use crate::engine::{Communicator, Engine, Threads};
+pub use crate::engine::{Communicator, Engine, Route, Threads};
 pub use crate::message::{SendMode, Source};
 pub use crate::neighbours::{DistGraph, Edge, Graph, Topology};
 pub use crate::operation::{Operation, UserFunction};
