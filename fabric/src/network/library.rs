@@ -133,11 +133,13 @@ unsafe fn symbol<F>(handle: *mut c_void, name: &CStr, version: &CStr) -> Result<
 /// Gives values to those of libfabric's variables that the user left unset. It has no other way to
 /// take them, and reads most of them only once.
 fn set_defaults(ranks: usize) {
-    /// rxm asks for 128 completion entries for each peer, and InfiniBand devices stop at 2^22.
-    const LARGEST_UNIVERSE: usize = 16384;
-
-    let universe = ranks.clamp(16, LARGEST_UNIVERSE).to_string();
-    let receives = (ranks * 8).clamp(128, 1024).to_string();
+    let set = |name: &str| std::env::var(name).ok();
+    // rxm's completion queue has 128 entries for each peer of its universe, yet with one pool of
+    // receives no more can be waiting than an endpoint posts in all.
+    let has_one_pool = set("FI_OFI_RXM_USE_SRX").is_none_or(|value| is_on(&value));
+    let universe = ranks.clamp(16, if has_one_pool { 64 } else { 16384 }).to_string();
+    // rxm locks its buffers 1,024 at a time, and holds some besides those that are posted.
+    let receives = (ranks * 64).clamp(256, 512).to_string();
     let defaults = [
         ("FI_UNIVERSE_SIZE", universe.as_str()),
         // One pool of receive buffers for all connections. A pool for each would pin 2 MiB for every
@@ -146,15 +148,36 @@ fn set_defaults(ranks: usize) {
         ("FI_OFI_RXM_MSG_RX_SIZE", receives.as_str()),
         // Microseconds between looks at new connections; the default adds 10 ms to each step.
         ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"),
-        // Frames up to this length leave with no completion to collect; the default is 128.
+        // Frames up to this length leave by `send`, which costs less than `sendmsg`.
         ("FI_TCP_MAX_INJECT", "1024"),
-        // Without these, `fork` aborts on efa and corrupts pinned pages on older kernels.
-        ("FI_EFA_FORK_SAFE", "1"),
-        ("RDMAV_FORK_SAFE", "1"),
     ];
-    let unset = defaults.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
+    let kernel = rustix::system::uname();
+    let switches = fork_switches(&kernel.release().to_string_lossy(), set);
+    let defaults = defaults.into_iter().chain(switches.iter().map(|&name| (name, "1")));
+    let unset = defaults.filter(|(name, _)| std::env::var_os(name).is_none());
     let entries = unset.map(|(name, value)| CString::new(format!("{name}={value}")));
     extend_environment(entries.map(|entry| entry.expect("none has a NUL")).collect());
+}
+
+/// The variables that make `fork` safe on the `kernel` of that release, given those that are `set`.
+fn fork_switches(kernel: &str, set: impl Fn(&str) -> Option<String>) -> &'static [&'static str] {
+    let mut numbers = kernel.split(['.', '-']).map(|number| number.parse().unwrap_or(0));
+    let release: [u32; 2] = std::array::from_fn(|_| numbers.next().unwrap_or(0));
+    let wants_huge_pages = set("FI_EFA_USE_HUGE_PAGE").is_some_and(|value| is_on(&value))
+        || set("RDMAV_HUGEPAGES_SAFE").is_some();
+    match (wants_huge_pages, release >= [5, 13]) {
+        // efa would abort, or refuse to open.
+        (true, _) => &[],
+        // The kernel copies locked pages for the child. efa ignores this if rdma-core knows that.
+        (false, true) => &["FI_EFA_FORK_SAFE"],
+        // rdma-core must keep locked pages from the child, and then cannot register huge ones.
+        (false, false) => &["FI_EFA_FORK_SAFE", "RDMAV_FORK_SAFE"],
+    }
+}
+
+/// As libfabric reads a switch.
+fn is_on(value: &str) -> bool {
+    ["1", "true", "yes", "on"].iter().any(|on| value.eq_ignore_ascii_case(on))
 }
 
 /// Adds `NAME=value` entries to the environment. `setenv` may free the list under a thread that is
@@ -202,6 +225,21 @@ fn keeping_signal_handlers<T>(load: impl FnOnce() -> T) -> T {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn fork_is_made_safe_only_where_it_must_be_and_never_against_huge_pages() {
+        let with = |kernel, given: (&str, &str)| {
+            fork_switches(kernel, |name| (name == given.0).then(|| given.1.into()))
+        };
+        let (old, new) = ("4.18.0-553.el8.x86_64", "5.14.0-427.el9.x86_64");
+        assert_eq!(
+            with(old, ("FI_EFA_USE_HUGE_PAGE", "0")),
+            ["FI_EFA_FORK_SAFE", "RDMAV_FORK_SAFE"]
+        );
+        assert_eq!(with(new, ("", "")), ["FI_EFA_FORK_SAFE"]);
+        assert!(with(old, ("FI_EFA_USE_HUGE_PAGE", "On")).is_empty());
+        assert!(with(new, ("RDMAV_HUGEPAGES_SAFE", "1")).is_empty());
+    }
 
     #[test]
     fn a_reader_of_the_environment_keeps_its_list_while_variables_are_added() {
