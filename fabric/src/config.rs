@@ -23,10 +23,12 @@ pub struct Config {
     pub libfabric: Option<PathBuf>,
     /// Whether TCP connections use Reno where the system's default is BBR.
     pub replaces_bbr: bool,
+    /// Whether the job goes on when a rank dies. On RDMA devices that takes a second endpoint.
+    pub survives: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { shared_memory: true, libfabric: None, replaces_bbr: true }
+        Self { shared_memory: true, libfabric: None, replaces_bbr: true, survives: false }
     }
 }

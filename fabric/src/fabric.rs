@@ -212,6 +212,12 @@ impl Fabric {
         self.protocol.progress(&mut self.links)
     }
 
+    /// Whether a long transfer is under way that moves only while this rank makes progress, and
+    /// that may show nothing until it ends. A wait should then not sleep.
+    pub fn needs_driving(&self) -> bool {
+        self.links.network.as_ref().is_some_and(Network::needs_driving)
+    }
+
     /// Whether `transfer` has an outcome to [`take`](Self::take).
     #[inline]
     pub fn is_done(&self, transfer: Transfer) -> bool {

@@ -1,17 +1,14 @@
 //! The two transports behind one way to send and receive packets.
 
-use crate::Error;
 use crate::copy::{Extent, Stores};
 use crate::network::{Event, Network};
 use crate::shm::SharedMemory;
 use crate::sink::Sink;
-use crate::wire::{Frame, Source};
+use crate::wire::{Frame, Loan};
+use crate::{Error, Span, Transfer};
 
 /// The longest eager message.
 const EAGER_LIMIT: usize = 256 << 10;
-/// Over the network it also has no more packets than this, or it costs more than an offer's round
-/// trip.
-const FAR_EAGER_PACKETS: usize = 2;
 /// Every transport takes a payload of this length.
 const SHORTEST_PACKET: usize = 512;
 
@@ -45,6 +42,13 @@ impl Links {
     /// The network, if it is the way to `peer`.
     pub(crate) fn network_to(&mut self, peer: usize) -> Option<&mut Network> {
         self.network.as_mut().filter(|_| self.local_ranks[peer].is_none())
+    }
+
+    /// Stops exposing `send` to the network, if it is exposed.
+    pub(crate) fn retract(&mut self, peer: usize, send: Transfer) {
+        if let Some(network) = self.network_to(peer) {
+            network.retract(peer, send.0);
+        }
     }
 
     /// The longest payload for `peer`.
@@ -89,20 +93,29 @@ impl Links {
         self.local_rank(peer).is_some_and(|it| self.shared.should_hold_back(it, is_exchanging))
     }
 
-    /// Names a message's bytes for the rank that it is offered to.
-    pub(crate) fn lend(&mut self, peer: usize, address: Option<*mut u8>) -> Source {
-        match (address, self.local_rank(peer)) {
-            (Some(address), Some(local_rank)) => self.shared.lend(local_rank, address),
-            _ => Source { address: address.unwrap_or_default().addr() as u64, recalls: 0 },
+    /// Lets `peer` read the bytes of `send`, if it could and they are worth it.
+    ///
+    /// # Safety
+    /// `span` stays readable and unchanged until the loan is retracted, abandoned or recalled.
+    pub(crate) unsafe fn lend(&mut self, peer: usize, send: Transfer, span: &Span) -> Option<Loan> {
+        let (address, len) = (span.address()?, span.len());
+        if let Some(local_rank) = self.local_rank(peer) {
+            return Some(Loan::Near(self.shared.lend(local_rank, address)));
         }
+        let network = self.network.as_mut()?;
+        if len < network.pull_bytes() {
+            return None;
+        }
+        // SAFETY: the caller's promise.
+        unsafe { network.expose(peer, address, len, send.0) }.map(|rkey| Loan::Far(Box::new(rkey)))
     }
 
     /// The longest message that goes to `peer` before a receive has matched it.
     #[inline]
     pub(crate) fn eager_limit(&self, peer: usize) -> usize {
-        match self.local_ranks[peer] {
-            Some(_) => EAGER_LIMIT,
-            None => EAGER_LIMIT.min(FAR_EAGER_PACKETS * self.packet_bytes(peer)),
+        match (self.local_ranks[peer], &self.network) {
+            (None, Some(network)) => EAGER_LIMIT.min(network.eager_bytes()),
+            _ => EAGER_LIMIT,
         }
     }
 
@@ -161,7 +174,7 @@ fn poll_network(network: &mut Network, sink: &mut impl Sink) -> Result<bool, Err
             Ok((frame, payload)) => _ = sink.packet(peer, frame, payload),
             Err(what) => sink.malformed(peer, what),
         },
-        Event::BulkDone { token, result } => sink.bulk_done(token, result),
+        Event::Pulled { token, is_whole } => sink.pulled(token, is_whole),
         Event::PeerError { peer, error } => sink.unreachable(peer, error),
     })
 }

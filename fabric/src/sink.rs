@@ -7,7 +7,7 @@ use crate::wire::{Flaw, Frame};
 pub(crate) trait Sink {
     fn packet(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Flow;
     fn malformed(&mut self, peer: usize, what: Flaw);
-    fn bulk_done(&mut self, token: u64, result: Result<(), Error>);
+    fn pulled(&mut self, token: u64, is_whole: bool);
     fn unreachable(&mut self, peer: usize, error: Error);
 }
 

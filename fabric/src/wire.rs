@@ -4,6 +4,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::network::Rkey;
 use crate::{Context, Envelope, Transfer};
 
 /// The longest buffer that Rust allows; no honest length is greater.
@@ -26,9 +27,10 @@ pub(crate) enum Header {
     More,
     /// The rest of the latest eager message will not come.
     Broken,
-    /// A message that stays with its sender until it is matched. The payload is its [`Terms`].
+    /// A message that stays with its sender until it is matched. The payload is its [`Terms`],
+    /// and then a [`Loan`] if the receiver may read it.
     Offer { envelope: Envelope },
-    /// The receiver wants `len` bytes of an offer: to the rkey in the payload, or else as `Data`.
+    /// The receiver wants `len` bytes of an offer as `Data`.
     Accept { send: Transfer, receive: Transfer, len: usize },
     /// The payload is the next piece of an accepted offer.
     Data { receive: Transfer },
@@ -120,6 +122,17 @@ impl Header {
         })
     }
 
+    /// The send whose offer this may be the last word on, after which its buffer is not read.
+    pub(crate) fn answered_offer(&self) -> Option<Transfer> {
+        match *self {
+            Header::Accept { send, .. } | Header::Taken { send } | Header::Withdrawn { send } => {
+                Some(send)
+            }
+            Header::Abort { transfer } => Some(transfer),
+            _ => None,
+        }
+    }
+
     /// Whether it counts in [`Traffic`](crate::Traffic).
     #[inline]
     pub(crate) fn is_traffic(&self) -> bool {
@@ -156,36 +169,53 @@ impl Frame {
     }
 }
 
-/// The payload of an offer.
+/// The start of the payload of an offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Terms {
     pub(crate) send: u64,
     pub(crate) len: u64,
-    pub(crate) source: Source,
 }
 
-/// Where an offered message lies in its sender's memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+/// Leave to read an offered message where it lies, in one run of its sender's memory.
+#[derive(Debug)]
+pub(crate) enum Loan {
+    Near(Source),
+    Far(Box<Rkey>),
+}
+
+/// Where an offered message lies, for a rank of the same host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Source {
-    /// Zero unless it is one run of bytes.
     pub(crate) address: u64,
-    /// Inside a host, how many recalls its sender had made. It may be read until the next.
+    /// How many recalls its sender had made. It may be read until the next.
     pub(crate) recalls: u64,
 }
 
-impl Source {
-    pub(crate) fn is_contiguous(self) -> bool {
-        self.address != 0
+impl Terms {
+    /// Reads the payload of an offer. The kinds of loan differ in length.
+    pub(crate) fn decode(payload: &[u8]) -> Result<(Terms, Option<Loan>), Flaw> {
+        const FLAW: Flaw = "an offer has the wrong length";
+        let (terms, loan) = payload.split_at_checked(size_of::<Terms>()).ok_or(FLAW)?;
+        let terms: Terms = bytemuck::pod_read_unaligned(terms);
+        length(terms.len)?;
+        let near = bytemuck::try_pod_read_unaligned(loan).map(Loan::Near);
+        match near.or_else(|_| bytemuck::try_pod_read_unaligned(loan).map(Box::new).map(Loan::Far))
+        {
+            Ok(loan) => Ok((terms, Some(loan))),
+            Err(_) if loan.is_empty() => Ok((terms, None)),
+            Err(_) => Err(FLAW),
+        }
     }
 }
 
-impl Terms {
-    pub(crate) fn decode(payload: &[u8]) -> Result<Terms, Flaw> {
-        let terms: Terms = bytemuck::try_pod_read_unaligned(payload)
-            .map_err(|_| "an offer has the wrong length")?;
-        length(terms.len).map(|_| terms)
+impl Loan {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        match self {
+            Loan::Near(source) => bytemuck::bytes_of(source),
+            Loan::Far(rkey) => bytemuck::bytes_of(&**rkey),
+        }
     }
 }
 
@@ -211,8 +241,9 @@ mod tests {
                 prop_assert!(packet.len() < Frame::BYTES);
                 return Ok(());
             };
-            if let Ok(terms) = Terms::decode(payload) {
-                prop_assert!(terms.len <= LENGTH_LIMIT && bytemuck::bytes_of(&terms) == payload);
+            if let Ok((terms, loan)) = Terms::decode(payload) {
+                let again = [bytemuck::bytes_of(&terms), loan.as_ref().map_or(&[], Loan::bytes)];
+                prop_assert!(terms.len <= LENGTH_LIMIT && again.concat() == payload);
             }
             if let Ok(header) = Header::decode(frame) {
                 let mut again = vec![0; packet.len()];

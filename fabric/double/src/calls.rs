@@ -11,11 +11,12 @@ use std::rc::Rc;
 use crate::endpoint::Endpoint;
 use crate::memory::{Buffer, can_register, contents};
 use crate::objects::{AddressVector, Domain, EventQueue, Fabric, Handle, Region};
-use crate::profile::Profile;
+use crate::profile::{Events, PROFILES};
 use crate::queue::Queue;
 use crate::random::Random;
 use crate::rule::rule;
 use crate::sys::*;
+use crate::variables::*;
 use crate::wire::{Header, Kind, Name};
 
 type FabricHandle = Handle<fid_fabric, Fabric>;
@@ -53,13 +54,14 @@ pub unsafe extern "C" fn fi_fabric(
     out: *mut *mut fid_fabric,
     _: Context,
 ) -> c_int {
-    let efa = CStr::from_ptr((*attributes).prov_name) == c"efa";
+    let name = CStr::from_ptr((*attributes).prov_name);
+    let Some(profile) = PROFILES.iter().find(|it| it.name == name) else { return -FI_ENODATA };
     let public = fid_fabric {
         fid: fid(OTHER, table!(fi_ops { close: FabricHandle::close })),
         ops: table!(fi_ops_fabric { domain: open_domain, eq_open: open_events }),
         api_version: 0,
     };
-    Handle::open(out, public, Rc::new(Fabric(if efa { Profile::Efa } else { Profile::Verbs })))
+    Handle::open(out, public, Rc::new(Fabric(profile)))
 }
 
 unsafe extern "C" fn open_events(
@@ -68,14 +70,48 @@ unsafe extern "C" fn open_events(
     out: *mut *mut fid_eq,
     _: Context,
 ) -> c_int {
-    extern "C" fn read(_: *mut fid_eq, _: *mut u32, _: *mut c_void, _: usize, _: u64) -> isize {
-        -FI_EAGAIN as isize
+    unsafe extern "C" fn read(
+        queue: *mut fid_eq,
+        _: *mut u32,
+        _: *mut c_void,
+        _: usize,
+        _: u64,
+    ) -> isize {
+        let queue = EventQueueHandle::state(queue);
+        let asked = if queue.receives.get() { &RECEIVER_S_EVENT } else { &OTHER_EVENT };
+        if queue.error.get() == 0 {
+            queue.error.set(asked.take() as c_int);
+        }
+        -(if queue.error.get() == 0 { FI_EAGAIN } else { FI_EAVAIL }) as isize
+    }
+    unsafe extern "C" fn read_error(
+        queue: *mut fid_eq,
+        out: *mut fi_eq_err_entry,
+        _: u64,
+    ) -> isize {
+        (*out).err = EventQueueHandle::state(queue).error.take();
+        size_of::<fi_eq_err_entry>() as isize
+    }
+    let fabric = Rc::clone(FabricHandle::state(fabric));
+    if fabric.0.events == Events::Unknown {
+        return -FI_ENOSYS;
     }
     let public = fid_eq {
         fid: fid(EVENTS, table!(fi_ops { close: EventQueueHandle::close })),
-        ops: table!(fi_ops_eq { read: read }),
+        ops: table!(fi_ops_eq { read: read, readerr: read_error, strerror: describe }),
     };
-    Handle::open(out, public, Rc::new(EventQueue(Rc::clone(FabricHandle::state(fabric)))))
+    let (receives, error) = Default::default();
+    Handle::open(out, public, Rc::new(EventQueue { _fabric: fabric, receives, error }))
+}
+
+extern "C" fn describe<Queue>(
+    _: *mut Queue,
+    _: c_int,
+    _: *const c_void,
+    _: *mut c_char,
+    _: usize,
+) -> *const c_char {
+    c"reported by the double".as_ptr()
 }
 
 unsafe extern "C" fn open_domain(
@@ -93,8 +129,14 @@ unsafe extern "C" fn open_domain(
         }),
         mr: table!(fi_ops_mr { reg: register }),
     };
+    let (fabric, name) = (FabricHandle::state(fabric), CStr::from_ptr((*(*info).domain_attr).name));
+    let Some(device) = fabric.0.devices.iter().position(|it| it.0 == name) else {
+        return -FI_ENODATA;
+    };
     let domain = Domain {
-        fabric: Rc::clone(FabricHandle::state(fabric)),
+        fabric: Rc::clone(fabric),
+        device,
+        readable: Default::default(),
         capabilities: (*info).caps,
         order: (*(*info).tx_attr).msg_order,
         needs_descriptors: (*(*info).domain_attr).mr_mode & FI_MR_LOCAL != 0,
@@ -133,7 +175,7 @@ unsafe extern "C" fn insert(
     let mut known = table.names.borrow_mut();
     for index in 0..count {
         *out.add(index) = known.len() as fi_addr_t;
-        known.push(*names.byte_add(index * table.domain.profile().name_bytes()).cast::<Name>());
+        known.push(*names.byte_add(index * table.domain.profile().name_bytes).cast::<Name>());
     }
     count as c_int
 }
@@ -144,7 +186,7 @@ unsafe extern "C" fn register(
     len: usize,
     access: u64,
     _offset: u64,
-    _requested_key: u64,
+    requested_key: u64,
     _flags: u64,
     out: *mut *mut fid_mr,
     _: Context,
@@ -154,23 +196,50 @@ unsafe extern "C" fn register(
         rule!(10, unused, "a region was closed while an operation uses it");
         RegionHandle::close(region)
     }
+    unsafe extern "C" fn bind(region: *mut fid, endpoint: *mut fid, _flags: u64) -> c_int {
+        let region = RegionHandle::state(region);
+        rule!(9, region.domain.profile().has(FI_MR_ENDPOINT), "a region is bound without need");
+        region.binding.replace(Some(Rc::clone(&EndpointHandle::state(endpoint).borrow().bindings)));
+        0
+    }
+    unsafe extern "C" fn control(handle: *mut fid, command: c_int, _: *mut c_void) -> c_int {
+        let region = Rc::clone(RegionHandle::state(handle));
+        if command != FI_ENABLE || region.binding.borrow().is_none() {
+            return -FI_EINVAL;
+        }
+        region.enable();
+        (*handle.cast::<fid_mr>()).key = region.key;
+        0
+    }
     let domain = DomainHandle::state(domain);
-    let _inside = domain.enter();
-    if len == 0 || !can_register(domain, start.addr()) {
+    let (_inside, profile) = (domain.enter(), domain.profile());
+    let is_refused = access & REFUSED_ACCESS.get() as u64 != 0;
+    if len == 0 || is_refused || !can_register(domain, start.addr()) {
         return -libc::EFAULT;
     }
+    let is_free = |key: &u64| !domain.regions.borrow().contains_key(key);
     let mut keys = std::iter::repeat_with(|| domain.random.borrow_mut().word() >> 32 | 1);
-    let key =
-        keys.find(|key| !domain.regions.borrow().contains_key(key)).expect("there are plenty");
+    let key = match profile.has(FI_MR_PROV_KEY) {
+        true => keys.find(is_free).expect("there are plenty"),
+        false => requested_key,
+    };
+    rule!(8, is_free(&key) && key <= u32::MAX.into(), "a key is in use or too long");
+    REGISTRATIONS.add(1);
+    REGIONS.add(1);
     let range = start.expose_provenance()..start.addr() + len;
-    let region = Rc::new(Region { domain: Rc::clone(domain), key, range, access });
-    domain.regions.borrow_mut().insert(key, Rc::downgrade(&region));
-    let mem_desc = ptr::without_provenance_mut(key as usize);
-    Handle::open(
-        out,
-        fid_mr { fid: fid(OTHER, table!(fi_ops { close: close })), mem_desc, key },
-        region,
-    )
+    let (domain, binding) = (Rc::clone(domain), RefCell::default());
+    let region = Rc::new(Region { domain, key, range, access, binding });
+    region.domain.regions.borrow_mut().insert(key, Rc::downgrade(&region));
+    let is_ready = !profile.has(FI_MR_ENDPOINT);
+    if is_ready {
+        region.enable();
+    }
+    let public = fid_mr {
+        fid: fid(OTHER, table!(fi_ops { close: close, bind: bind, control: control })),
+        mem_desc: ptr::without_provenance_mut(key as usize),
+        key: if is_ready { key } else { !0 },
+    };
+    Handle::open(out, public, region)
 }
 
 unsafe extern "C" fn open_queue(
@@ -179,15 +248,6 @@ unsafe extern "C" fn open_queue(
     out: *mut *mut fid_cq,
     _: Context,
 ) -> c_int {
-    extern "C" fn describe(
-        _: *mut fid_cq,
-        _: c_int,
-        _: *const c_void,
-        _: *mut c_char,
-        _: usize,
-    ) -> *const c_char {
-        c"reported by the double".as_ptr()
-    }
     if (*attributes).format != FI_CQ_FORMAT_DATA {
         return -FI_ENOSYS;
     }
@@ -219,7 +279,7 @@ unsafe extern "C" fn read_error(queue: *mut fid_cq, out: *mut fi_cq_err_entry, _
 
 unsafe extern "C" fn open_endpoint(
     domain: *mut fid_domain,
-    _: *mut fi_info,
+    info: *mut fi_info,
     out: *mut *mut fid_ep,
     _: Context,
 ) -> c_int {
@@ -228,13 +288,14 @@ unsafe extern "C" fn open_endpoint(
             OTHER,
             table!(fi_ops { close: EndpointHandle::close, bind: bind, control: control }),
         ),
-        ops: table!(fi_ops_ep { cancel: cancel }),
+        ops: table!(fi_ops_ep { cancel: cancel, getopt: option }),
         cm: table!(fi_ops_cm { getname: name }),
         msg: table!(fi_ops_msg { recv: receive, send: send, inject: inject }),
-        rma: table!(fi_ops_rma { write: write, writedata: write_data }),
+        rma: table!(fi_ops_rma { read: read_remote }),
         ..Default::default()
     };
-    let endpoint = Endpoint::new(Rc::clone(DomainHandle::state(domain)));
+    let depths = ((*(*info).tx_attr).size, (*(*info).rx_attr).size);
+    let endpoint = Endpoint::new(Rc::clone(DomainHandle::state(domain)), depths);
     Handle::open(out, public, Rc::new(RefCell::new(endpoint)))
 }
 
@@ -243,7 +304,10 @@ unsafe extern "C" fn bind(endpoint: *mut fid, to: *mut fid, _flags: u64) -> c_in
     let mut endpoint = shared.borrow_mut();
     match (*to).fclass {
         TABLE => endpoint.table = Some(Rc::clone(AddressVectorHandle::state(to))),
-        EVENTS => endpoint.events = Some(Rc::clone(EventQueueHandle::state(to))),
+        EVENTS => match endpoint.domain.profile().events {
+            Events::Refused(code) => return -code,
+            _ => endpoint.events = Some(Rc::clone(EventQueueHandle::state(to))),
+        },
         QUEUE => {
             let queue = endpoint.queue.insert(Rc::clone(QueueHandle::state(to)));
             let bound = Rc::downgrade(shared);
@@ -263,9 +327,26 @@ unsafe extern "C" fn control(endpoint: *mut fid, command: c_int, _: *mut c_void)
     }
 }
 
+unsafe extern "C" fn option(
+    endpoint: *mut fid,
+    level: c_int,
+    name: c_int,
+    out: *mut c_void,
+    _: *mut usize,
+) -> c_int {
+    const EFA_EMULATED_READ: c_int = -0xefa_0000 + 1;
+    let endpoint = EndpointHandle::state(endpoint).borrow();
+    if (level, name) != (FI_OPT_ENDPOINT, EFA_EMULATED_READ) || !endpoint.domain.profile().is_efa()
+    {
+        return -libc::ENOPROTOOPT;
+    }
+    out.cast::<bool>().write(!endpoint.has_device());
+    0
+}
+
 unsafe extern "C" fn name(endpoint: *mut fid, out: *mut c_void, len: *mut usize) -> c_int {
     let endpoint = EndpointHandle::state(endpoint).borrow();
-    let bytes = endpoint.domain.profile().name_bytes();
+    let bytes = endpoint.domain.profile().name_bytes;
     if len.replace(bytes) < bytes {
         return -FI_ETOOSMALL;
     }
@@ -335,9 +416,9 @@ unsafe extern "C" fn send(
     post(endpoint, |endpoint| endpoint.send(to, header, buffer(start, len, descriptor, context)))
 }
 
-unsafe extern "C" fn write(
+unsafe extern "C" fn read_remote(
     endpoint: *mut fid_ep,
-    start: *const c_void,
+    start: *mut c_void,
     len: usize,
     descriptor: *mut c_void,
     to: fi_addr_t,
@@ -345,23 +426,7 @@ unsafe extern "C" fn write(
     key: u64,
     context: Context,
 ) -> isize {
-    let mut header = Header::new(Kind::Write, 0);
+    let mut header = Header::new(Kind::Read, 0);
     (header.address, header.key) = (address, key);
-    post(endpoint, |endpoint| endpoint.send(to, header, buffer(start, len, descriptor, context)))
-}
-
-unsafe extern "C" fn write_data(
-    endpoint: *mut fid_ep,
-    start: *const c_void,
-    len: usize,
-    descriptor: *mut c_void,
-    data: u64,
-    to: fi_addr_t,
-    address: u64,
-    key: u64,
-    context: Context,
-) -> isize {
-    let mut header = Header::new(Kind::SignalledWrite, 0);
-    (header.address, header.key, header.data) = (address, key, data);
     post(endpoint, |endpoint| endpoint.send(to, header, buffer(start, len, descriptor, context)))
 }

@@ -3,20 +3,15 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
-use crate::profile::{INJECT_BYTES, MESSAGE_BYTES, Profile, QUEUE_DEPTH};
+use crate::profile::{INJECT_BYTES, MESSAGE_BYTES, PROFILES, Profile, QUEUE_DEPTH};
 use crate::rule::rule;
 use crate::sys::*;
 
 const VERSION: u32 = 1 << 16 | 18;
 const CAPABILITIES: u64 =
-    FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_WRITE | FI_REMOTE_WRITE | FI_REMOTE_COMM;
-const MEMORY_MODES: c_int = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-
-/// Each profile's provider and devices. Verbs comes first, so that taking the first is not enough.
-const PROVIDERS: [(Profile, &CStr, [&CStr; 2]); 2] = [
-    (Profile::Verbs, c"verbs;ofi_rxm", [c"mlx5_0", c"mlx5_1"]),
-    (Profile::Efa, c"efa", [c"efa_0-rdm", c"efa_1-rdm"]),
-];
+    FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ | FI_REMOTE_COMM;
+/// What efa's device would allow, of sends and of receives.
+const EFA_QUEUES: (usize, usize) = (4096, 8192);
 
 #[unsafe(no_mangle)]
 pub extern "C" fn fi_version() -> u32 {
@@ -41,6 +36,13 @@ pub unsafe extern "C" fn fi_getinfo(
     if version > VERSION {
         return -FI_ENOSYS;
     }
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| value != "0");
+    let is_fork_safe = is_set("FI_EFA_FORK_SAFE") || is_set("RDMAV_FORK_SAFE");
+    rule!(
+        4,
+        !(is_fork_safe && is_set("FI_EFA_USE_HUGE_PAGE")),
+        "efa has huge pages and fork safety"
+    );
     let filter = std::env::var("FI_PROVIDER").ok();
     // SAFETY: libfabric's contract; hints come from `fi_dupinfo`, with all their attributes.
     unsafe {
@@ -48,14 +50,14 @@ pub unsafe extern "C" fn fi_getinfo(
         let asked = (!asked.is_null()).then(|| CStr::from_ptr(asked).to_string_lossy());
         *found = ptr::null_mut();
         let mut last = found;
-        for (profile, provider, devices) in PROVIDERS {
-            let name = provider.to_string_lossy();
+        for profile in &PROFILES {
+            let name = profile.name.to_string_lossy();
             let names_it = |wanted: &str| wanted == name || name.split(';').next() == Some(wanted);
             let wanted =
                 filter.as_deref().is_none_or(names_it) && asked.as_deref().is_none_or(names_it);
             if wanted && suits(&*hints, profile) {
-                for device in devices {
-                    *last = answer(&*hints, profile, provider, device);
+                for device in profile.devices {
+                    *last = answer(&*hints, profile, device);
                     last = &raw mut (**last).next;
                 }
             }
@@ -66,50 +68,55 @@ pub unsafe extern "C" fn fi_getinfo(
 
 /// # Safety
 /// `hints` must have all its attributes.
-unsafe fn suits(hints: &fi_info, profile: Profile) -> bool {
+unsafe fn suits(hints: &fi_info, profile: &Profile) -> bool {
     // SAFETY: the caller's promise.
     let (domain, endpoint, send) =
         unsafe { (&*hints.domain_attr, &*hints.ep_attr, &*hints.tx_attr) };
-    let orders = if profile == Profile::Efa { FI_ORDER_SAS } else { FI_ORDER_SAS | FI_ORDER_SAW };
     hints.caps & !CAPABILITIES == 0
-        && send.msg_order & !orders == 0
+        && send.msg_order & !FI_ORDER_SAS == 0
         && endpoint.type_ == FI_EP_RDM
         && domain.data_progress != FI_PROGRESS_AUTO
         && domain.cq_data_size <= size_of::<u32>()
-        && (hints.caps & FI_RMA == 0 || domain.mr_mode & MEMORY_MODES == MEMORY_MODES)
+        && (hints.caps & FI_RMA == 0
+            || domain.mr_mode & profile.memory_modes == profile.memory_modes)
 }
 
 /// # Safety
 /// `hints` must have all its attributes.
 unsafe fn answer(
     hints: &fi_info,
-    profile: Profile,
-    provider: &CStr,
-    device: &CStr,
+    profile: &Profile,
+    &(device, gigabits): &(&CStr, usize),
 ) -> *mut fi_info {
-    let prefixed = profile == Profile::Efa && hints.mode & FI_MSG_PREFIX != 0;
+    let prefixed = profile.is_efa() && hints.mode & FI_MSG_PREFIX != 0;
     rule!(4, !prefixed, "efa was offered FI_MSG_PREFIX, which it would switch on");
     // SAFETY: the caller's promise; and a blank has all its attributes.
     unsafe {
         let info = &mut *fi_dupinfo(ptr::null());
         let order = (*hints.tx_attr).msg_order & (*hints.rx_attr).msg_order;
-        let (format, protocol) = match profile {
-            Profile::Efa => (FI_ADDR_EFA, FI_PROTO_EFA),
-            Profile::Verbs => (FI_SOCKADDR_IN, FI_PROTO_RXM),
-        };
+        let format = if profile.is_efa() { FI_ADDR_EFA } else { FI_SOCKADDR_IN };
+        let (sends, receives) =
+            if profile.is_efa() { EFA_QUEUES } else { (QUEUE_DEPTH, QUEUE_DEPTH) };
         (info.caps, info.mode, info.addr_format) = (hints.caps, FI_CONTEXT2, format);
         let (send, receive) = (&mut *info.tx_attr, &mut *info.rx_attr);
-        (send.msg_order, send.size, send.inject_size) = (order, QUEUE_DEPTH, INJECT_BYTES);
-        (receive.msg_order, receive.size) = (order, QUEUE_DEPTH);
+        (send.msg_order, send.size, send.inject_size) = (order, sends, INJECT_BYTES);
+        (receive.msg_order, receive.size) = (order, receives);
         let (endpoint, domain) = (&mut *info.ep_attr, &mut *info.domain_attr);
-        (endpoint.type_, endpoint.protocol) = (FI_EP_RDM, protocol);
+        (endpoint.type_, endpoint.protocol) = (FI_EP_RDM, profile.protocol);
         endpoint.max_msg_size = MESSAGE_BYTES;
         domain.name = libc::strdup(device.as_ptr());
-        domain.mr_mode = MEMORY_MODES | (*hints.domain_attr).mr_mode & FI_MR_LOCAL;
+        // Copies share it, and nothing frees it.
+        let link_attr = Box::leak(Box::new(fi_link_attr {
+            speed: gigabits * 1_000_000_000,
+            ..Default::default()
+        }));
+        info.nic = Box::leak(Box::new(fid_nic { link_attr, ..Default::default() }));
+        let memory_modes = if hints.caps & FI_RMA == 0 { 0 } else { profile.memory_modes };
+        domain.mr_mode = memory_modes | (*hints.domain_attr).mr_mode & FI_MR_LOCAL;
         (domain.threading, domain.data_progress) = (FI_THREAD_DOMAIN, FI_PROGRESS_MANUAL);
         (domain.mr_key_size, domain.cq_data_size) = (size_of::<u32>(), size_of::<u32>());
         (*info.fabric_attr).name = libc::strdup(c"double".as_ptr());
-        (*info.fabric_attr).prov_name = libc::strdup(provider.as_ptr());
+        (*info.fabric_attr).prov_name = libc::strdup(profile.name.as_ptr());
         info
     }
 }

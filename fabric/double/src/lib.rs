@@ -1,6 +1,7 @@
-//! A strict stand-in for libfabric's efa and verbs providers. `README.md` lists its rules.
+//! A strict stand-in for libfabric's providers. `README.md` lists its rules.
 
 mod calls;
+mod device;
 mod endpoint;
 mod info;
 mod memory;
@@ -13,4 +14,5 @@ mod rule;
 mod sys;
 #[cfg(test)]
 mod tests;
+mod variables;
 mod wire;

@@ -5,9 +5,8 @@ use std::ptr;
 use std::rc::Rc;
 
 use crate::objects::{Domain, Region};
-use crate::profile::Profile;
 use crate::rule::rule;
-use crate::sys::fi_context2;
+use crate::sys::{FI_READ, FI_RECV, fi_context2};
 
 const POISON: u8 = 0xdb;
 
@@ -27,7 +26,7 @@ pub fn can_register(domain: &Domain, address: usize) -> bool {
             add_zero,
         ) >= 0
     };
-    domain.profile() == Profile::Verbs || writable()
+    !domain.profile().is_efa() || writable()
 }
 
 /// The arguments that all operations have.
@@ -67,7 +66,7 @@ impl Posted {
         // SAFETY: the caller's promise.
         unsafe {
             context.cast::<u8>().write_bytes(POISON, size_of::<fi_context2>());
-            if access == crate::sys::FI_RECV {
+            if access & (FI_RECV | FI_READ) != 0 {
                 bytes.cast::<u8>().write_bytes(POISON, bytes.len());
             }
             Self { bytes, context, expected: contents(bytes).to_vec(), _region: region }
@@ -88,7 +87,7 @@ impl Posted {
     /// Ends the operation, leaving `message` in the buffer.
     pub fn complete(self, message: &[u8]) -> *mut c_void {
         assert!(message.len() <= self.read().len());
-        // SAFETY: the promise made to `new`; and only receives are given a message.
+        // SAFETY: the promise made to `new`; and only receives and reads are given a message.
         unsafe { ptr::copy_nonoverlapping(message.as_ptr(), self.bytes.cast(), message.len()) };
         self.context
     }

@@ -1,25 +1,35 @@
 //! What stands behind each handle. An object that is bound to another holds a count on it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::sync::{Mutex, MutexGuard};
 
+use crate::device::Readable;
 use crate::profile::Profile;
 use crate::random::Random;
 use crate::rule::rule;
 use crate::sys::*;
+use crate::variables::REGIONS;
 use crate::wire::Name;
 
-pub struct Fabric(pub Profile);
+pub struct Fabric(pub &'static Profile);
 
-/// Always empty: the double has no faults of its own to report.
-pub struct EventQueue(#[expect(dead_code, reason = "holds a count")] pub Rc<Fabric>);
+/// Empty, unless a test asks for an error.
+pub struct EventQueue {
+    pub _fabric: Rc<Fabric>,
+    /// Whether its endpoint has posted a receive.
+    pub receives: Cell<bool>,
+    pub error: Cell<c_int>,
+}
 
 pub struct Domain {
     pub fabric: Rc<Fabric>,
+    /// Its place among the profile's devices.
+    pub device: usize,
+    pub readable: Readable,
     pub capabilities: u64,
     pub order: u64,
     pub needs_descriptors: bool,
@@ -29,7 +39,7 @@ pub struct Domain {
 }
 
 impl Domain {
-    pub fn profile(&self) -> Profile {
+    pub fn profile(&self) -> &'static Profile {
         self.fabric.0
     }
 
@@ -54,9 +64,9 @@ impl Domain {
 
     /// One of the codes that the provider gives for a transfer that failed.
     pub fn any_error(&self) -> c_int {
-        let codes: &[c_int] = match self.profile() {
-            Profile::Efa => &[libc::ECONNABORTED, libc::EHOSTUNREACH, libc::ENOTCONN, FI_EINVAL],
-            Profile::Verbs => &[FI_ECANCELED, FI_EIO],
+        let codes: &[c_int] = match self.profile().is_efa() {
+            true => &[libc::ECONNABORTED, libc::EHOSTUNREACH, libc::ENOTCONN, FI_EINVAL],
+            false => &[FI_ECANCELED, FI_EIO],
         };
         codes[self.below(codes.len())]
     }
@@ -68,11 +78,20 @@ pub struct Region {
     pub key: u64,
     pub range: Range<usize>,
     pub access: u64,
+    /// A count on the endpoint that it is bound to.
+    pub binding: RefCell<Option<Rc<()>>>,
 }
 
 impl Region {
     pub fn covers(&self, start: usize, len: usize) -> bool {
         self.range.start <= start && start.saturating_add(len) <= self.range.end
+    }
+
+    pub fn enable(&self) {
+        let origin = if self.domain.profile().has(FI_MR_VIRT_ADDR) { self.range.start } else { 0 };
+        if self.access & FI_REMOTE_READ != 0 {
+            self.domain.readable.insert(self.key, self.range.clone(), origin);
+        }
     }
 
     pub fn check_mapped(&self) {
@@ -87,7 +106,11 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        self.check_mapped();
+        if !self.domain.profile().pins() {
+            self.check_mapped();
+        }
+        REGIONS.count_down();
+        self.domain.readable.remove(self.key);
         self.domain.regions.borrow_mut().remove(&self.key);
     }
 }

@@ -20,14 +20,11 @@ pub struct Queue {
     contexts: RefCell<Vec<*mut c_void>>,
 }
 
-#[derive(Default)]
 pub struct Entry {
-    /// None for a peer's write.
-    pub posted: Option<Posted>,
+    pub posted: Posted,
     pub flags: u64,
-    /// Stored in a receive's buffer only when this entry is read.
+    /// Stored in the buffer of a receive or a read only when this entry is read.
     pub message: Vec<u8>,
-    pub data: u64,
     pub error: c_int,
 }
 
@@ -76,7 +73,7 @@ impl Queue {
         while !entries.is_empty() && read.len() < most && !self.domain.one_in(8) {
             let at = self.domain.below(entries.len());
             let entry = entries.swap_remove(at);
-            let (flags, len, data) = (entry.flags, entry.message.len(), entry.data);
+            let (flags, len, data) = (entry.flags, entry.message.len(), 0);
             let op_context = self.retire(entry);
             read.push(fi_cq_data_entry { op_context, flags, len, buf: ptr::null_mut(), data });
         }
@@ -95,8 +92,7 @@ impl Queue {
     }
 
     fn retire(&self, entry: Entry) -> *mut c_void {
-        let context =
-            entry.posted.map_or(ptr::null_mut(), |posted| posted.complete(&entry.message));
+        let context = entry.posted.complete(&entry.message);
         self.contexts.borrow_mut().retain(|&other| other != context);
         context
     }

@@ -1,8 +1,10 @@
 //! Datagrams between endpoints, over Unix sockets that leave no files.
 
 use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -16,8 +18,9 @@ pub enum Kind {
     Connect,
     Accept,
     Message,
-    Write,
-    SignalledWrite,
+    Read,
+    /// The answer to the read `id`.
+    Data,
     /// The operation `id` was carried out.
     Done,
     Refused,
@@ -32,7 +35,9 @@ pub struct Header {
     pub id: u64,
     pub address: u64,
     pub key: u64,
-    pub data: u64,
+    pub len: u64,
+    /// The length of the longest chain of transfers that ends with this one.
+    pub trips: u64,
 }
 
 impl Header {
@@ -42,14 +47,13 @@ impl Header {
 
     pub fn kind(&self) -> Kind {
         use Kind::*;
-        [Connect, Accept, Message, Write, SignalledWrite, Done, Refused][self.kind as usize]
+        [Connect, Accept, Message, Read, Data, Done, Refused][self.kind as usize]
     }
 }
 
 pub struct Inbox {
     pub name: Name,
     socket: UnixDatagram,
-    buffer: Vec<u8>,
 }
 
 impl Inbox {
@@ -57,22 +61,48 @@ impl Inbox {
         let mut name = Name::default();
         // SAFETY: the buffer comes with its length.
         assert_eq!(unsafe { libc::getrandom(name.as_mut_ptr().cast(), name.len(), 0) }, 16);
-        let socket = UnixDatagram::bind_addr(&address(name)).expect("a new name is free");
-        socket.set_nonblocking(true).expect("the socket is open");
-        Self { name, socket, buffer: vec![0; size_of::<Header>() + MESSAGE_BYTES] }
+        Self::at(name)
     }
 
-    pub fn next(&mut self) -> Option<(Header, Vec<u8>)> {
-        let len = self.socket.recv(&mut self.buffer).ok()?;
-        let (header, payload) = self.buffer[..len].split_at_checked(size_of::<Header>())?;
+    pub fn at(name: Name) -> Self {
+        let socket = UnixDatagram::bind_addr(&address(name)).expect("a new name is free");
+        socket.set_nonblocking(true).expect("the socket is open");
+        Self { name, socket }
+    }
+
+    pub fn next(&self) -> Option<(Header, Vec<u8>)> {
+        let mut bytes = Vec::<u8>::with_capacity(size_of::<Header>() + MESSAGE_BYTES);
+        // SAFETY: the buffer comes with its length, and the kernel fills in as much as it says.
+        unsafe {
+            let len =
+                libc::recv(self.socket.as_raw_fd(), bytes.as_mut_ptr().cast(), bytes.capacity(), 0);
+            bytes.set_len(len.try_into().ok()?);
+        }
+        let (header, payload) = bytes.split_at_checked(size_of::<Header>())?;
         Some((bytemuck::pod_read_unaligned(header), payload.to_vec()))
+    }
+
+    /// Waits for a datagram, or for the `timeout`. False once it is shut.
+    pub fn wait(&self, timeout: Option<Duration>) -> bool {
+        let events = libc::POLLIN | libc::POLLRDHUP;
+        let mut socket = libc::pollfd { fd: self.socket.as_raw_fd(), events, revents: 0 };
+        let timeout =
+            timeout.map(|it| libc::timespec { tv_sec: 0, tv_nsec: it.subsec_nanos().into() });
+        let timeout = timeout.as_ref().map_or(std::ptr::null(), std::ptr::from_ref);
+        // SAFETY: one descriptor, and a timeout or none.
+        unsafe { libc::ppoll(&mut socket, 1, timeout, std::ptr::null()) };
+        socket.revents & libc::POLLRDHUP == 0
+    }
+
+    pub fn shut(&self) {
+        let _ = self.socket.shutdown(std::net::Shutdown::Read);
     }
 }
 
 impl Drop for Inbox {
     fn drop(&mut self) {
         // Merely closing it would leave it alive in a forked child.
-        let _ = self.socket.shutdown(std::net::Shutdown::Read);
+        self.shut();
     }
 }
 

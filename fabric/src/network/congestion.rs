@@ -38,6 +38,17 @@ impl Congestion {
         Some(congestion)
     }
 
+    /// Counts in an endpoint that has been opened since the start.
+    pub fn add(&mut self, name: &[u8]) {
+        self.endpoints.extend(socket_address(name));
+    }
+
+    /// Switches the listeners of this rank's new endpoints, before any peer knows of them.
+    pub fn adopt(&mut self, names: &[Vec<u8>]) {
+        names.iter().for_each(|name| self.add(name));
+        self.search();
+    }
+
     /// Looks for new sockets if the count of `connections` has changed.
     pub fn follow(&mut self, connections: usize) {
         if connections == self.connections {

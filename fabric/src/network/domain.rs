@@ -27,7 +27,8 @@ pub(super) const ERROR_TEXT_BYTES: usize = 1024;
 pub(super) struct Domain {
     // Fields close in this order.
     domain: Object<fid_domain>,
-    events: Object<fid_eq>,
+    /// `None` if the provider has no such queues.
+    events: Option<Object<fid_eq>>,
     _fabric: Object<fid_fabric>,
     offer: Rc<Offer>,
 }
@@ -43,7 +44,8 @@ impl Domain {
             })?;
             let events = Object::open(&offer, "fi_eq_open", |out| {
                 call!(fabric, ops.eq_open(&mut queue, out, none))
-            })?;
+            });
+            let events = events.ok();
             let domain = Object::open(&offer, "fi_domain", |out| {
                 call!(fabric, ops.domain(info, out, none))
             })?;
@@ -60,18 +62,19 @@ impl Domain {
     }
 
     /// The queue for errors that belong to no operation. efa aborts the process if it has none.
-    pub fn events(&self) -> &Object<fid_eq> {
-        &self.events
+    pub fn events(&self) -> Option<&Object<fid_eq>> {
+        self.events.as_ref()
     }
 
     /// Fails if the provider has reported an error in itself.
     pub fn check_events(&self) -> Result<(), Error> {
+        let Some(events) = &self.events else { return Ok(()) };
         let mut data = [0u8; ERROR_TEXT_BYTES];
         let mut kind = 0;
         // SAFETY: the queue is open, and each buffer comes with its length.
         unsafe {
             let buffer = data.as_mut_ptr().cast();
-            let read = call!(self.events, ops.read(&mut kind, buffer, data.len(), 0));
+            let read = call!(events, ops.read(&mut kind, buffer, data.len(), 0));
             if read != -FI_EAVAIL as isize {
                 return Ok(());
             }
@@ -80,16 +83,29 @@ impl Domain {
                 err_data_size: data.len() - 1,
                 ..Default::default()
             };
-            if call!(self.events, ops.readerr(&mut entry, 0)) < 0 {
+            if call!(events, ops.readerr(&mut entry, 0)) < 0 || concerns_a_peer(entry.err) {
                 return Ok(());
             }
             let mut words = [0 as c_char; ERROR_TEXT_BYTES];
             let (to, room) = (words.as_mut_ptr(), words.len() - 1);
             let detail =
-                text(call!(self.events, ops.strerror(entry.prov_errno, entry.err_data, to, room)));
+                text(call!(events, ops.strerror(entry.prov_errno, entry.err_data, to, room)));
             Err(failure(&self.offer, "the provider", entry.err, &detail))
         }
     }
+}
+
+/// efa reports as an event that a peer did not take a packet of its own protocol. It does not say
+/// which peer, and this rank's own sends to that one fail too.
+fn concerns_a_peer(code: c_int) -> bool {
+    use libc::{ECONNABORTED, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, ENOTCONN, EREMOTEIO};
+    [ECONNABORTED, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, ENOTCONN, EREMOTEIO]
+        .contains(&code.abs())
+}
+
+/// Turns libfabric's `code` for `what` into a result.
+pub(super) fn check(offer: &Offer, what: &str, code: c_int) -> Result<(), Error> {
+    if code == 0 { Ok(()) } else { Err(failure(offer, what, code, "")) }
 }
 
 /// The error for `what` having failed with libfabric's `code`.

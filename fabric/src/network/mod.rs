@@ -1,8 +1,8 @@
 //! Bytes between hosts, over libfabric.
 //!
-//! A rank has two endpoints. One carries *packets*: small, reliable, in order, into buffers posted
-//! beforehand ([`packets`]). The other carries *bulk* data straight between user buffers, and is
-//! closed and reopened when that is the only way to take a buffer back ([`bulk`]).
+//! A rank has an endpoint for *packets*: small, reliable, in order, into buffers posted beforehand
+//! ([`packets`]). *Bulk* data is read straight from one user buffer into another, through that
+//! endpoint or through others ([`bulk`]).
 //!
 //! One code path serves every provider, steered by what `fi_getinfo` returned.
 
@@ -23,6 +23,8 @@ mod sys;
 #[cfg(test)]
 mod tests;
 
+use std::ptr;
+
 use ripstop_topology::Host;
 
 use crate::{Config, Error, OutOfBand};
@@ -35,10 +37,18 @@ pub use providers::{Providers, providers};
 /// Polls between looks at what is normally idle, each of which may cost a system call.
 const POLLS_PER_SWEEP: u32 = 256;
 
+/// On a device, fewer bytes than this are copied sooner than an offer is answered.
+const DEVICE_EAGER_BYTES: usize = 128 << 10;
+/// And fewer than this are not worth registering, even if they have been offered.
+const DEVICE_PULL_BYTES: usize = 64 << 10;
+
 /// This rank's way to the ranks on other hosts.
 pub(crate) struct Network {
+    // Dropped first, as its endpoint may be reading into memory of the other's.
     packets: Packets,
     bulk: Bulk,
+    /// Controls that have arrived in this poll, and from whom.
+    controls: Vec<(usize, Vec<u8>)>,
     congestion: Option<Congestion>,
     provider: String,
     device: String,
@@ -54,8 +64,9 @@ unsafe impl Send for Network {}
 pub(crate) enum Event<'a> {
     /// The next packet from `peer`.
     Packet { peer: usize, bytes: &'a [u8] },
-    /// A bulk transfer has ended, and its buffer is the caller's again.
-    BulkDone { token: u64, result: Result<(), Error> },
+    /// A pull has ended, and its buffer is the caller's again. If it is not whole, its sender may
+    /// still have the bytes.
+    Pulled { token: u64, is_whole: bool },
     /// Packets to or from `peer` were lost. The caller should fail it.
     PeerError { peer: usize, error: Error },
 }
@@ -93,6 +104,16 @@ impl Network {
         self.packets.packet_bytes()
     }
 
+    /// The longest message that is better copied through packets than read.
+    pub(crate) fn eager_bytes(&self) -> usize {
+        if self.bulk.is_over_sockets() { 2 * self.packet_bytes() } else { DEVICE_EAGER_BYTES }
+    }
+
+    /// The shortest offered message that is better pulled than sent in packets.
+    pub(crate) fn pull_bytes(&self) -> usize {
+        if self.bulk.is_over_sockets() { self.packet_bytes() + 1 } else { DEVICE_PULL_BYTES }
+    }
+
     /// Sends the `len` bytes that `fill` writes, or returns false without calling it.
     ///
     /// There is no room for a first packet until the peer has polled, too.
@@ -118,102 +139,121 @@ impl Network {
 
     /// Moves what can be moved, and says whether anything did.
     pub(crate) fn poll(&mut self, mut on: impl FnMut(Event<'_>)) -> Result<bool, Error> {
-        let bulk = &mut self.bulk;
         let mut moved = self.packets.poll(|peer, arrival| match arrival {
             Arrival::Packet(bytes) => on(Event::Packet { peer, bytes }),
-            Arrival::Control(bytes) => {
-                if let Err(error) = bulk.obey(peer, bytes) {
-                    on(Event::PeerError { peer, error });
-                }
-            }
+            Arrival::Control(bytes) => self.controls.push((peer, bytes.into())),
             Arrival::Loss(error) => on(Event::PeerError { peer, error }),
         })?;
-
         self.polls = self.polls.wrapping_add(1);
-        let sweep = self.polls.is_multiple_of(POLLS_PER_SWEEP);
-        if sweep {
-            self.sweep()?;
-        }
+        let is_sweep = self.polls.is_multiple_of(POLLS_PER_SWEEP);
         // An idle endpoint may still owe a peer the last word of the provider's own protocol.
-        if sweep || self.bulk.is_active() {
-            moved |= self.bulk.poll()?;
-            self.send_controls();
-            while let Some((token, result)) = self.bulk.next_ended() {
-                on(Event::BulkDone { token, result });
-                moved = true;
-            }
+        if is_sweep || self.bulk.is_active() || !self.controls.is_empty() {
+            moved |= self.poll_bulk(is_sweep, &mut on)?;
         }
         self.packets.return_credits();
         Ok(moved)
     }
 
-    /// Gets ready for `len` bytes from `peer`, which needs the rkey to [`push`](Self::push) them.
+    /// Lets `peer` [pull](Self::pull) `len` bytes, by the rkey that this returns, until `token` is
+    /// retracted. Until then it returns the same again. `None` if they must go as packets.
     ///
     /// # Safety
-    /// `address` must be writable for `len` bytes, and otherwise unused, until `token` is reported
-    /// or abandoned, or `peer` is failed.
+    /// `address` must be readable for `len` bytes, and unchanged, until `token` is retracted or
+    /// abandoned, or `peer` is failed.
     pub(crate) unsafe fn expose(
         &mut self,
         peer: usize,
-        address: *mut u8,
-        len: usize,
-        token: u64,
-    ) -> Result<Rkey, Error> {
-        // SAFETY: the caller's promise is the one needed.
-        let rkey = unsafe { self.bulk.expose(peer, address, len, token) };
-        self.send_controls();
-        rkey
-    }
-
-    /// Sends the `len` bytes that `peer` exposed a buffer for.
-    ///
-    /// # Safety
-    /// `address` must be readable for `len` bytes, and unchanged, until `token` is reported or
-    /// abandoned, or `peer` is failed.
-    pub(crate) unsafe fn push(
-        &mut self,
-        peer: usize,
-        rkey: Rkey,
         address: *const u8,
         len: usize,
         token: u64,
-    ) -> Result<(), Error> {
+    ) -> Option<Rkey> {
+        self.open_rails();
+        let bytes = ptr::slice_from_raw_parts(address, len);
         // SAFETY: the caller's promise is the one needed.
-        let pushed = unsafe { self.bulk.push(peer, rkey, address, len, token) };
-        self.send_controls();
-        pushed
+        unsafe { self.bulk.expose(&mut self.packets, peer, bytes, token) }
     }
 
-    /// Takes a bulk transfer's buffer back. `token` is never reported; the peer's side fails.
+    /// Forgets what `token` has exposed, if anything, as `peer` is known to read it no more.
+    pub(crate) fn retract(&mut self, peer: usize, token: u64) {
+        self.bulk.retract(&mut self.packets, peer, token);
+    }
+
+    /// Starts to read the first `len` bytes that `peer` has exposed, or says that it cannot.
+    ///
+    /// # Safety
+    /// `address` must be writable for `len` bytes, which are more than none, and otherwise unused,
+    /// until `token` is reported or abandoned, or `peer` is failed.
+    pub(crate) unsafe fn pull(
+        &mut self,
+        peer: usize,
+        rkey: &Rkey,
+        address: *mut u8,
+        len: usize,
+        token: u64,
+    ) -> bool {
+        self.open_rails();
+        let buffer = ptr::slice_from_raw_parts_mut(address, len);
+        // SAFETY: the caller's promise is the one needed.
+        unsafe { self.bulk.pull(&mut self.packets, peer, rkey, buffer, token) }
+    }
+
+    /// Takes back the buffer that `token` pulls into or exposes. A pull is never reported. A peer's
+    /// pull is whole only if it has the right bytes, and what was exposed is still to be retracted.
     pub(crate) fn abandon(&mut self, token: u64) {
-        self.bulk.abandon(token);
-        self.send_controls();
+        self.bulk.abandon(&mut self.packets, token);
     }
 
     /// Abandons every bulk transfer with `peer`, and discards packets to and from it from now on.
     pub(crate) fn fail_peer(&mut self, peer: usize) {
         self.packets.fail_peer(peer);
-        self.bulk.fail_peer(peer);
-        self.send_controls();
+        self.bulk.fail_peer(&mut self.packets, peer);
     }
 
     /// Whether the provider has taken all that is to be sent to living peers.
     pub(crate) fn is_flushed(&self) -> bool {
-        self.packets.is_flushed() && !self.bulk.is_sending()
+        self.packets.is_flushed()
+    }
+
+    /// Whether a long transfer is under way that moves only while this rank polls.
+    pub(crate) fn needs_driving(&self) -> bool {
+        self.bulk.needs_driving()
+    }
+
+    /// A job that sends nothing long never pays for them.
+    fn open_rails(&mut self) {
+        if self.bulk.open_once()
+            && let Some(congestion) = &mut self.congestion
+        {
+            congestion.adopt(&self.bulk.take_names());
+        }
+    }
+
+    #[inline(never)]
+    fn poll_bulk(&mut self, is_sweep: bool, on: &mut dyn FnMut(Event<'_>)) -> Result<bool, Error> {
+        for (peer, control) in self.controls.drain(..) {
+            if let Err(error) = self.bulk.obey(&mut self.packets, peer, &control) {
+                on(Event::PeerError { peer, error });
+            }
+        }
+        if is_sweep {
+            self.sweep()?;
+        }
+        let mut moved = self.bulk.poll(&mut self.packets)?;
+        while let Some((token, is_whole)) = self.bulk.next_ended() {
+            on(Event::Pulled { token, is_whole });
+            moved = true;
+        }
+        Ok(moved)
     }
 
     #[cold]
     fn sweep(&mut self) -> Result<(), Error> {
+        let names = self.bulk.take_names();
         if let Some(congestion) = &mut self.congestion {
+            names.iter().for_each(|name| congestion.add(name));
             congestion.follow(self.packets.connections() + self.bulk.connections());
         }
-        self.packets.check_health()?;
-        self.bulk.check_health()
-    }
-
-    fn send_controls(&mut self) {
-        while let Some((peer, control)) = self.bulk.next_control() {
-            self.packets.send_control(peer, control);
-        }
+        self.packets.sweep()?;
+        self.bulk.sweep(&mut self.packets)
     }
 }

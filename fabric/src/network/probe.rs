@@ -6,8 +6,7 @@
 use std::ptr;
 use std::time::{Duration, Instant};
 
-use super::endpoint::{Address, Endpoint, Refusal};
-use super::packets::Label;
+use super::endpoint::{Address, Endpoint, Label, Refusal};
 
 /// The ranks that `rank` shakes hands with: one on the next host, and those on the host
 /// before that pick it. `hosts` gives each rank's host, numbered densely.
@@ -28,14 +27,14 @@ pub(super) fn partners(hosts: &[usize], rank: usize) -> Vec<usize> {
 }
 
 /// Exchanges the job's key with each partner, and returns the endpoint with nothing posted on it.
-/// If time runs out, returns a partner that was not reached.
+/// If a send fails or time runs out, returns a partner that was not reached.
 pub(super) fn handshake(
-    endpoint: Endpoint<Label>,
+    endpoint: Endpoint,
     addresses: &[Address],
     partners: &[usize],
     (rank, key): (usize, [u8; 16]),
     timeout: Duration,
-) -> Result<Endpoint<Label>, usize> {
+) -> Result<Endpoint, usize> {
     let greeting = |rank: usize| [&key[..], &(rank as u64).to_le_bytes()].concat();
     let mine = greeting(rank);
     let mut inbox: Vec<_> = partners.iter().map(|_| vec![0u8; mine.len()]).collect();
@@ -58,6 +57,7 @@ pub(super) fn handshake(
                 Label::Send { peer, .. } => {
                     endpoint.send(addresses[peer], ptr::from_ref(&mine[..]), label)
                 }
+                _ => unreachable!("only those are listed"),
             };
             matches!(posted, Err(Refusal::Busy))
         });
@@ -70,7 +70,7 @@ pub(super) fn handshake(
         for (label, result) in completions.drain(..) {
             match (label, result) {
                 (Label::Send { peer, .. }, Ok(_)) => unsent.retain(|&other| other != peer),
-                (Label::Send { .. }, Err(_)) => {}
+                (Label::Send { peer, .. }, Err(_)) => return Err(peer),
                 (Label::Receive { buffer }, result) => {
                     let sender = |&peer: &usize| result.is_ok() && inbox[buffer] == greeting(peer);
                     match unheard.iter().position(sender) {
@@ -78,6 +78,7 @@ pub(super) fn handshake(
                         None => unposted.push(label),
                     }
                 }
+                _ => unreachable!("only those were posted"),
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Choosing a provider, and listing them for the user.
 
-use std::fmt;
 use std::path::Path;
+use std::{fmt, iter};
 
 use super::library::Library;
 use super::memlock;
@@ -26,8 +26,7 @@ pub fn providers(libfabric: Option<&Path>) -> Result<Providers, Error> {
         let interfaces = offers.iter().map(|offer| offer.interface.to_string()).collect();
         (offers[0].provider.clone(), interfaces)
     };
-    let mut found: Vec<_> = all.iter().map(describe).collect();
-    found.dedup();
+    let found = all.iter().map(describe).collect();
     Ok(Providers { release: library.release(), found, warnings: warnings(&best[0]) })
 }
 
@@ -42,20 +41,30 @@ impl fmt::Display for Providers {
     }
 }
 
-/// The best provider's offers, of which there is at least one.
-pub(super) fn choose(library: Library) -> Result<Vec<Offer>, Error> {
-    candidates(library).next().ok_or_else(|| none_found(library))
+/// The offers of each provider in order of preference, of which none is empty. libfabric itself
+/// hides the providers that `FI_PROVIDER` rules out; any other than the usual four is used only if
+/// named there.
+pub(super) fn candidates(library: Library) -> impl Iterator<Item = Vec<Offer>> {
+    let find = move |wanted| Some(Offer::find(library, wanted)).filter(|offers| !offers.is_empty());
+    let efa = iter::once_with(move || find(Wanted::EFA).and_then(keep_named_efa_devices));
+    let usual = efa.chain([Wanted::CXI, Wanted::VERBS, Wanted::TCP].into_iter().map(find));
+    let named = iter::once_with(move || {
+        named_provider().and_then(|_| find(Wanted::ANY).or_else(|| find(Wanted::ANY_WITHOUT_READS)))
+    });
+    // Asked for nothing by name, libfabric would offer again what has been tried or left out.
+    let is_usual =
+        |name: &str| ["efa", "cxi", "verbs;ofi_rxm", "tcp", "tcp;ofi_rxm"].contains(&name);
+    usual.flatten().chain(named.flatten().filter(move |offers| !is_usual(&offers[0].provider)))
 }
 
-/// The offers of each provider in order of preference. libfabric itself hides the providers that
-/// `FI_PROVIDER` rules out; any other than the usual three is used only if named there.
-fn candidates(library: Library) -> impl Iterator<Item = Vec<Offer>> {
-    let named = named_provider().map(|_| Wanted::ANY);
-    [Wanted::EFA, Wanted::VERBS, Wanted::TCP]
-        .into_iter()
-        .chain(named)
-        .map(move |wanted| Offer::find(library, wanted))
-        .filter(|offers| !offers.is_empty())
+/// Obeys `FI_EFA_IFACE`, which libfabric itself does only from version 2.
+fn keep_named_efa_devices(mut offers: Vec<Offer>) -> Option<Vec<Offer>> {
+    if let Ok(names) = std::env::var("FI_EFA_IFACE")
+        && names != "all"
+    {
+        offers.retain(|offer| names.split(',').any(|name| name == offer.interface.device));
+    }
+    Some(offers).filter(|offers| !offers.is_empty())
 }
 
 fn named_provider() -> Option<String> {
@@ -63,17 +72,17 @@ fn named_provider() -> Option<String> {
     Some(name.to_string_lossy().into_owned())
 }
 
-fn none_found(library: Library) -> Error {
+pub(super) fn none_found(library: Library) -> Error {
     let release = library.release();
     Error::Network(match named_provider() {
         Some(name) => format!(
             "FI_PROVIDER={name} names no provider of libfabric {release} that can carry reliable \
-             messages on this host. Unset it, or choose from efa, verbs and tcp; `ripstop info` \
+             messages on this host. Unset it, or choose from cxi, efa, verbs and tcp; `ripstop info` \
              lists those that work here"
         ),
         None => format!(
-            "libfabric {release} finds no network for efa, verbs or tcp on this host. Check that \
-             an interface is up, and that FI_TCP_IFACE, if set, names it"
+            "libfabric {release} finds no network for cxi, efa, verbs or tcp on this host. Check \
+             that an interface is up, and that FI_TCP_IFACE, if set, names it"
         ),
     })
 }
@@ -91,13 +100,14 @@ fn unused_rdma(offer: &Offer) -> Option<String> {
     if named_provider().is_some() {
         return None;
     }
-    let entries = std::fs::read_dir("/sys/class/infiniband").ok()?.flatten();
+    let classes = ["/sys/class/infiniband", "/sys/class/cxi"].map(std::fs::read_dir);
+    let entries = classes.into_iter().flatten().flatten().flatten();
     let mut devices: Vec<_> =
         entries.map(|entry| entry.file_name().display().to_string()).collect();
     devices.sort();
     let cause = memlock::advice().unwrap_or_else(|| {
-        "check that the port is up and has an IP address, and that libfabric was built with verbs \
-         or efa"
+        "check that the port is up and has an IP address, and that libfabric was built with its \
+         provider: verbs, efa or cxi"
             .into()
     });
     (!devices.is_empty()).then(|| {

@@ -39,24 +39,27 @@ struct Card {
 struct EndpointInfo {
     /// An index into its card's interfaces.
     interface: usize,
-    packets: Vec<u8>,
-    bulk: Vec<u8>,
+    name: Vec<u8>,
     frame_bytes: usize,
-    message_bytes: usize,
+    /// The longest read, or zero.
+    read_bytes: usize,
+    is_read_by_device: bool,
+    survives: bool,
 }
 
-/// This rank's endpoints on one interface.
-struct Endpoints {
-    packets: Endpoint<packets::Label>,
-    bulk: Endpoint<bulk::Label>,
-    offer: Rc<Offer>,
+/// The interfaces that a rank may use in one attempt, and the one that it takes for its packets.
+struct Choice {
+    eligible: Vec<usize>,
+    interface: usize,
 }
 
 /// What every attempt starts from.
 struct Setup<'a> {
     oob: &'a dyn OutOfBand,
     key: [u8; 16],
-    replaces_bbr: bool,
+    config: &'a Config,
+    spans_hosts: bool,
+    reach: Reach,
     offers: Vec<Rc<Offer>>,
     cards: Vec<Card>,
     /// Each rank's host, whether or not the job uses shared memory.
@@ -70,52 +73,48 @@ pub(super) fn agree(
     key: [u8; 16],
     one_kernel_namespace: bool,
 ) -> Result<Network, Error> {
-    let setup = Setup::begin(oob, config, key)?;
-    let reach = match (setup.offers[0].limits.pins_memory, one_kernel_namespace) {
-        (true, _) => Reach::Devices,
-        (false, true) => Reach::Loopback,
-        (false, false) => Reach::Sockets,
-    };
-    let choices = setup.choices(host, reach);
-    let mut failures = Vec::new();
-    for timeout in TIMEOUTS {
-        failures.clear();
-        let mut tried = Vec::new();
-        for &interface in &choices {
-            let opened = Endpoints::open(&setup.offers[interface], interface, oob.size());
-            let (endpoints, infos) = match exchange(oob, opened) {
-                // A last resort that will not open must not hide what was tried before it.
-                Err(Error::Network(failure)) if !failures.is_empty() => {
-                    failures.push(failure);
-                    continue;
-                }
-                exchanged => exchanged?,
-            };
-            // Different rules often come to the same interfaces.
-            let interfaces: Vec<_> = infos.iter().map(|info| info.interface).collect();
-            if tried.contains(&interfaces) {
-                continue;
+    let library = Library::load(config.libfabric.as_deref(), oob.size());
+    let mut candidates = library.clone().into_iter().flat_map(providers::candidates);
+    // The providers that reached nobody, and what was tried on each.
+    let mut dead_ends: Vec<String> = Vec::new();
+    loop {
+        let found = library
+            .clone()
+            .and_then(|library| candidates.next().ok_or_else(|| providers::none_found(library)));
+        let setup = match Setup::begin(oob, config, key, found, one_kernel_namespace) {
+            Err(_) if !dead_ends.is_empty() => break,
+            begun => begun?,
+        };
+        match setup.search(host)? {
+            Ok(mut network) => {
+                let provider = &network.provider;
+                let slower =
+                    |why| format!("using {provider}, which may be far slower, since {why}");
+                network.warnings =
+                    dead_ends.first().map_or(network.warnings, |why| vec![slower(why)]);
+                return Ok(network);
             }
-            tried.push(interfaces);
-            match setup.attempt(endpoints, infos, timeout)? {
-                Ok(network) => return Ok(network),
-                Err(failure) => failures.push(failure),
-            }
+            Err(why) => dead_ends.push(why),
         }
     }
-    Err(setup.no_way_through(reach, &failures))
+    Err(Error::Network(dead_ends.join(". Then ")))
 }
 
 impl<'a> Setup<'a> {
-    fn begin(oob: &'a dyn OutOfBand, config: &Config, key: [u8; 16]) -> Result<Self, Error> {
-        let found = Library::load(config.libfabric.as_deref(), oob.size()).and_then(|library| {
-            let offers = providers::choose(library)?;
+    fn begin(
+        oob: &'a dyn OutOfBand,
+        config: &'a Config,
+        key: [u8; 16],
+        offers: Result<Vec<Offer>, Error>,
+        one_kernel_namespace: bool,
+    ) -> Result<Self, Error> {
+        let found = offers.and_then(|offers| {
             let card = Card {
                 host: HostId::current()
                     .map_err(|error| Error::Network(error.to_string()))?
                     .to_bytes(),
                 provider: offers[0].provider.clone(),
-                release: library.release(),
+                release: offers[0].library().release(),
                 interfaces: offers.iter().map(|offer| offer.interface.clone()).collect(),
                 warnings: providers::warnings(&offers[0]),
             };
@@ -138,89 +137,184 @@ impl<'a> Setup<'a> {
             *numbers.entry(card.host).or_insert(next)
         };
         let hosts = cards.iter().map(number).collect();
-        let replaces_bbr = config.replaces_bbr && !offers[0].limits.pins_memory;
+        let reach = match (offers[0].limits.pins_memory, one_kernel_namespace) {
+            (true, _) => Reach::Devices,
+            (false, true) => Reach::Loopback,
+            (false, false) => Reach::Sockets,
+        };
         let offers = offers.into_iter().map(Rc::new).collect();
-        Ok(Self { oob, key, replaces_bbr, offers, cards, hosts })
+        Ok(Self {
+            oob,
+            key,
+            config,
+            spans_hosts: !one_kernel_namespace,
+            reach,
+            offers,
+            cards,
+            hosts,
+        })
     }
 
-    /// This rank's interface for each attempt.
-    fn choices(&self, host: &Host, reach: Reach) -> Vec<usize> {
+    /// Tries each way through, or says why this provider has none.
+    fn search(&self, host: &Host) -> Result<Result<Network, String>, Error> {
+        let mut failures = Vec::new();
+        for timeout in TIMEOUTS {
+            failures.clear();
+            let mut tried = Vec::new();
+            for choice in self.choices(host) {
+                let (endpoint, infos) = match exchange(self.oob, self.open(choice.interface)) {
+                    // A last resort that will not open must not hide what was tried before it.
+                    Err(Error::Network(failure)) if !failures.is_empty() => {
+                        failures.push(failure);
+                        continue;
+                    }
+                    exchanged => exchanged?,
+                };
+                // Different rules often come to the same interfaces.
+                let interfaces: Vec<_> = infos.iter().map(|info| info.interface).collect();
+                if tried.contains(&interfaces) {
+                    continue;
+                }
+                tried.push(interfaces);
+                match self.attempt(endpoint, &choice, &infos, timeout)? {
+                    Ok(network) => return Ok(Ok(network)),
+                    Err(failure) => failures.push(failure),
+                }
+            }
+        }
+        Ok(Err(self.no_way_through(&failures)))
+    }
+
+    /// This rank's choice for each attempt.
+    fn choices(&self, host: &Host) -> impl Iterator<Item = Choice> {
         let rank = self.oob.rank();
         let sites: Vec<_> = (self.cards.iter().zip(&self.hosts))
             .map(|(card, &host)| Site { host, interfaces: &card.interfaces })
             .collect();
-        let rank_on_host = self.hosts[..rank].iter().filter(|&&h| h == self.hosts[rank]).count();
-        let choose = |eligible: Vec<usize>| {
-            if let [only] = eligible[..] {
-                return only;
-            }
+        let choose = move |eligible: Vec<usize>| {
             let device = |&index: &usize| self.offers[index].interface.device.as_str();
             let nearest = host.nearest_devices(&eligible.iter().map(device).collect::<Vec<_>>());
-            eligible[routes::spread(&nearest, rank_on_host)]
+            Choice { interface: eligible[routes::spread(&nearest, self.rank_on_host())], eligible }
         };
-        routes::attempts(&sites, rank, reach).into_iter().map(choose).collect()
+        routes::attempts(&sites, rank, self.reach).into_iter().map(choose)
+    }
+
+    fn neighbours(&self) -> impl Iterator<Item = usize> {
+        (0..self.hosts.len()).filter(|&rank| self.hosts[rank] == self.hosts[self.oob.rank()])
+    }
+
+    fn rank_on_host(&self) -> usize {
+        self.neighbours().take_while(|&rank| rank < self.oob.rank()).count()
+    }
+
+    fn open(&self, interface: usize) -> Result<(Endpoint, EndpointInfo), Error> {
+        let (offer, ranks) = (&self.offers[interface], self.oob.size());
+        let endpoint = Endpoint::open(offer, ranks)?;
+        let info = EndpointInfo {
+            interface,
+            name: endpoint.name()?,
+            frame_bytes: packets::frame_bytes(&offer.limits, ranks),
+            read_bytes: if offer.limits.reads { offer.limits.message_bytes } else { 0 },
+            is_read_by_device: endpoint.is_read_by_device(),
+            survives: self.config.survives,
+        };
+        Ok((endpoint, info))
     }
 
     /// Finishes opening the network, unless some rank cannot reach another this way.
     fn attempt(
         &self,
-        Endpoints { mut packets, bulk, offer }: Endpoints,
-        infos: Vec<EndpointInfo>,
+        mut endpoint: Endpoint,
+        choice: &Choice,
+        infos: &[EndpointInfo],
         timeout: Duration,
     ) -> Result<Result<Network, String>, Error> {
-        let (rank, key) = (self.oob.rank(), self.key);
-        let least = |of: fn(&EndpointInfo) -> usize| infos.iter().map(of).min().unwrap_or(0);
-        let spans_hosts = self.hosts.iter().any(|&host| host != 0);
-        let partners = if spans_hosts { probe::partners(&self.hosts, rank) } else { Vec::new() };
+        let rank = self.oob.rank();
+        let partners =
+            if self.spans_hosts { probe::partners(&self.hosts, rank) } else { Vec::new() };
 
         let addresses: Result<Vec<Address>, _> =
-            infos.iter().map(|info| packets.insert(&info.packets)).collect();
+            infos.iter().map(|info| endpoint.insert(&info.name)).collect();
         let opened = addresses.and_then(|addresses| {
-            Ok(match probe::handshake(packets, &addresses, &partners, (rank, key), timeout) {
-                Err(unreached) => (None, Some(unreached)),
+            match probe::handshake(endpoint, &addresses, &partners, (rank, self.key), timeout) {
+                Err(unreached) => Ok((None, Some(unreached))),
                 Ok(endpoint) => {
-                    let frame = least(|info| info.frame_bytes);
-                    let inject = offer.limits.inject_bytes;
-                    (Some(Packets::new(endpoint, addresses, rank, key, frame, inject)?), None)
+                    Ok((Some(self.assemble(endpoint, addresses, choice, infos)?), None))
                 }
-            })
+            }
         });
-        let (packets, unreached) = exchange(self.oob, opened)?;
+        let (network, unreached) = exchange(self.oob, opened)?;
 
         let broken = unreached.iter().enumerate().find_map(|(from, &to)| Some((from, to?)));
-        let at = |rank: usize| &self.cards[rank].interfaces[infos[rank].interface];
-        if let Some((from, to)) = broken {
-            return Ok(Err(format!("rank {from} on {} to rank {to} on {}", at(from), at(to))));
-        }
-        let message_bytes = least(|info| info.message_bytes);
-        let endpoints = infos.iter().flat_map(|it| [&it.packets[..], &it.bulk[..]]);
-        let congestion = self.replaces_bbr.then(|| Congestion::replacing_bbr(endpoints)).flatten();
-        let names = infos.into_iter().map(|info| info.bulk).collect();
-        // Hosts mostly have the same things to say, so the first that has any speaks for all.
-        let mut warnings = self.cards.iter().map(|card| &card.warnings);
-        Ok(Ok(Network {
-            packets: packets.expect("this rank reached its partners"),
-            provider: offer.provider.clone(),
-            device: offer.interface.device.clone(),
-            bulk: Bulk::new(offer, bulk, names, key, message_bytes),
-            congestion,
-            polls: 0,
-            warnings: warnings.find(|warnings| !warnings.is_empty()).cloned().unwrap_or_default(),
-        }))
+        let at = |rank| self.interface(infos, rank);
+        Ok(match broken {
+            Some((from, to)) => {
+                Err(format!("rank {from} on {} to rank {to} on {}", at(from), at(to)))
+            }
+            None => Ok(network.expect("this rank reached its partners")),
+        })
     }
 
-    fn no_way_through(&self, reach: Reach, failures: &[String]) -> Error {
+    fn assemble(
+        &self,
+        endpoint: Endpoint,
+        addresses: Vec<Address>,
+        choice: &Choice,
+        infos: &[EndpointInfo],
+    ) -> Result<Network, Error> {
+        let least = |of: fn(&EndpointInfo) -> usize| infos.iter().map(of).min().unwrap_or(0);
+        let frame_bytes = least(|info| info.frame_bytes);
+        let mut packets =
+            Packets::new(endpoint, addresses, self.oob.rank(), self.key, frame_bytes)?;
+        let terms = bulk::Terms {
+            ranks: infos.len(),
+            read_bytes: least(|info| info.read_bytes),
+            is_read_by_device: infos.iter().all(|info| info.is_read_by_device),
+            survives: infos.iter().any(|info| info.survives),
+        };
+        let bulk = Bulk::new(&mut packets, self.rails(choice, infos), terms)?;
+        let replaces_bbr = self.config.replaces_bbr && self.reach != Reach::Devices;
+        let names = infos.iter().map(|info| &info.name[..]);
+        // Hosts mostly have the same things to say, so the first that has any speaks for all.
+        let mut warnings = self.cards.iter().map(|card| &card.warnings);
+        Ok(Network {
+            packets,
+            bulk,
+            controls: Vec::new(),
+            congestion: replaces_bbr.then(|| Congestion::replacing_bbr(names)).flatten(),
+            provider: self.cards[0].provider.clone(),
+            device: self.offers[choice.interface].interface.device.clone(),
+            polls: 0,
+            warnings: warnings.find(|warnings| !warnings.is_empty()).cloned().unwrap_or_default(),
+        })
+    }
+
+    /// This rank's own device, and then its part of those that no rank of its host has taken.
+    fn rails(&self, choice: &Choice, infos: &[EndpointInfo]) -> Vec<Rc<Offer>> {
+        let mine = &self.cards[self.oob.rank()].interfaces;
+        let taken: Vec<_> = self.neighbours().map(|rank| self.interface(infos, rank)).collect();
+        let spare = (self.reach == Reach::Devices)
+            .then(|| routes::spare(mine, &choice.eligible, &taken, self.rank_on_host()));
+        let all = [choice.interface].into_iter().chain(spare.into_iter().flatten());
+        all.map(|index| Rc::clone(&self.offers[index])).collect()
+    }
+
+    fn interface(&self, infos: &[EndpointInfo], rank: usize) -> &Interface {
+        &self.cards[rank].interfaces[infos[rank].interface]
+    }
+
+    fn no_way_through(&self, failures: &[String]) -> String {
         let provider = &self.cards[0].provider;
         let has = |rank: usize| {
             let interfaces = self.cards[rank].interfaces.iter().map(Interface::to_string);
             format!("rank {rank} has {}", interfaces.collect::<Vec<_>>().join(", "))
         };
-        if reach == Reach::Loopback {
-            return Error::Network(format!(
+        if self.reach == Reach::Loopback {
+            return format!(
                 "a job on one host uses only the loopback interface, which {provider} does not \
                  offer: {}. Bring it up, and unset FI_TCP_IFACE",
                 has(0)
-            ));
+            );
         }
         let found = if failures.is_empty() {
             let fewest = (1..self.cards.len())
@@ -229,28 +323,10 @@ impl<'a> Setup<'a> {
         } else {
             format!("Tried {}", failures.join("; "))
         };
-        Error::Network(format!(
+        format!(
             "no interface reaches all hosts over {provider}. {found}. Check routes and firewalls, \
              or choose with FI_PROVIDER and FI_TCP_IFACE, FI_VERBS_IFACE or FI_EFA_IFACE"
-        ))
-    }
-}
-
-impl Endpoints {
-    fn open(
-        offer: &Rc<Offer>,
-        interface: usize,
-        ranks: usize,
-    ) -> Result<(Self, EndpointInfo), Error> {
-        let (packets, bulk) = (Endpoint::open(offer, ranks)?, Endpoint::open(offer, ranks)?);
-        let info = EndpointInfo {
-            interface,
-            packets: packets.name()?,
-            bulk: bulk.name()?,
-            frame_bytes: packets::frame_bytes(&offer.limits, ranks),
-            message_bytes: offer.limits.message_bytes,
-        };
-        Ok((Self { packets, bulk, offer: Rc::clone(offer) }, info))
+        )
     }
 }
 

@@ -223,11 +223,27 @@ impl Default for fi_bus_attr__bindgen_ty_1 {
         }
     }
 }
+pub const FI_LINK_UNKNOWN: fi_link_state = 0;
+pub const FI_LINK_DOWN: fi_link_state = 1;
+pub const FI_LINK_UP: fi_link_state = 2;
+pub type fi_link_state = c_uint;
 #[repr(C)]
-#[repr(align(8))]
-#[derive(Default, Copy, Clone)]
+#[derive(Copy, Clone)]
 pub struct fi_link_attr {
-    pub _bindgen_opaque_blob: [u64; 5usize],
+    pub address: *mut c_char,
+    pub mtu: usize,
+    pub speed: usize,
+    pub state: fi_link_state,
+    pub network_type: *mut c_char,
+}
+impl Default for fi_link_attr {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
 }
 #[repr(C)]
 #[derive(Default, Copy, Clone)]
@@ -1330,7 +1346,9 @@ pub const FI_MSG: u64 = 2;
 pub const FI_RMA: u64 = 4;
 pub const FI_SEND: u64 = 2048;
 pub const FI_RECV: u64 = 1024;
+pub const FI_READ: u64 = 256;
 pub const FI_WRITE: u64 = 512;
+pub const FI_REMOTE_READ: u64 = 4096;
 pub const FI_REMOTE_WRITE: u64 = 8192;
 pub const FI_REMOTE_CQ_DATA: u64 = 131072;
 pub const FI_REMOTE_COMM: u64 = 4503599627370496;
@@ -1338,11 +1356,15 @@ pub const FI_CONTEXT: u64 = 576460752303423488;
 pub const FI_CONTEXT2: u64 = 4503599627370496;
 pub const FI_MSG_PREFIX: u64 = 288230376151711744;
 pub const FI_ORDER_SAS: u64 = 256;
-pub const FI_ORDER_SAW: u64 = 128;
+pub const FI_ORDER_WAW: u64 = 16;
 pub const FI_MR_LOCAL: c_int = 4;
+pub const FI_MR_RAW: c_int = 8;
 pub const FI_MR_VIRT_ADDR: c_int = 16;
 pub const FI_MR_ALLOCATED: c_int = 32;
 pub const FI_MR_PROV_KEY: c_int = 64;
+pub const FI_MR_ENDPOINT: c_int = 512;
+pub const FI_ENABLE: c_int = 6;
+pub const FI_OPT_ENDPOINT: c_int = 0;
 pub const FI_EAGAIN: c_int = 11;
 pub const FI_EAVAIL: c_int = 259;
 pub const FI_EBUSY: c_int = 16;
@@ -1354,7 +1376,6 @@ pub const FI_ENOMEM: c_int = 12;
 pub const FI_ENOSYS: c_int = 38;
 pub const FI_ETOOSMALL: c_int = 257;
 pub const FI_ETRUNC: c_int = 265;
-pub const FI_ENABLE: c_int = 6;
 pub const FI_SOCKADDR_IN: u32 = 2;
 pub const FI_SOCKADDR_IN6: u32 = 3;
 pub const FI_ADDR_EFA: u32 = 12;

@@ -61,7 +61,8 @@ impl Protocol {
         }
         match entry.stage {
             Stage::Free | Stage::Sent | Stage::Received(_) | Stage::Ended(_) => return,
-            Stage::ToOffer { .. } | Stage::Trailing { .. } => {}
+            Stage::Trailing { .. } => {}
+            Stage::ToOffer { .. } => links.retract(peer, transfer),
             Stage::Posted { context, position } => {
                 self.contexts.get(context).expect("it has a receive").posted.remove(position);
             }
@@ -72,9 +73,13 @@ impl Protocol {
             Stage::Eager { .. } => {
                 self.peers.backlog(peer).outbox.push_front(Outgoing::Control(Header::Broken));
             }
-            Stage::Offered { .. } => self.peers.tell(peer, Header::Withdraw { send: transfer }),
+            Stage::Offered { .. } => {
+                if let Some(network) = links.network_to(peer) {
+                    network.abandon(transfer.0);
+                }
+                self.peers.tell(peer, Header::Withdraw { send: transfer });
+            }
             Stage::Streaming { receive: other_end, .. }
-            | Stage::ToPush { receive: other_end, .. }
             | Stage::Matched { send: other_end, .. } => {
                 self.peers.tell(peer, Header::Abort { transfer: other_end });
             }
@@ -82,7 +87,7 @@ impl Protocol {
                 self.filling_bytes -= delivery.len.min(entry.span.len());
                 self.peers.tell(peer, Header::Abort { transfer: send });
             }
-            Stage::Pushing { receive: other_end } | Stage::Exposed { send: other_end, .. } => {
+            Stage::Reading { send: other_end, .. } => {
                 links.network_to(peer).expect("it has a bulk transfer").abandon(transfer.0);
                 self.peers.get(peer).bulk_transfers -= 1;
                 self.peers.tell(peer, Header::Abort { transfer: other_end });

@@ -3,11 +3,13 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::strategy::Union;
 use ripstop_topology::Host;
 
 use super::Protocol;
 use crate::business_cards::BusinessCards;
 use crate::links::Links;
+use crate::network::Rkey;
 use crate::shm::SharedMemory;
 use crate::sink::Sink;
 use crate::wire::{Frame, Source, Terms};
@@ -51,9 +53,10 @@ fn word() -> impl Strategy<Value = u64> + Clone {
 
 fn step() -> impl Strategy<Value = Step> {
     let len = || prop_oneof![0..6usize, 0..ROOM];
-    let terms = [word(), word(), word()].prop_map(|[send, len, address]| {
-        bytemuck::bytes_of(&Terms { send, len, source: Source { address, recalls: 0 } }).to_vec()
-    });
+    // With no loan, with one from inside the host, and with one from the network.
+    let terms = [0, size_of::<Source>(), size_of::<Rkey>()]
+        .map(|loan| vec(word(), (size_of::<Terms>() + loan) / size_of::<u64>()));
+    let terms = Union::new(terms).prop_map(|words| bytemuck::cast_slice(&words).to_vec());
     let payload = prop_oneof![Just(vec![]), terms, len().prop_map(|len| vec![1; len])];
     let packet = (0..14u32, word(), [word(), word(), word()], payload);
     prop_oneof![

@@ -33,23 +33,19 @@ impl Sink for Protocol {
         self.reject(peer, what);
     }
 
-    fn bulk_done(&mut self, token: u64, result: Result<(), Error>) {
-        let transfer = Transfer(token);
-        let Some(entry) = self.transfers.get(transfer) else { return };
-        let (other_end, success) = match entry.stage {
-            Stage::Pushing { receive } => (receive, Outcome::Sent),
-            Stage::Exposed { delivery, send } => (send, Outcome::Received(delivery)),
-            _ => return,
-        };
+    fn pulled(&mut self, token: u64, is_whole: bool) {
+        let receive = Transfer(token);
+        let Some(entry) = self.transfers.get(receive) else { return };
+        let Stage::Reading { delivery, send } = entry.stage else { return };
         self.peers.get(entry.peer).bulk_transfers -= 1;
-        if result.is_err() {
-            self.peers.tell(entry.peer, Header::Abort { transfer: other_end });
+        if is_whole {
+            self.peers.tell(entry.peer, Header::Taken { send });
+            self.transfers.finish(receive, Outcome::Received(delivery));
+        } else {
+            // The sender answers in packets, or says that it has given up.
+            entry.stage = Stage::Matched { delivery, send };
+            self.deferred.push_back(Deferred::Accept(receive, None));
         }
-        let result = result.map_err(|error| match error {
-            Error::Abandoned { peer } => self.peers.abandoned(peer),
-            other => other.towards(entry.peer),
-        });
-        self.transfers.finish(transfer, result.map_or_else(Outcome::Failed, |()| success));
     }
 
     fn unreachable(&mut self, peer: usize, error: Error) {
@@ -120,16 +116,15 @@ impl Protocol {
     fn on_other(&mut self, peer: usize, frame: Frame, payload: &[u8]) -> Result<Flow, Flaw> {
         let header = Header::decode(frame)?;
         self.peers.get(peer).traffic.received += u64::from(header.is_traffic());
+        if let Some(send) = header.answered_offer().filter(|_| self.peers.get(peer).has_rkeys) {
+            self.deferred.push_back(Deferred::Retract(peer, send));
+        }
         match header {
             Header::Eager { .. } => unreachable!("it has its own path"),
             Header::More => return self.on_more(peer, payload),
             Header::Broken => self.break_inflow(peer, Error::Abandoned { peer }),
-            Header::Offer { envelope } => {
-                self.on_offer(peer, &envelope, Terms::decode(payload)?)?
-            }
-            Header::Accept { send, receive, len } => {
-                self.on_accept(peer, [send, receive], len, payload)?;
-            }
+            Header::Offer { envelope } => self.on_offer(peer, &envelope, payload)?,
+            Header::Accept { send, receive, len } => self.on_accept(peer, [send, receive], len)?,
             Header::Data { receive } => self.on_data(peer, receive, payload)?,
             Header::Taken { send } => self.on_taken(peer, send),
             Header::Withdraw { send } => self.on_withdraw(peer, send),
@@ -182,8 +177,9 @@ impl Protocol {
         Ok(Flow::Continue)
     }
 
-    fn on_offer(&mut self, peer: usize, envelope: &Envelope, terms: Terms) -> Result<(), Flaw> {
-        let (send, len, source) = (Transfer(terms.send), terms.len as usize, terms.source);
+    fn on_offer(&mut self, peer: usize, envelope: &Envelope, payload: &[u8]) -> Result<(), Flaw> {
+        let (terms, loan) = Terms::decode(payload)?;
+        let (send, len) = (Transfer(terms.send), terms.len as usize);
         if self.store.find_offer(peer, send).is_some() {
             return Err("an offer is made twice");
         }
@@ -194,10 +190,10 @@ impl Protocol {
         if let Some(receive) = space.posted.take(Key::of(envelope)) {
             let entry = self.transfers.get(receive).expect("a posted receive exists");
             entry.peer = peer;
-            entry.stage = Stage::Matched { delivery: envelope.delivery(len), send, source };
-            self.deferred.push_back(Deferred::Accept(receive));
+            entry.stage = Stage::Matched { delivery: envelope.delivery(len), send };
+            self.deferred.push_back(Deferred::Accept(receive, loan));
         } else {
-            self.store_message(peer, envelope, len, Body::Offer { send, source });
+            self.store_message(peer, envelope, len, Body::Offer { send, loan });
         }
         Ok(())
     }
@@ -207,7 +203,6 @@ impl Protocol {
         peer: usize,
         [send, receive]: [Transfer; 2],
         len: usize,
-        rkey: &[u8],
     ) -> Result<(), Flaw> {
         let entry = self.transfers.get_for(peer, send);
         let Some(entry) = entry.filter(|entry| matches!(entry.stage, Stage::Offered { .. })) else {
@@ -217,15 +212,8 @@ impl Protocol {
         if len > entry.span.len() {
             return Err("it asks for more than was offered");
         }
-        if rkey.is_empty() {
-            entry.stage = Stage::Streaming { receive, len, sent: 0 };
-            self.peers.backlog(peer).streams.push_back(send);
-        } else {
-            let rkey = bytemuck::try_pod_read_unaligned(rkey);
-            let rkey = rkey.map_err(|_| "an rkey has the wrong length")?;
-            entry.stage = Stage::ToPush { receive, len };
-            self.deferred.push_back(Deferred::Push(send, rkey));
-        }
+        entry.stage = Stage::Streaming { receive, len, sent: 0 };
+        self.peers.backlog(peer).streams.push_back(send);
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 //!
 //! An *eager* message goes at once, on credit, and its receiver keeps it until it is matched. Any
 //! other is *offered*: only its envelope goes, and its bytes follow once a receive has accepted it.
-//! Inside a host the receiver may also *pull* them out of the sender's memory.
+//! The receiver may also *pull* them out of the sender's memory, if the offer lends it.
 //! A receiver consumes every packet as it comes, so nothing ever waits behind an unmatched message.
 //!
 //! Packets are handled while a transport is borrowed, so handlers only queue their replies and
@@ -32,7 +32,8 @@ use transfers::Transfers;
 
 use crate::links::Links;
 use crate::matching::Contexts;
-use crate::network::Rkey;
+use crate::network::Network;
+use crate::wire::Loan;
 use crate::{Context, Error, Transfer};
 
 /// All messaging state above the transports.
@@ -44,8 +45,6 @@ pub(crate) struct Protocol {
     store: Store,
     budget: Budget,
     deferred: VecDeque<Deferred>,
-    /// Empty but for a moment in `catch_up`.
-    pushes: Vec<(Transfer, Rkey)>,
     pulls: Pulls,
     /// The lengths of all receives that wait for `Data` packets.
     filling_bytes: usize,
@@ -57,10 +56,10 @@ pub(crate) struct Protocol {
 
 /// Work that needs a transport, or that cannot be done in the middle of a packet.
 enum Deferred {
-    /// Ask for the bytes of the offer that this receive has matched.
-    Accept(Transfer),
-    /// Start the bulk transfer of this send.
-    Push(Transfer, Rkey),
+    /// Get the bytes of the offer that this receive has matched.
+    Accept(Transfer, Option<Loan>),
+    /// Stop exposing this send, whose offer the peer has answered.
+    Retract(usize, Transfer),
     /// End this transfer, whose other end is gone.
     Abort(Transfer),
     /// Give up on this peer.
@@ -80,7 +79,6 @@ impl Protocol {
             store: Store::default(),
             budget,
             deferred: VecDeque::new(),
-            pushes: Vec::new(),
             pulls: Pulls::new(crowded),
             filling_bytes: 0,
             cacheable_bytes: caches.last_level / caches.last_level_sharers.max(1) / 2,
@@ -116,24 +114,23 @@ impl Protocol {
     fn catch_up(&mut self, links: &mut Links, mut moved: bool) -> Result<bool, Error> {
         moved |= !self.deferred.is_empty();
         let mut first_error = None;
+        // What accepting tells a peer can share a frame with the replies that are flushed below.
+        links.network.as_mut().map(Network::cork);
         while let Some(work) = self.deferred.pop_front() {
             match work {
-                Deferred::Accept(receive) => self.accept(links, receive),
-                Deferred::Push(send, rkey) => self.pushes.push((send, rkey)),
+                Deferred::Accept(receive, loan) => self.accept(links, receive, loan),
+                Deferred::Retract(peer, send) => links.retract(peer, send),
                 Deferred::Abort(transfer) => self.abort(links, transfer),
                 Deferred::Fail(peer, error) => self.fail_peer(links, peer, error),
                 Deferred::Report(error) => first_error = first_error.or(Some(error)),
             }
         }
         moved |= self.flush(links);
+        links.network.as_mut().map(Network::uncork);
         if self.pull(links, moved) {
             self.flush(links);
             moved = true;
         }
-        // Last, since a provider may copy for long in one, while peers wait for the replies above.
-        let mut pushes = std::mem::take(&mut self.pushes);
-        pushes.drain(..).for_each(|(send, rkey)| self.push(links, send, rkey));
-        self.pushes = pushes;
         first_error.map_or(Ok(moved), Err)
     }
 }

@@ -6,8 +6,7 @@ use super::peer::{Outgoing, Peer};
 use super::transfers::{ANY_PEER, Entry, Stage, Transfers};
 use crate::copy::{Extent, Stores};
 use crate::links::Links;
-use crate::network::Rkey;
-use crate::wire::{Header, Terms};
+use crate::wire::{Header, Loan, Terms};
 use crate::{Envelope, Mode, Outcome, Span, Traffic, Transfer};
 
 impl Protocol {
@@ -106,24 +105,6 @@ impl Protocol {
         Traffic { sent: traffic.sent + self.pulls_from(peer) as u64, ..traffic }
     }
 
-    /// Hands an accepted send to the network.
-    pub(super) fn push(&mut self, links: &mut Links, send: Transfer, rkey: Rkey) {
-        let Some(entry) = self.transfers.get(send) else { return };
-        let Stage::ToPush { receive, len } = entry.stage else { return };
-        let peer = entry.peer;
-        let (Some(network), Some(address)) = (links.network_to(peer), entry.span.address()) else {
-            return self.reject(peer, "it brings an rkey that was not asked for");
-        };
-        // SAFETY: `len` is within the span, which stays readable until the network has let go.
-        match unsafe { network.push(peer, rkey, address, len, send.0) } {
-            Ok(()) => {
-                entry.stage = Stage::Pushing { receive };
-                self.peers.get(peer).bulk_transfers += 1;
-            }
-            Err(error) => self.stop(links, send, Outcome::Failed(error.towards(peer))),
-        }
-    }
-
     /// Sends what the transports have room for, and says whether that was anything.
     pub(super) fn flush(&mut self, links: &mut Links) -> bool {
         let mut moved = false;
@@ -144,13 +125,13 @@ impl Protocol {
     }
 
     fn drain(&mut self, links: &mut Links, peer: usize) -> bool {
-        let Peer { outbox, streams, traffic, .. } = self.peers.get(peer);
-        let mut sender = Sender { links, peer, traffic, moved: false, is_exchanging: None };
+        let Peer { outbox, streams, traffic, has_rkeys, .. } = self.peers.get(peer);
+        let mut sender =
+            Sender { links, peer, traffic, has_rkeys, moved: false, is_exchanging: None };
         while let Some(outgoing) = outbox.front_mut() {
             let is_out = match outgoing {
                 Outgoing::Message(send) => sender.advance(&mut self.transfers, *send),
-                Outgoing::Control(header) => sender.put(*header, &[]),
-                Outgoing::Rkey(header, rkey) => sender.put(*header, bytemuck::bytes_of(rkey)),
+                Outgoing::Control(header) => sender.put(*header, [&[]; 2]),
                 Outgoing::Notice { bytes, sent } => sender.put_notice(bytes, sent),
             };
             if !is_out {
@@ -172,6 +153,7 @@ struct Sender<'a> {
     links: &'a mut Links,
     peer: usize,
     traffic: &'a mut Traffic,
+    has_rkeys: &'a mut bool,
     moved: bool,
     /// Whether long messages are coming in too. `None` while pieces should leave as soon as they can.
     is_exchanging: Option<bool>,
@@ -195,9 +177,7 @@ impl Sender<'_> {
                 load,
             ),
             &mut Stage::ToOffer { envelope } => {
-                let source = self.links.lend(self.peer, span.address());
-                let terms = Terms { send: send.0, len: span.len() as u64, source };
-                let is_out = self.put(Header::Offer { envelope }, bytemuck::bytes_of(&terms));
+                let is_out = self.put_offer(send, envelope, span);
                 if is_out {
                     *stage = Stage::Offered { envelope };
                 }
@@ -209,6 +189,15 @@ impl Sender<'_> {
             transfers.finish(send, Outcome::Sent);
         }
         is_out
+    }
+
+    fn put_offer(&mut self, send: Transfer, envelope: Envelope, span: &Span) -> bool {
+        // SAFETY: a span is readable until its transfer ends, which ends the loan.
+        let loan = unsafe { self.links.lend(self.peer, send, span) };
+        *self.has_rkeys |= matches!(loan, Some(Loan::Far(_)));
+        let terms = Terms { send: send.0, len: span.len() as u64 };
+        let payload = [bytemuck::bytes_of(&terms), loan.as_ref().map_or(&[], Loan::bytes)];
+        self.put(Header::Offer { envelope }, payload)
     }
 
     fn put_notice(&mut self, bytes: &[u8], sent: &mut usize) -> bool {
@@ -249,9 +238,12 @@ impl Sender<'_> {
         }
     }
 
-    fn put(&mut self, header: Header, payload: &[u8]) -> bool {
-        let fill = |to: &mut [u8], _| to.copy_from_slice(payload);
-        let extent = Extent::aligned(payload.len());
+    fn put(&mut self, header: Header, [head, tail]: [&[u8]; 2]) -> bool {
+        let fill = |to: &mut [u8], _| {
+            to[..head.len()].copy_from_slice(head);
+            to[head.len()..].copy_from_slice(tail);
+        };
+        let extent = Extent::aligned(head.len() + tail.len());
         let is_out = self.links.try_send(self.peer, header.encode(), extent, fill);
         if is_out {
             self.count(header);

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use crate::network::Rkey;
 use crate::wire::Header;
 use crate::{Error, Traffic, Transfer};
 
@@ -31,7 +30,9 @@ pub(super) struct Peer {
     /// The pieces so far of its latest notice.
     pub(super) notice: Vec<u8>,
     pub(super) traffic: Traffic,
-    /// Transfers with it that the network is moving.
+    /// Whether a send has ever been exposed to it.
+    pub(super) has_rkeys: bool,
+    /// Receives from it that the network is reading.
     pub(super) bulk_transfers: u64,
     pub(super) failure: Option<Error>,
     pub(super) has_lacked_memory: bool,
@@ -42,7 +43,6 @@ pub(super) enum Outgoing {
     /// The eager pieces or the offer of a send. It is skipped if the send has ended meanwhile.
     Message(Transfer),
     Control(Header),
-    Rkey(Header, Rkey),
     Notice {
         bytes: Vec<u8>,
         sent: usize,
@@ -126,7 +126,7 @@ impl Peers {
         let Some(peer) = self.existing(peer) else { return Traffic::default() };
         let queued = peer.outbox.iter().filter(|outgoing| match outgoing {
             Outgoing::Message(_) => true,
-            Outgoing::Control(header) | Outgoing::Rkey(header, _) => header.is_traffic(),
+            Outgoing::Control(header) => header.is_traffic(),
             Outgoing::Notice { .. } => false,
         });
         let pending = (queued.count() + peer.streams.len()) as u64 + peer.bulk_transfers;

@@ -86,7 +86,7 @@ impl Protocol {
     ) -> bool {
         let entry = self.transfers.get(receive).expect("it has just matched");
         let Stage::Filling { pulled: len, .. } = entry.stage else { return false };
-        let could_pull = len >= SHORTEST && source.is_contiguous();
+        let could_pull = len >= SHORTEST;
         let local_rank = links.local_rank(entry.peer);
         let Some(local_rank) = local_rank.filter(|&it| could_pull && links.shared.can_read(it))
         else {

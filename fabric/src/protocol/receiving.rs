@@ -4,13 +4,13 @@ use std::slice;
 
 use super::Protocol;
 use super::budget::Budget;
-use super::peer::{Outgoing, Target};
+use super::peer::Target;
 use super::store::{Body, Message};
 use super::transfers::{ANY_PEER, Stage};
 use crate::copy::Stores;
 use crate::links::Links;
 use crate::matching::Key;
-use crate::wire::Header;
+use crate::wire::{Header, Loan};
 use crate::{Claimed, Delivery, Envelope, Outcome, Pattern, Span, Transfer};
 
 impl Protocol {
@@ -106,10 +106,10 @@ impl Protocol {
                 self.store.recycle(bytes);
                 receive
             }
-            Body::Offer { send, source } => {
-                let stage = Stage::Matched { delivery, send, source };
+            Body::Offer { send, loan } => {
+                let stage = Stage::Matched { delivery, send };
                 let receive = self.transfers.insert(peer, span, stage);
-                self.accept(links, receive);
+                self.accept(links, receive, loan);
                 receive
             }
             Body::Lost(error) => self.transfers.insert_failed(&error),
@@ -179,36 +179,29 @@ impl Protocol {
         self.transfers.finish(receive, Outcome::Received(delivery));
     }
 
-    /// Asks for the bytes of the offer that `receive` has matched.
-    pub(super) fn accept(&mut self, links: &mut Links, receive: Transfer) {
+    /// Reads or asks for the bytes of the offer that `receive` has matched.
+    pub(super) fn accept(&mut self, links: &mut Links, receive: Transfer, loan: Option<Loan>) {
         let Some(entry) = self.transfers.get(receive) else { return };
-        let Stage::Matched { delivery, send, source } = entry.stage else { return };
+        let Stage::Matched { delivery, send } = entry.stage else { return };
         let (peer, len) = (entry.peer, delivery.len.min(entry.span.len()));
         if len == 0 {
             self.peers.tell(peer, Header::Taken { send });
             return self.transfers.finish(receive, Outcome::Received(delivery));
         }
-        let header = Header::Accept { send, receive, len };
-        let address = entry
-            .span
-            .address()
-            .filter(|_| source.is_contiguous() && len > links.packet_bytes(peer));
-        let (Some(network), Some(address)) = (links.network_to(peer), address) else {
-            entry.stage = Stage::Filling { delivery, send, arrived: 0, pulled: len };
-            self.filling_bytes += len;
-            if !self.consider_pulling(links, receive, source) {
-                self.peers.tell(peer, header);
-            }
+        if let Some(Loan::Far(rkey)) = &loan
+            && let Some((network, address)) = links.network_to(peer).zip(entry.span.address())
+            // SAFETY: `len` is within the span, which stays writable until the network has let go.
+            && unsafe { network.pull(peer, rkey, address, len, receive.0) }
+        {
+            entry.stage = Stage::Reading { delivery, send };
+            self.peers.get(peer).bulk_transfers += 1;
             return;
-        };
-        // SAFETY: `len` is within the span, which stays writable until the network has let go.
-        match unsafe { network.expose(peer, address, len, receive.0) } {
-            Ok(rkey) => {
-                entry.stage = Stage::Exposed { delivery, send };
-                self.peers.get(peer).bulk_transfers += 1;
-                self.peers.post(peer, Outgoing::Rkey(header, rkey));
-            }
-            Err(error) => self.stop(links, receive, Outcome::Failed(error.towards(peer))),
+        }
+        entry.stage = Stage::Filling { delivery, send, arrived: 0, pulled: len };
+        self.filling_bytes += len;
+        if !matches!(loan, Some(Loan::Near(source)) if self.consider_pulling(links, receive, source))
+        {
+            self.peers.tell(peer, Header::Accept { send, receive, len });
         }
     }
 }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use crate::matching::Position;
-use crate::wire::Source;
+use crate::wire::Loan;
 use crate::{Context, Delivery, Error, Transfer};
 
 /// Spare buffers of one size are kept up to this many bytes, and at least one.
@@ -33,7 +33,7 @@ pub(super) enum Body {
     Bytes(Vec<u8>),
     Offer {
         send: Transfer,
-        source: Source,
+        loan: Option<Loan>,
     },
     /// A claimed message whose bytes will never come.
     Lost(Error),

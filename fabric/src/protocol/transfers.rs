@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use slab::Slab;
 
 use crate::matching::Position;
-use crate::wire::Source;
 use crate::{Awaited, Context, Delivery, Envelope, Error, Outcome, Span, Transfer};
 
 /// Transfers by id. An id is an index and a generation, so a stale one finds nothing.
@@ -68,15 +67,6 @@ pub(super) enum Stage {
         len: usize,
         sent: usize,
     },
-    /// A send that is about to go as a bulk transfer.
-    ToPush {
-        receive: Transfer,
-        len: usize,
-    },
-    /// A send that the network is moving.
-    Pushing {
-        receive: Transfer,
-    },
 
     /// A receive that waits for a message.
     Posted {
@@ -91,7 +81,6 @@ pub(super) enum Stage {
     Matched {
         delivery: Delivery,
         send: Transfer,
-        source: Source,
     },
     /// A receive that is filled by `Data` packets from its start, by pulling from its end, or both.
     /// It lacks the bytes between `arrived` and `pulled`.
@@ -101,8 +90,8 @@ pub(super) enum Stage {
         arrived: usize,
         pulled: usize,
     },
-    /// A receive that the network is filling.
-    Exposed {
+    /// A receive that the network is reading into.
+    Reading {
         delivery: Delivery,
         send: Transfer,
     },

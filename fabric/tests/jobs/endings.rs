@@ -11,6 +11,8 @@ jobs! { everywhere:
     a_freed_context_drops_its_traffic on 2,
     a_freed_context_serves_its_posted_receives on 2,
     a_detached_send_still_arrives on 2,
+}
+jobs! { surviving:
     survivors_go_on_after_a_death on 3,
 }
 

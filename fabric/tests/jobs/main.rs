@@ -2,8 +2,10 @@
 
 mod bounds;
 mod delivery;
+mod double;
 mod endings;
 mod host;
 mod launcher;
 mod pulling;
 mod rank;
+mod rdma;

@@ -20,12 +20,15 @@ pub enum Transport {
     Shm,
     /// tcp, unless `FI_PROVIDER` or `RIPSTOP_TEST_LIBFABRIC` choose otherwise.
     Network,
+    /// The same, in a job that goes on when a rank dies.
+    Surviving,
 }
 
 /// Declares tests, each of which runs on a number of ranks over each of some transports.
 macro_rules! jobs {
-    (@one $name:ident, $size:literal, $test:ident, $transport:ident) => {
+    (@one $name:ident, $size:literal, $test:ident, $transport:ident $(, $marks:meta)?) => {
         #[test]
+        $(#[$marks])?
         fn $test() {
             let path = concat!(module_path!(), "::", stringify!($test));
             $crate::rank::run(path, $size, $crate::rank::Transport::$transport, super::$name);
@@ -34,6 +37,22 @@ macro_rules! jobs {
     (inside_a_host: $($name:ident on $size:literal),* $(,)?) => {$(
         mod $name {
             $crate::rank::jobs!(@one $name, $size, shm, Shm);
+        }
+    )*};
+    (on_a_device: $($name:ident on $size:literal),* $(,)?) => {$(
+        mod $name {
+            $crate::rank::jobs!(@one $name, $size, device, Network, ignore = "takes a device");
+        }
+    )*};
+    (on_request: $($name:ident on $size:literal),* $(,)?) => {$(
+        mod $name {
+            $crate::rank::jobs!(@one $name, $size, crowd, Network, ignore = "takes many ranks");
+        }
+    )*};
+    (surviving: $($name:ident on $size:literal),* $(,)?) => {$(
+        mod $name {
+            $crate::rank::jobs!(@one $name, $size, shm, Shm);
+            $crate::rank::jobs!(@one $name, $size, network, Surviving);
         }
     )*};
     (everywhere: $($name:ident on $size:literal),* $(,)?) => {$(
@@ -50,7 +69,9 @@ pub fn run(path: &str, size: usize, transport: Transport, body: fn(&mut Rank)) {
     let Some(member) = Member::join() else {
         let (_, test) = path.split_once("::").unwrap();
         let ended = launch(size, |command| {
-            command.args(["--exact", test, "--nocapture"]).stdout(Stdio::null());
+            command
+                .args(["--exact", test, "--nocapture", "--include-ignored"])
+                .stdout(Stdio::null());
             command.env("FI_PROVIDER", env::var_os("FI_PROVIDER").unwrap_or("tcp".into()));
         });
         let is_fine = |rank: &ExitStatus| rank.code() == Some(0) || rank.signal() == Some(DEATH);
@@ -62,8 +83,9 @@ pub fn run(path: &str, size: usize, transport: Transport, body: fn(&mut Rank)) {
         libfabric: match transport {
             // A job on one host must not need it.
             Transport::Shm => Some("/no/libfabric/here".into()),
-            Transport::Network => env::var_os("RIPSTOP_TEST_LIBFABRIC").map(Into::into),
+            _ => env::var_os("RIPSTOP_TEST_LIBFABRIC").map(Into::into),
         },
+        survives: transport == Transport::Surviving,
         ..Config::default()
     };
     let fabric = open(&member, &config);

@@ -25,6 +25,7 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
         shared_memory: settings.shared_memory,
         libfabric: settings.libfabric.clone(),
         replaces_bbr: settings.replaces_bbr,
+        survives: job.survives(),
     };
     let (oob, mine) = (Launcher(job), Introduction::new(&host, settings, &kernels));
     let (cards, introductions) = mine.exchange(&oob, &host, &config)?;
@@ -69,7 +70,7 @@ fn allow_sockets(sockets: u64) {
 fn default_link(provider: Option<&str>) -> Link {
     match provider {
         Some(name) if name.starts_with("efa") => Link::EFA,
-        Some(name) if name.starts_with("verbs") => Link::INFINIBAND,
+        Some(name) if name.starts_with("verbs") || name == "cxi" => Link::INFINIBAND,
         _ => Link::TCP,
     }
 }

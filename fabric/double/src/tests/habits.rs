@@ -31,7 +31,7 @@ fn completions_are_shuffled_and_so_are_messages_unless_order_is_asked_for() {
 fn what_it_does_not_have_is_not_offered() {
     const TAGGED: u64 = 1 << 3;
     assert_eq!(query(EFA, |hints| hints.caps |= TAGGED).err(), Some(-FI_ENODATA));
-    let ordered = query(EFA, |hints| unsafe { (*hints.tx_attr).msg_order |= FI_ORDER_SAW });
+    let ordered = query(EFA, |hints| unsafe { (*hints.tx_attr).msg_order |= FI_ORDER_SAS >> 1 });
     assert_eq!(ordered.err(), Some(-FI_ENODATA));
     let offsets = query(VERBS, |hints| unsafe { (*hints.domain_attr).mr_mode = 0 });
     assert_eq!(offsets.err(), Some(-FI_ENODATA));
@@ -63,38 +63,43 @@ fn verbs_connects_first_and_completes_a_send_only_once_it_is_matched() {
 }
 
 #[test]
-fn a_write_needs_the_provider_s_key_and_an_address_in_the_region() {
-    let ((a, b), target) = (efa_pair(), bytes(8, 0));
+fn a_device_answers_a_read_that_has_the_provider_s_key_and_an_address_in_the_region() {
+    let ((a, b), source, copy) = (efa_pair(), bytes(8, 1), bytes(8, 0));
     let (address, key) =
-        (target.addr() as u64, unsafe { (*b.register(target, FI_REMOTE_WRITE)).key });
+        (source.addr() as u64, unsafe { (*b.register(source, FI_REMOTE_READ)).key });
     for (address, key) in [(address, 7), (0, key), (address + 1, key)] {
-        retry(|| a.try_write(bytes(8, 1), address, key, 0));
-        _ = (a.drain(), b.drain());
-        assert_ne!(a.error().err, 0);
+        retry(|| a.try_read(bytes(8, 0), address, key));
+        assert!(a.wait().is_err() && a.error().err != 0);
     }
-    assert_eq!(first_byte(target), 0);
-    retry(|| a.try_write(bytes(8, 1), address, key, 42));
-    a.drain();
-    assert_eq!((b.drain()[0].data, first_byte(target)), (42, 1));
+    retry(|| a.try_read(copy, address, key));
+    assert!(a.wait().is_ok() && first_byte(copy) == 1);
 }
 
 #[test]
-fn writes_overtake_each_other_but_not_an_unmatched_message() {
-    let ((a, b), target) = (efa_pair(), bytes(1, 0));
-    let key = unsafe { (*b.register(target, FI_REMOTE_WRITE)).key };
-    a.send(bytes(1, 0));
-    a.drain();
-    (1..=8).for_each(|byte| retry(|| a.try_write(bytes(1, byte), target.addr() as u64, key, 0)));
-    assert_eq!([a, b].map(|end| end.drain().len()), [0, 0]);
-    b.receive(bytes(1, 0));
-    assert_eq!(b.drain().len(), 9);
-    assert_ne!(first_byte(target), 8);
+fn without_a_device_a_read_takes_an_offset_and_waits_for_its_peer_to_poll() {
+    let ((a, b), copy) = (pair(TCP, |_| {}), bytes(8, 0));
+    b.register(bytes(8, 1), FI_REMOTE_READ);
+    retry(|| a.try_read(copy, 0, 7));
+    assert_eq!([a, b, a].map(|end| end.drain().len()), [0, 0, 1]);
+    assert_eq!(first_byte(copy), 1);
 }
 
 #[test]
-fn efa_never_writes_from_read_only_memory() {
-    let ((a, _), source) = (efa_pair(), page(libc::PROT_READ));
-    assert!((0..EVER).all(|_| a.try_write(source, 0, 0, 0) == AGAIN));
+fn cxi_has_no_key_for_a_region_until_it_is_bound_and_enabled() {
+    let (a, _) = pair(CXI, |_| {});
+    let region = a.register(bytes(8, 1), FI_REMOTE_READ);
+    let enable = || call!(region.cast::<fid>(), ops.control(FI_ENABLE, null_mut()));
+    assert_eq!((enable(), unsafe { (*region).key }), (-FI_EINVAL, !0));
+    call!(region.cast::<fid>(), ops.bind(a.endpoint.cast(), 0));
+    assert!(enable() == 0 && unsafe { (*region).key } != !0);
+}
+
+#[test]
+fn efa_cannot_register_read_only_memory() {
+    let (start, domain) = (page(libc::PROT_READ).cast(), efa_pair().0.domain);
+    let code =
+        call!(domain, mr.reg(start, 1, FI_REMOTE_READ, 0, 0, 0, &mut null_mut(), null_mut()));
+    assert_eq!(code, -libc::EFAULT);
 }
 
 #[test]

@@ -25,6 +25,8 @@ use call;
 
 const EFA: &CStr = c"efa";
 const VERBS: &CStr = c"verbs";
+const CXI: &CStr = c"cxi";
+const TCP: &CStr = c"tcp";
 const ANYONE: fi_addr_t = !0;
 const AGAIN: isize = -FI_EAGAIN as isize;
 /// The address of the other end of a pair.
@@ -45,10 +47,11 @@ struct End {
 fn query(provider: &CStr, adjust: fn(&mut fi_info)) -> Result<*mut fi_info, c_int> {
     unsafe {
         let hints = &mut *fi_dupinfo(null());
-        hints.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
+        hints.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ;
         (*hints.ep_attr).type_ = FI_EP_RDM;
         ((*hints.tx_attr).msg_order, (*hints.rx_attr).msg_order) = (FI_ORDER_SAS, FI_ORDER_SAS);
-        (*hints.domain_attr).mr_mode = FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+        (*hints.domain_attr).mr_mode =
+            FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
         (*hints.fabric_attr).prov_name = provider.as_ptr().cast_mut();
         adjust(hints);
         let mut info = null_mut();
@@ -139,9 +142,14 @@ impl End {
         context
     }
 
-    fn try_write(self, bytes: *mut [u8], address: u64, key: u64, data: u64) -> isize {
+    fn try_read(self, bytes: *mut [u8], address: u64, key: u64) -> isize {
         let (start, len, none) = (bytes.cast(), bytes.len(), null_mut());
-        call!(self.endpoint, rma.writedata(start, len, none, data, PEER, address, key, context()))
+        call!(self.endpoint, rma.read(start, len, none, PEER, address, key, context()))
+    }
+
+    /// Polls this end alone until an operation has ended, which another thread may see to.
+    fn wait(self) -> Result<fi_cq_data_entry, isize> {
+        std::iter::repeat_with(|| self.read()).find(|read| read.err() != Some(AGAIN)).unwrap()
     }
 
     fn register(self, bytes: *mut [u8], access: u64) -> *mut fid_mr {

@@ -27,14 +27,13 @@ macro_rules! mistakes {
 }
 
 mistakes! {
-    a_write_that_was_not_asked_for breaks 1:
-        pair(EFA, |hints| hints.caps &= !FI_WRITE).0.try_write(bytes(1, 0), 0, 0, 0);
+    a_read_that_was_not_asked_for breaks 1:
+        pair(EFA, |hints| hints.caps &= !FI_READ).0.try_read(bytes(1, 0), 0, 0);
     a_receive_that_names_its_source breaks 1:
         call!(efa_pair().0.endpoint, msg.recv(null_mut(), 0, null_mut(), PEER, context()));
     a_large_inject breaks 2:
         call!(efa_pair().0.endpoint, msg.inject(bytes(65, 0).cast(), 65, PEER));
     a_large_message breaks 2: efa_pair().0.send(bytes(crate::profile::MESSAGE_BYTES + 1, 0));
-    a_large_signal breaks 2: efa_pair().0.try_write(bytes(1, 0), 0, 0, 1 << 32);
     an_address_map breaks 3: {
         let mut map = fi_av_attr { type_: FI_AV_MAP, ..Default::default() };
         call!(efa_pair().0.domain, ops.av_open(&mut map, &mut null_mut(), null_mut()))
@@ -62,6 +61,10 @@ mistakes! {
         let descriptor = unsafe { (*a.register(buffer, FI_RECV)).mem_desc };
         retry(|| a.try_send(buffer, descriptor, context()))
     };
+    a_key_that_is_in_use breaks 8: {
+        let (a, _) = pair(TCP, |_| {});
+        (0..2).for_each(|_| _ = a.register(bytes(8, 0), FI_REMOTE_READ))
+    };
     closing_a_region_in_use breaks 10: {
         let (a, buffer) = (efa_pair().0, bytes(8, 0));
         let region = a.register(buffer, FI_SEND);
@@ -70,7 +73,7 @@ mistakes! {
     };
     unmapping_a_region breaks 10: {
         let buffer = page(libc::PROT_READ | libc::PROT_WRITE);
-        let region = efa_pair().0.register(buffer, FI_SEND);
+        let region = pair(TCP, |_| {}).0.register(buffer, FI_SEND);
         unsafe { libc::munmap(buffer.cast(), buffer.len()) };
         close(region)
     };
@@ -109,14 +112,13 @@ mistakes! {
         let read = move || call!(queue as *mut fid_cq, ops.read(null_mut(), 0));
         std::thread::spawn(read).join().ok()
     };
-    a_signalled_write_on_verbs breaks 17: pair(VERBS, |_| {}).0.try_write(bytes(1, 0), 0, 0, 0);
     more_operations_than_completions breaks 21: {
         let (a, _) = efa_pair();
         (0..33).for_each(|_| _ = a.receive(bytes(1, 0)))
     };
     a_flood_of_unmatched_messages breaks 23: {
-        let (a, b) = efa_pair();
-        for _ in 0..17 {
+        let (a, b) = pair(TCP, |_| {});
+        for _ in 0..=crate::profile::QUEUE_DEPTH {
             a.send(bytes(1, 0));
             _ = (a.drain(), b.drain());
         }
@@ -124,6 +126,11 @@ mistakes! {
     reading_an_error_without_a_buffer breaks 24:
         call!(efa_pair().0.queue, ops.readerr(&mut Default::default(), 0));
     closing_a_queue_before_its_endpoint breaks 30: close(efa_pair().0.queue);
+    closing_an_endpoint_before_its_region breaks 30: {
+        let (a, _) = pair(CXI, |_| {});
+        call!(a.register(bytes(8, 0), FI_REMOTE_READ).cast::<fid>(), ops.bind(a.endpoint.cast(), 0));
+        close(a.endpoint)
+    };
     closing_a_domain_before_its_table breaks 30: {
         let (a, _) = efa_pair();
         close(a.endpoint);

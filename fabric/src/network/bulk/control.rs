@@ -3,54 +3,70 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use crate::network::endpoint::{Direction, Target};
+use crate::network::endpoint::Remote;
+use crate::network::packets::Packets;
 
-/// A receiver's leave to send one chunk of a transfer.
-#[derive(Clone, Copy, Debug, Pod, Zeroable, Serialize, Deserialize)]
+/// The most devices that one transfer is striped over.
+pub(in crate::network) const MOST_RAILS: usize = 4;
+
+/// A sender's leave to read a message.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct Rkey {
-    /// The receiver's name for the transfer.
-    pub(super) id: u64,
-    /// Counts the rkeys that the receiver has issued. Zero if it had no room to expose a chunk.
-    pub(super) serial: u64,
-    pub(super) offset: u64,
-    pub(super) target: Target,
-    pub(super) epochs: Epochs,
+    pub(super) token: u64,
+    /// The rkey is good for the sender's endpoints of this epoch alone.
+    pub(super) epoch: u32,
+    pub(super) rails: u32,
+    /// The message's first byte, on each of that many rails.
+    pub(super) starts: [Remote; MOST_RAILS],
+    pub(super) lease: Lease,
 }
 
-/// How often each side's endpoint had been reopened. Nothing from other epochs counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable, Serialize, Deserialize)]
+/// A word of the sender's that holds `serial` for as long as its buffer holds the message.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Epochs {
-    pub sender: u32,
-    pub receiver: u32,
+pub(super) struct Lease {
+    pub word: Remote,
+    pub serial: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Control<'a> {
-    /// My endpoint has a new name, and all that was posted on the old one is lost.
-    Reopened {
+pub(super) enum Control {
+    /// These are my own endpoints now, and any before them are closed.
+    Opened {
         epoch: u32,
-        name: &'a [u8],
+        names: Vec<Vec<u8>>,
     },
-    /// I have the data, but no rkey that I can use.
-    Ask {
-        id: u64,
+    /// I have begun a long read, which moves only while you poll.
+    Reading {
+        token: u64,
     },
-    Grant(Rkey),
-    /// All bytes are in.
-    Received {
-        id: u64,
-    },
-    /// My write failed. Unless you have reopened since `epochs`, which explains it, give up.
-    Broken {
-        id: u64,
-        epochs: Epochs,
-        why: &'a str,
-    },
-    /// I have given up the transfer in which you have this `side`.
-    Dropped {
-        id: u64,
-        side: Direction,
-    },
+    Write(Request),
+    /// I have closed my endpoints in the middle of a pull from you.
+    Interrupted,
+}
+
+/// Write the first `len` bytes of your source `token` to my endpoint of this epoch.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Request {
+    pub token: u64,
+    pub epoch: u32,
+    pub len: usize,
+    pub target: Remote,
+    pub ending: Ending,
+}
+
+/// How a receiver learns that all is written.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Ending {
+    /// The last write carries this.
+    Signal(u64),
+    /// A further write sets this byte.
+    Flag(Remote),
+}
+
+impl Control {
+    pub fn send(&self, packets: &mut Packets, peer: usize) {
+        packets.send_control(peer, postcard::to_stdvec(self).expect("controls are plain data"));
+    }
 }

@@ -1,310 +1,268 @@
 //! Large transfers, straight between user buffers.
 //!
-//! The receiver registers its buffer and hands the sender an [`Rkey`] for it. The sender writes
-//! into it, with a signal that completes the receiver's side. A transfer above the provider's
-//! largest message goes one chunk at a time.
+//! The sender exposes its buffer and hands the receiver an [`Rkey`] for it. The receiver reads it,
+//! striped over all of its [rails](rails). Whatever goes wrong, the pull merely ends unfinished,
+//! and the caller has the bytes sent as packets instead. Where reads are not safe, it asks for
+//! [writes](writes).
 //!
-//! Only closing the endpoint takes back a buffer that is posted or exposed, and that loses every
-//! other operation on it too. So a rank that reopens its endpoint tells its peers, receivers issue
-//! new rkeys for their current chunks, and a sender keeps its buffer until it hears that all bytes
-//! are in. Writes that a peer's reopening has left *stale* can only move the same bytes again; if
-//! one may still linger when its transfer ends, this rank reopens in turn. As that happens only
-//! when a transfer ends, ranks cannot keep each other from making progress.
+//! A buffer must be free the moment that its transfer is abandoned, whatever the peer is doing:
+//!
+//! | The first rail is | If | A sender | A receiver |
+//! |---|---|---|---|
+//! | The packet endpoint | Devices serve reads, and no rank may die | Revokes its [lease](leases) | Waits for its device |
+//! | An endpoint of its own | Otherwise | Reopens its rails | Reopens its rails |
+//!
+//! Reopening ends all of a rank's transfers. A peer that was in the middle of one reopens in turn,
+//! since nothing else says that its provider has let go of the buffer.
 //!
 //! Tagged messages would be simpler, but rxm crashes if it is closed during its own rendezvous.
 
 mod control;
-mod protocol;
+mod leases;
+mod pulls;
+mod rails;
+mod sources;
+mod writes;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use bytemuck::Zeroable;
 use rustc_hash::{FxHashMap, FxHashSet};
+use slab::Slab;
 
-use super::endpoint::{Address, Completion, Direction, Endpoint};
-use super::offer::Offer;
+use super::endpoint::{Completion, Label, Region};
+use super::offer::{Limits, Offer};
+use super::packets::Packets;
 use crate::Error;
 pub(crate) use control::Rkey;
-use control::{Control, Epochs};
+use control::{Control, MOST_RAILS};
+use leases::Leases;
+use pulls::{Pull, Queue};
+use rails::Rails;
+use sources::Source;
+use writes::{Flag, Write};
 
-/// Bounds the memory that a transfer locks at once. The pause between chunks is then under 1%.
+/// Bounds the time for which an abandoned pull waits for its device.
 const LARGEST_CHUNK_BYTES: usize = 64 << 20;
+/// A rail is worth its registration and its completion for this much of a message.
+const STRIPE_BYTES: usize = 256 << 10;
+/// The most buffers that are exposed at once.
+const MOST_SOURCES: usize = 1024;
 
-/// The bulk endpoint and the transfers on it.
+/// The bulk transfers of one rank. Each call is handed its packets, which must be dropped first.
 pub(super) struct Bulk {
-    /// An error once reopening has failed.
-    endpoint: Result<Endpoint<Label>, Error>,
-    offer: Rc<Offer>,
-    epoch: u32,
-    peers: Vec<Peer>,
+    rails: Rails,
+    /// Present just if the first rail is the packet endpoint.
+    leases: Option<Leases>,
+    is_read_by_device: bool,
+    limits: Limits,
+    /// Zero if some rank cannot read.
     chunk_bytes: usize,
-    /// Added to serial numbers, so that a stranger cannot guess the key of a region.
-    key_salt: u64,
-    last_id: u64,
-    last_serial: u64,
-    transfers: FxHashMap<Key, Transfer>,
-    /// Transfers with an operation to post, for each direction.
-    ready: [VecDeque<Key>; 2],
-    /// Posted writes that a peer's reopening has made stale.
-    stale_writes: usize,
-    /// The peers with which an operation has completed.
-    reached: FxHashSet<usize>,
-    controls: VecDeque<(usize, Vec<u8>)>,
-    ended: VecDeque<Ended>,
-    completions: Vec<Completion<Label>>,
+    sources: Slab<Source>,
+    source_indexes: FxHashMap<u64, usize>,
+    sources_being_read: usize,
+    pulls: FxHashMap<u64, Pull>,
+    queues: FxHashMap<usize, Queue>,
+    /// The pulls that their senders are writing, and what peers have asked this rank to write.
+    flags: FxHashMap<u64, Flag>,
+    writes: VecDeque<Write>,
+    /// The pulls that have ended, and whether each has all its bytes.
+    ended: VecDeque<(u64, bool)>,
+    /// The peers with which a transfer has ended, as sender or not.
+    reached: FxHashSet<(usize, bool)>,
+    // Empty between calls.
+    reads: Vec<(usize, Completion)>,
+    completions: Vec<Completion>,
+    peers: Vec<usize>,
 }
 
-struct Peer {
-    name: Box<[u8]>,
-    epoch: u32,
-    /// The epoch that it believes this rank to be in.
-    told: u32,
-    /// Entered on first use.
-    address: Option<Address>,
-    failed: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Key {
-    peer: usize,
-    side: Direction,
-    id: u64,
-}
-
-/// What a posted operation was for.
-#[derive(Clone, Copy)]
-pub(super) struct Label {
-    key: Key,
-    epochs: Epochs,
-}
-
-struct Transfer {
-    token: u64,
-    buffer: *mut [u8],
-    /// The latest chunk. A receiver's `offset` counts the bytes that are in.
-    rkey: Rkey,
-    stage: Stage,
-    /// Operations that are posted and can still complete, and those that may never.
-    live: usize,
-    stale: usize,
-    /// Why an operation failed, while the peer is being asked whether that is the end.
-    error: Option<Error>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    /// The chunk is to be posted.
-    Ready,
-    /// The chunk is written, and its signal is to be posted.
-    Unsignalled,
-    Posted,
-    /// The next word is the peer's.
-    Waiting,
-    /// The receiver has all bytes; only the sender's own completions are still to come.
-    Received,
-}
-
-struct Ended {
-    peer: usize,
-    token: u64,
-    result: Result<(), Error>,
+/// What all ranks' providers have in common.
+pub(super) struct Terms {
+    pub ranks: usize,
+    /// The longest read, or zero.
+    pub read_bytes: usize,
+    pub is_read_by_device: bool,
+    pub survives: bool,
 }
 
 impl Bulk {
-    /// `names` has each rank's bulk endpoint; all of them take messages of `message_bytes`.
-    pub fn new(
-        offer: Rc<Offer>,
-        endpoint: Endpoint<Label>,
-        names: Vec<Vec<u8>>,
-        key: [u8; 16],
-        message_bytes: usize,
-    ) -> Self {
-        let peer = |name: Vec<u8>| Peer {
-            name: name.into(),
-            epoch: 0,
-            told: 0,
-            address: None,
-            failed: false,
-        };
-        Self {
-            endpoint: Ok(endpoint),
-            offer,
-            epoch: 0,
-            peers: names.into_iter().map(peer).collect(),
-            chunk_bytes: message_bytes.min(LARGEST_CHUNK_BYTES),
-            key_salt: bytemuck::pod_read_unaligned(&key[..8]),
-            last_id: 0,
-            last_serial: 0,
-            transfers: FxHashMap::default(),
-            ready: Default::default(),
-            stale_writes: 0,
-            reached: FxHashSet::default(),
-            controls: VecDeque::new(),
+    /// `offers` has one for each rail, and begins with that of `packets`.
+    pub fn new(packets: &mut Packets, offers: Vec<Rc<Offer>>, terms: Terms) -> Result<Self, Error> {
+        let is_shared = terms.is_read_by_device && !terms.survives;
+        Ok(Self {
+            limits: offers[0].limits,
+            flags: FxHashMap::default(),
+            writes: VecDeque::new(),
+            rails: Rails::new(offers, is_shared, terms.ranks),
+            leases: is_shared.then(|| Leases::new(packets.endpoint(), MOST_SOURCES)).transpose()?,
+            is_read_by_device: terms.is_read_by_device,
+            chunk_bytes: terms.read_bytes.min(LARGEST_CHUNK_BYTES),
+            sources: Slab::new(),
+            source_indexes: FxHashMap::default(),
+            sources_being_read: 0,
+            pulls: FxHashMap::default(),
+            queues: FxHashMap::default(),
             ended: VecDeque::new(),
+            reached: FxHashSet::default(),
+            reads: Vec::new(),
             completions: Vec::new(),
-        }
+            peers: Vec::new(),
+        })
     }
 
-    /// # Safety
-    /// As for [`Network::expose`](super::Network::expose).
-    pub unsafe fn expose(
-        &mut self,
-        peer: usize,
-        address: *mut u8,
-        len: usize,
-        token: u64,
-    ) -> Result<Rkey, Error> {
-        self.approach(peer)?;
-        if len == 0 {
-            self.ended.push_back(Ended { peer, token, result: Ok(()) });
-            return Ok(Rkey::zeroed());
+    /// Opens the rails unless that has been tried, and says whether it did.
+    pub fn open_once(&mut self) -> bool {
+        let is_due = self.rails.epoch() == 0 && self.chunk_bytes > 0;
+        if is_due {
+            self.rails.open();
         }
-        self.last_id += 1;
-        let key = Key { peer, side: Direction::Receive, id: self.last_id };
-        self.begin(key, address, len, token);
-        let unposted = self.transfers[&key].rkey;
-        self.post_or_queue(key);
-        // If posting failed for good, the next poll says so, and the sender's rkey is refused.
-        Ok(self.transfers.get(&key).map_or(unposted, |transfer| transfer.rkey))
+        is_due
     }
 
-    /// # Safety
-    /// As for [`Network::push`](super::Network::push).
-    pub unsafe fn push(
+    /// Acts on a control from `peer`.
+    pub fn obey(
         &mut self,
+        packets: &mut Packets,
         peer: usize,
-        rkey: Rkey,
-        address: *const u8,
-        len: usize,
-        token: u64,
+        control: &[u8],
     ) -> Result<(), Error> {
-        self.approach(peer)?;
-        if len == 0 {
-            self.ended.push_back(Ended { peer, token, result: Ok(()) });
-            return Ok(());
-        }
-        let key = Key { peer, side: Direction::Send, id: rkey.id };
-        if self.transfers.contains_key(&key) {
-            return Err(Error::Malformed { peer, what: "an rkey came twice" });
-        }
-        self.begin(key, address.cast_mut(), len, token);
-        // Whatever replaced this rkey may have come already, for a transfer that was unknown.
-        if !self.use_rkey(key, rkey) {
-            self.tell(peer, &Control::Ask { id: key.id });
+        let control = postcard::from_bytes(control)
+            .map_err(|_| Error::Malformed { peer, what: "an unknown control" })?;
+        match control {
+            Control::Opened { epoch, names } => {
+                self.pulls_from(peer).into_iter().for_each(|token| self.fail(packets, token));
+                self.rails.follow(peer, epoch, names);
+            }
+            Control::Reading { token } => self.note_reading(peer, token),
+            Control::Write(request) => {
+                self.note_reading(peer, request.token);
+                self.writes.push_back(Write { peer, request, done: 0 });
+                self.post_writes(packets);
+            }
+            Control::Interrupted => {
+                if !self.is_read_by_device && self.sources.iter().any(|(_, it)| it.peer == peer) {
+                    self.reopen(packets);
+                }
+            }
         }
         Ok(())
     }
 
-    pub fn abandon(&mut self, token: u64) {
-        let found = self.transfers.iter().find(|(_, transfer)| transfer.token == token);
-        if let Some((&key, _)) = found {
-            self.give_up(key, Error::Abandoned { peer: key.peer });
-        }
-        self.ended.retain(|ended| ended.token != token);
+    pub fn abandon(&mut self, packets: &mut Packets, token: u64) {
+        self.abandon_source(packets, token);
+        self.abandon_pull(packets, token);
     }
 
-    pub fn fail_peer(&mut self, peer: usize) {
-        self.peers[peer].failed = true;
-        self.ended.retain(|ended| ended.peer != peer);
-        let dropped = self.transfers.extract_if(|key, _| key.peer == peer);
-        if dropped.map(|(_, transfer)| transfer.live + transfer.stale).sum::<usize>() > 0 {
-            self.reopen();
-        }
+    pub fn fail_peer(&mut self, packets: &mut Packets, peer: usize) {
+        self.pulls_from(peer).into_iter().for_each(|token| self.abandon_pull(packets, token));
+        self.drop_sources(packets, peer);
+    }
+
+    /// Whether this is tcp, on which a frame costs a system call.
+    pub fn is_over_sockets(&self) -> bool {
+        self.limits.pulls_by_writes
     }
 
     /// Whether there is a reason to poll.
+    #[inline]
     pub fn is_active(&self) -> bool {
-        !(self.transfers.is_empty() && self.ended.is_empty() && self.controls.is_empty())
+        // A short read comes with no warning.
+        let may_be_read = !self.sources.is_empty() && !self.limits.pulls_by_writes;
+        may_be_read || self.needs_driving() || !self.ended.is_empty()
     }
 
-    pub fn is_sending(&self) -> bool {
-        self.transfers.keys().any(|key| key.side == Direction::Send)
+    /// Whether bytes are on their way that move only while this rank polls.
+    pub fn needs_driving(&self) -> bool {
+        !self.pulls.is_empty() || self.sources_being_read > 0
     }
 
-    /// Drives the endpoint, and says whether an operation completed.
-    pub fn poll(&mut self) -> Result<bool, Error> {
-        let mut completions = std::mem::take(&mut self.completions);
-        self.endpoint()?.poll(&mut completions)?;
-        let moved = !completions.is_empty();
-        for (label, result) in completions.drain(..) {
-            self.reached.insert(label.key.peer);
-            self.complete(label, result);
-        }
-        self.completions = completions;
-        for side in [Direction::Receive, Direction::Send] {
-            self.post_ready(side)?;
+    /// Drives the rails, and says whether a read ended.
+    pub fn poll(&mut self, packets: &mut Packets) -> Result<bool, Error> {
+        let moved =
+            self.reap(packets).or_else(|error| self.recover(packets, error).map(|()| true))?;
+        let mut peers = std::mem::take(&mut self.peers);
+        peers.extend(self.queues.keys());
+        peers.drain(..).for_each(|peer| self.post_reads(packets, peer));
+        self.peers = peers;
+        if self.limits.pulls_by_writes {
+            self.post_writes(packets);
+            self.end_flagged(packets);
         }
         Ok(moved)
+    }
+
+    pub fn sweep(&mut self, packets: &mut Packets) -> Result<(), Error> {
+        self.rails.sweep().or_else(|error| self.recover(packets, error))
     }
 
     pub fn connections(&self) -> usize {
         self.reached.len()
     }
 
-    pub fn check_health(&mut self) -> Result<(), Error> {
-        self.endpoint()?.check_health()
+    /// The names of the endpoints that have been opened or heard of since the last call.
+    pub fn take_names(&mut self) -> Vec<Vec<u8>> {
+        std::mem::take(&mut self.rails.new_names)
     }
 
-    /// The next control to send, and to whom.
-    pub fn next_control(&mut self) -> Option<(usize, Vec<u8>)> {
-        self.controls.pop_front()
+    /// The token of the next pull that has ended, and whether it has all its bytes.
+    pub fn next_ended(&mut self) -> Option<(u64, bool)> {
+        self.ended.pop_front()
     }
 
-    /// The token of the next transfer that has ended, and how it did.
-    pub fn next_ended(&mut self) -> Option<(u64, Result<(), Error>)> {
-        self.ended.pop_front().map(|ended| (ended.token, ended.result))
-    }
-
-    fn endpoint(&mut self) -> Result<&mut Endpoint<Label>, Error> {
-        self.endpoint.as_mut().map_err(|error| error.clone())
-    }
-
-    /// Makes sure that this rank and `peer` know each other's present endpoints.
-    fn approach(&mut self, peer: usize) -> Result<Address, Error> {
-        let known = &mut self.peers[peer];
-        if known.failed {
-            return Err(Error::PeerFailed { peer });
+    fn reap(&mut self, packets: &mut Packets) -> Result<bool, Error> {
+        let mut reads = std::mem::take(&mut self.reads);
+        self.rails.poll(packets, &mut reads, &mut self.completions)?;
+        let moved = !reads.is_empty();
+        let mut has_lost_a_write = false;
+        for (rail, (label, result)) in reads.drain(..) {
+            match label {
+                Label::Read { token } => self.complete(packets, rail, token, result.is_ok()),
+                Label::Signal { token } => self.end_written(packets, token),
+                _ => has_lost_a_write |= result.is_err(),
+            }
         }
-        let endpoint = self.endpoint.as_mut().map_err(|error| error.clone())?;
-        let address = match known.address {
-            Some(address) => address,
-            None => *known.address.insert(endpoint.insert(&known.name)?),
-        };
-        if known.told != self.epoch {
-            let name = endpoint.name()?;
-            known.told = self.epoch;
-            self.tell(peer, &Control::Reopened { epoch: self.epoch, name: &name });
+        self.reads = reads;
+        if has_lost_a_write {
+            self.reopen(packets);
         }
-        Ok(address)
+        Ok(moved)
     }
 
-    fn begin(&mut self, key: Key, address: *mut u8, len: usize, token: u64) {
-        let transfer = Transfer {
-            token,
-            buffer: std::ptr::slice_from_raw_parts_mut(address, len),
-            rkey: Rkey { id: key.id, ..Rkey::zeroed() },
-            stage: match key.side {
-                Direction::Send => Stage::Waiting,
-                Direction::Receive => Stage::Ready,
-            },
-            live: 0,
-            stale: 0,
-            error: None,
-        };
-        self.transfers.insert(key, transfer);
+    /// Replaces rails that have failed, unless packets depend on them.
+    #[cold]
+    fn recover(&mut self, packets: &mut Packets, error: Error) -> Result<(), Error> {
+        if self.leases.is_some() {
+            self.rails.close(packets, &error);
+            self.fail_all_pulls();
+            return Err(error);
+        }
+        self.reopen(packets);
+        Ok(())
     }
 
-    fn epochs(&self, key: Key) -> Epochs {
-        let (mine, theirs) = (self.epoch, self.peers[key.peer].epoch);
-        match key.side {
-            Direction::Send => Epochs { sender: mine, receiver: theirs },
-            Direction::Receive => Epochs { sender: theirs, receiver: mine },
+    /// Closes the rails, which frees every buffer, and tells the peers that this concerns.
+    #[cold]
+    fn reopen(&mut self, packets: &mut Packets) {
+        self.rails.open();
+        self.sources.drain().for_each(|source| self.rails.introduce(packets, source.peer));
+        self.source_indexes.clear();
+        self.writes.clear();
+        self.sources_being_read = 0;
+        let interrupted = self.pulls.values().filter(|pull| pull.live > 0).map(|pull| pull.peer);
+        for peer in FxHashSet::from_iter(interrupted) {
+            Control::Interrupted.send(packets, peer);
+        }
+        self.fail_all_pulls();
+    }
+
+    fn release(&mut self, packets: &mut Packets, regions: [Option<Region>; MOST_RAILS]) {
+        for (rail, region) in regions.into_iter().enumerate() {
+            region.inspect(|&region| self.rails.endpoint(packets, rail).release(region));
         }
     }
+}
 
-    fn tell(&mut self, peer: usize, control: &Control<'_>) {
-        let bytes = postcard::to_stdvec(control).expect("controls are plain data");
-        self.controls.push_back((peer, bytes));
-    }
+/// How many rails a message of `len` bytes is worth.
+fn rails_for(len: usize) -> usize {
+    (len / STRIPE_BYTES).clamp(1, MOST_RAILS)
 }

@@ -1,8 +1,9 @@
 //! A reliable, unconnected endpoint with its own domain, address table and completion queue.
 
-mod region;
+mod monitor;
+mod regions;
+mod rma;
 mod shortage;
-mod writes;
 
 use std::cell::UnsafeCell;
 use std::ffi::{c_char, c_int, c_void};
@@ -10,62 +11,75 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::rc::Rc;
 
-use serde::{Deserialize, Serialize};
-
-use super::domain::{Domain, ERROR_TEXT_BYTES, Object, call, failure};
+use super::domain::{Domain, ERROR_TEXT_BYTES, Fid, Object, call, check, failure};
 use super::library::text;
 use super::offer::Offer;
 use super::sys::*;
 use crate::Error;
-use region::Region;
+use regions::Regions;
+pub(super) use regions::{Region, Remote};
+pub(super) use rma::Destination;
 use shortage::Shortage;
-use writes::Signals;
-pub(super) use writes::Target;
 
-/// The most sends, and the most receives, that an endpoint has posted at once.
-const DEEPEST_QUEUE: usize = 1024;
-/// Completions read with one call.
-const BATCH: usize = 32;
+/// Completions read with one call. That is more than a provider takes from its device in one, so
+/// that none pile up inside it.
+const BATCH: usize = 64;
 /// More than any provider's addresses need.
 const NAME_BYTES: usize = 256;
 const ANY_SOURCE: fi_addr_t = !0;
 /// Without FI_MR_LOCAL, messages need none.
 const NO_DESCRIPTOR: *mut c_void = ptr::null_mut();
 
-/// An endpoint whose operations each carry a label `L`, which comes back with their completion.
+/// An endpoint whose operations each carry a [`Label`], which comes back with their completion.
+/// Nothing is injected, since providers do not say whose inject failed, or even that one did.
 ///
-/// Dropping it is the one way to end operations that will never complete.
-pub(super) struct Endpoint<L> {
+/// Closing it is the one way to end operations that will never complete.
+pub(super) struct Endpoint {
     // Fields close in this order.
-    endpoint: Object<fid_ep>,
-    /// The memory that each operation writes from or is exposed for.
-    regions: Box<[Option<Region>]>,
+    /// Once it is closed, why.
+    endpoint: Result<Object<fid_ep>, Error>,
+    regions: Regions,
     table: Object<fid_av>,
     queue: Object<fid_cq>,
     /// Scratch space that belongs to the provider while an operation is posted.
     contexts: Box<[UnsafeCell<fi_context2>]>,
     /// What each context is being used for.
-    uses: Box<[Use<L>]>,
+    labels: Box<[Option<Label>]>,
     /// Free contexts, which are as many as the provider's queues have room for.
     free: [Vec<usize>; 2],
-    signals: Signals,
     shortage: Shortage,
     /// Not shared: the tcp provider leaves half-made connections in the domain of a closed endpoint,
     /// and crashes on them later.
     domain: Domain,
 }
 
+/// What a posted operation is for.
 #[derive(Clone, Copy)]
-enum Use<L> {
-    Free,
-    Posted(Direction, L),
-    /// Stands for a target that a peer's signal will complete.
-    Exposed(L),
-    /// A receive for any target's signal.
-    Mailbox,
+pub(super) enum Label {
+    Receive {
+        buffer: usize,
+    },
+    Send {
+        peer: usize,
+        buffer: usize,
+    },
+    /// The send of a bare header.
+    Grant {
+        peer: usize,
+        buffer: usize,
+    },
+    Read {
+        token: u64,
+    },
+    Write,
+    /// No operation of this rank's: a peer's write has arrived, with this signal.
+    Signal {
+        token: u64,
+    },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// The provider's two queues. Reads and writes count as sends.
+#[derive(Clone, Copy)]
 pub(super) enum Direction {
     Send,
     Receive,
@@ -83,24 +97,21 @@ pub(super) enum Refusal {
 }
 
 /// An operation's label, and why it failed or, for a message, the bytes received.
-pub(super) type Completion<L> = (L, Result<usize, Error>);
+pub(super) type Completion = (Label, Result<usize, Error>);
 
-impl<L: Copy> Endpoint<L> {
+impl Endpoint {
     pub fn open(offer: &Rc<Offer>, peers: usize) -> Result<Self, Error> {
         let domain = Domain::open(Rc::clone(offer))?;
-        let sends = offer.limits.sends.min(DEEPEST_QUEUE);
-        let total = sends + offer.limits.receives.min(DEEPEST_QUEUE);
+        let sends = offer.limits.sends;
+        let total = sends + offer.limits.receives;
         let mut table = fi_av_attr { type_: FI_AV_TABLE, count: peers, ..Default::default() };
         let mut queue = fi_cq_attr {
-            // Injected sends hold no context, yet may leave an error here.
-            size: total + sends,
+            size: total,
             format: FI_CQ_FORMAT_DATA,
             wait_obj: FI_WAIT_NONE,
             ..Default::default()
         };
         let none = ptr::null_mut();
-        let check =
-            |what, code| if code == 0 { Ok(()) } else { Err(failure(offer, what, code, "")) };
         // SAFETY: each call gets open objects of one domain, and that domain's description.
         let (table, queue, endpoint) = unsafe {
             let queue = Object::open(offer, "fi_cq_open", |out| {
@@ -112,14 +123,13 @@ impl<L: Copy> Endpoint<L> {
             let endpoint = Object::open(offer, "fi_endpoint", |out| {
                 call!(domain, ops.endpoint(offer.raw(), out, none))
             })?;
-            for (object, flags) in
-                [(table.fid(), 0), (queue.fid(), FI_SEND | FI_RECV), (domain.events().fid(), 0)]
-            {
-                check("fi_ep_bind", call!(endpoint.fid(), ops.bind(object.raw(), flags)))?;
-            }
-            if let Err(error) =
-                check("fi_enable", call!(endpoint.fid(), ops.control(FI_ENABLE, none)))
-            {
+            let bind = |to: Fid, flags| call!(endpoint.fid(), ops.bind(to.raw(), flags));
+            check(offer, "fi_ep_bind", bind(table.fid(), 0))?;
+            check(offer, "fi_ep_bind", bind(queue.fid(), FI_SEND | FI_RECV))?;
+            // Providers that have no events to report refuse the queue, each with its own code.
+            domain.events().map(|events| bind(events.fid(), 0));
+            let enabled = call!(endpoint.fid(), ops.control(FI_ENABLE, none));
+            if let Err(error) = check(offer, "fi_enable", enabled) {
                 // rxm has freed its buffers already, and would free them again on closing.
                 std::mem::forget((endpoint, table, queue, domain));
                 return Err(error);
@@ -127,25 +137,38 @@ impl<L: Copy> Endpoint<L> {
             (table, queue, endpoint)
         };
         Ok(Self {
-            endpoint,
+            endpoint: Ok(endpoint),
             table,
             queue,
             contexts: (0..total).map(|_| UnsafeCell::default()).collect(),
-            uses: vec![Use::Free; total].into(),
-            regions: (0..total).map(|_| None).collect(),
-            signals: Signals::new(total),
+            labels: vec![None; total].into(),
+            regions: Regions::new(&domain),
             shortage: Shortage::default(),
             free: [(0..sends).rev().collect(), (sends..total).rev().collect()],
             domain,
         })
     }
 
+    /// Ends all operations without a word. Whatever is asked of it from now on fails with `why`.
+    #[cold]
+    pub fn close(&mut self, why: Error) {
+        self.close_bound_regions();
+        self.endpoint = Err(why);
+    }
+
+    fn close_bound_regions(&mut self) {
+        if self.domain.offer().limits.binds_regions {
+            self.regions.clear();
+        }
+    }
+
     /// The opaque bytes by which peers reach this endpoint.
     pub fn name(&self) -> Result<Vec<u8>, Error> {
+        let endpoint = self.endpoint.as_ref().map_err(Error::clone)?;
         let mut name = vec![0; NAME_BYTES];
         let mut len = name.len();
         // SAFETY: the endpoint is enabled, and the buffer comes with its length.
-        match unsafe { call!(self.endpoint, cm.getname(name.as_mut_ptr().cast(), &mut len)) } {
+        match unsafe { call!(endpoint, cm.getname(name.as_mut_ptr().cast(), &mut len)) } {
             0 => name.truncate(len),
             code => return Err(self.failure("fi_getname", code)),
         }
@@ -169,8 +192,11 @@ impl<L: Copy> Endpoint<L> {
         }
     }
 
-    /// Fails if the provider has reported an error in itself.
-    pub fn check_health(&self) -> Result<(), Error> {
+    /// Sees to what is rare. Fails if the provider has reported an error in itself.
+    pub fn sweep(&mut self) -> Result<(), Error> {
+        if !self.regions.is_empty() {
+            self.regions.forget_unmapped();
+        }
         self.domain.check_events()
     }
 
@@ -179,59 +205,36 @@ impl<L: Copy> Endpoint<L> {
         self.free[direction as usize].len()
     }
 
-    /// Sends a copy of `bytes`, which must be within the inject limit. No completion follows.
-    pub fn inject(&mut self, to: Address, bytes: &[u8]) -> Result<(), Refusal> {
-        assert!(bytes.len() <= self.domain.offer().limits.inject_bytes, "providers do not check");
-        // SAFETY: the provider is done with the bytes when the call returns.
-        self.attempt(|| unsafe {
-            call!(self.endpoint, msg.inject(bytes.as_ptr().cast(), bytes.len(), to.0))
-        })
-    }
-
     /// Sends a message.
     ///
     /// # Safety
-    /// `bytes` must stay readable and unchanged until the completion, or until `self` is dropped.
+    /// `bytes` must stay readable and unchanged until the completion, or until `self` is closed.
     pub unsafe fn send(
         &mut self,
         to: Address,
         bytes: *const [u8],
-        label: L,
+        label: Label,
     ) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
-        self.post(
-            Direction::Send,
-            Use::Posted(Direction::Send, label),
-            |endpoint, context| unsafe {
-                call!(endpoint, msg.send(bytes.cast(), bytes.len(), NO_DESCRIPTOR, to.0, context))
-            },
-        )
+        self.post(Direction::Send, label, |endpoint, context| unsafe {
+            call!(endpoint, msg.send(bytes.cast(), bytes.len(), NO_DESCRIPTOR, to.0, context))
+        })
     }
 
     /// Posts a receive for a message from anyone.
     ///
     /// # Safety
-    /// `bytes` must stay writable and unused until the completion, or until `self` is dropped.
-    pub unsafe fn receive(&mut self, bytes: *mut [u8], label: L) -> Result<(), Refusal> {
+    /// `bytes` must stay writable and unused until the completion, or until `self` is closed.
+    pub unsafe fn receive(&mut self, bytes: *mut [u8], label: Label) -> Result<(), Refusal> {
         // SAFETY: the caller's promise.
-        self.post(
-            Direction::Receive,
-            Use::Posted(Direction::Receive, label),
-            |endpoint, context| unsafe {
-                call!(
-                    endpoint,
-                    msg.recv(bytes.cast(), bytes.len(), NO_DESCRIPTOR, ANY_SOURCE, context)
-                )
-            },
-        )
+        self.post(Direction::Receive, label, |endpoint, context| unsafe {
+            call!(endpoint, msg.recv(bytes.cast(), bytes.len(), NO_DESCRIPTOR, ANY_SOURCE, context))
+        })
     }
 
     /// Drives the provider, and appends the operations that have ended, in no particular order.
-    pub fn poll(&mut self, ended: &mut Vec<Completion<L>>) -> Result<(), Error> {
-        // A signal that came too late has used up a mailbox that some target still needs.
-        if let Err(Refusal::Failed(error)) = self.post_mailboxes(0) {
-            return Err(error);
-        }
+    pub fn poll(&mut self, ended: &mut Vec<Completion>) -> Result<(), Error> {
+        self.endpoint.as_ref().map_err(Error::clone)?;
         let mut entries = [MaybeUninit::<fi_cq_data_entry>::uninit(); BATCH];
         // SAFETY: the queue has this format, and the buffer comes with its length.
         let read = self
@@ -248,14 +251,9 @@ impl<L: Copy> Endpoint<L> {
         for entry in &entries[..read as usize] {
             // SAFETY: the provider filled in as many as it said.
             let entry = unsafe { entry.assume_init_ref() };
-            let label = if entry.flags & FI_REMOTE_WRITE != 0 {
-                self.signalled(entry.data as u32)
-            } else {
-                match self.release(entry.op_context) {
-                    Some((_, Use::Posted(_, label))) => Some(label),
-                    Some((index, Use::Mailbox)) => self.open_mailbox(index),
-                    _ => None,
-                }
+            let label = match entry.flags & FI_REMOTE_CQ_DATA {
+                0 => self.vacate(entry.op_context),
+                _ => Some(Label::Signal { token: entry.data }),
             };
             ended.extend(label.map(|label| (label, Ok(entry.len))));
         }
@@ -263,7 +261,7 @@ impl<L: Copy> Endpoint<L> {
     }
 
     #[cold]
-    fn read_error(&mut self, ended: &mut Vec<Completion<L>>) -> Result<(), Error> {
+    fn read_error(&mut self, ended: &mut Vec<Completion>) -> Result<(), Error> {
         let mut data = [0u8; ERROR_TEXT_BYTES];
         let mut words = [0 as c_char; ERROR_TEXT_BYTES];
         let mut entry = fi_cq_err_entry {
@@ -282,65 +280,49 @@ impl<L: Copy> Endpoint<L> {
                 code => text(call!(self.queue, ops.strerror(code, entry.err_data, to, room))),
             }
         };
-        let operation = self.release(entry.op_context).map(|(_, purpose)| purpose);
+        let label = self.vacate(entry.op_context);
         let error = |what| failure(self.domain.offer(), what, entry.err, &detail);
-        match operation {
-            Some(Use::Posted(Direction::Send, label)) => ended.push((label, Err(error("a send")))),
-            Some(Use::Posted(Direction::Receive, label)) => {
-                ended.push((label, Err(error("a receive"))))
-            }
+        match label {
+            Some(label @ Label::Receive { .. }) => ended.push((label, Err(error("a receive")))),
+            Some(label @ Label::Read { .. }) => ended.push((label, Err(error("a read")))),
+            Some(label) => ended.push((label, Err(error("a send")))),
             // rxm reports this way that it could not lock buffers of its own.
             None if entry.err.abs() == FI_ENOMEM => return Err(error("a transfer")),
-            // Injected sends and signals name no peer. The launcher tells of dead ones.
-            _ => {}
+            // It was a peer's operation, and that peer hears of it.
+            None => {}
         }
         Ok(())
     }
 
-    fn next_free(&self, direction: Direction) -> Result<usize, Refusal> {
-        self.free[direction as usize].last().copied().ok_or(Refusal::Busy)
-    }
-
+    #[inline]
     fn post(
         &mut self,
         direction: Direction,
-        purpose: Use<L>,
+        label: Label,
         post: impl FnOnce(&Object<fid_ep>, *mut c_void) -> isize,
     ) -> Result<(), Refusal> {
-        let index = self.next_free(direction)?;
-        self.attempt(|| post(&self.endpoint, self.contexts[index].get().cast()))?;
+        let endpoint = self.endpoint.as_ref().map_err(|why| Refusal::Failed(why.clone()))?;
+        let &index = self.free[direction as usize].last().ok_or(Refusal::Busy)?;
+        let context = self.contexts[index].get().cast();
+        match -self.shortage.observe(|| post(endpoint, context)) as c_int {
+            0 => {}
+            FI_EAGAIN => return Err(Refusal::Busy),
+            code => return Err(Refusal::Failed(self.failure("posting a transfer", code))),
+        }
         self.free[direction as usize].pop();
-        self.uses[index] = purpose;
+        self.labels[index] = Some(label);
         Ok(())
     }
 
     /// Frees `context`, unless it is null or the provider's own, and says what it was for.
-    fn release(&mut self, context: *mut c_void) -> Option<(usize, Use<L>)> {
+    fn vacate(&mut self, context: *mut c_void) -> Option<Label> {
         let offset = context.addr().checked_sub(self.contexts.as_ptr().addr())?;
         let index = offset / size_of::<fi_context2>();
-        let purpose = *self.uses.get(index)?;
-        match purpose {
-            Use::Free | Use::Exposed(_) => return None,
-            Use::Posted(direction, _) => self.vacate(direction, index),
-            Use::Mailbox => {
-                self.signals.mailboxes -= 1;
-                self.vacate(Direction::Receive, index);
-            }
-        }
-        Some((index, purpose))
-    }
-
-    fn vacate(&mut self, direction: Direction, index: usize) {
-        (self.uses[index], self.regions[index]) = (Use::Free, None);
+        let label = self.labels.get_mut(index)?.take()?;
+        let is_receive = matches!(label, Label::Receive { .. });
+        let direction = if is_receive { Direction::Receive } else { Direction::Send };
         self.free[direction as usize].push(index);
-    }
-
-    fn attempt(&self, post: impl FnOnce() -> isize) -> Result<(), Refusal> {
-        match -self.shortage.observe(post) as c_int {
-            0 => Ok(()),
-            FI_EAGAIN => Err(Refusal::Busy),
-            code => Err(Refusal::Failed(self.failure("posting a transfer", code))),
-        }
+        Some(label)
     }
 
     #[cold]
@@ -355,5 +337,11 @@ impl<L: Copy> Endpoint<L> {
     #[cold]
     fn failure(&self, what: &str, code: c_int) -> Error {
         failure(self.domain.offer(), what, code, "")
+    }
+}
+
+impl Drop for Endpoint {
+    fn drop(&mut self) {
+        self.close_bound_regions();
     }
 }

@@ -14,6 +14,10 @@ pub(super) struct Link {
     next_in: u32,
     /// The limit that the peer was last given.
     pub granted: u32,
+    /// The window that it has shown a need for.
+    pub window: u32,
+    /// The length of the records in the latest frame that had any.
+    pub latest_bytes: usize,
     /// Copies of frames whose receives completed before an earlier one's.
     early: Vec<(u32, Box<[u8]>)>,
     /// Frames that the provider has not taken yet.
@@ -23,7 +27,8 @@ pub(super) struct Link {
     pub sends_posted: usize,
     /// Whether the peer is in the list of pending ones.
     pub remembered: bool,
-    pub heard: bool,
+    /// The [round](super::share) in which it was last heard, or zero.
+    pub heard: u32,
     pub failed: bool,
 }
 
@@ -57,6 +62,7 @@ impl Link {
         if records.is_empty() {
             return Ok(());
         }
+        self.latest_bytes = records.len();
         let repeated = self.early.iter().any(|&(number, _)| number == header.number);
         if repeated || lead(header.number, self.next_in) < 0 {
             return Err("a frame came twice");
@@ -101,23 +107,28 @@ impl Link {
         number
     }
 
-    /// The limit to give the peer now. Windows narrow, but a grant is never taken back.
-    pub fn next_grant(&self, window: u32) -> u32 {
-        let limit = self.next_in.wrapping_add(window);
+    /// The limit to give the peer now, if none may have more than a `share` of frames on their way.
+    /// Windows narrow, but a grant is never taken back.
+    pub fn next_grant(&self, share: u32) -> u32 {
+        let limit = self.next_in.wrapping_add(self.window.min(share));
         if lead(limit, self.granted) > 0 { limit } else { self.granted }
     }
 
-    pub fn is_owed_credit(&self, window: u32) -> bool {
-        lead(self.granted, self.next_in) <= window as i32 / 2 && !self.failed
+    pub fn is_owed_credit(&self, share: u32) -> bool {
+        2 * lead(self.granted, self.next_in) < self.window.min(share) as i32 && !self.failed
     }
 
-    pub fn has_work(&self, window: u32) -> bool {
-        !self.frames.is_empty() || !self.controls.is_empty() || self.is_owed_credit(window)
+    /// Whether nothing is waiting to be posted.
+    pub fn is_clear(&self) -> bool {
+        self.frames.is_empty() && self.controls.is_empty()
+    }
+
+    pub fn has_work(&self, share: u32) -> bool {
+        !self.is_clear() || self.is_owed_credit(share)
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.failed
-            || (self.frames.is_empty() && self.controls.is_empty() && self.sends_posted == 0)
+        self.failed || (self.is_clear() && self.sends_posted == 0)
     }
 
     /// Ends the link, and returns the frames that will never leave.

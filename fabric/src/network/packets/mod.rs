@@ -1,25 +1,27 @@
 //! Small packets: reliable, in order for each pair of ranks, and under credits.
 //!
 //! Packets travel in [frames](frame). All peers' frames land in one pool of posted buffers, and
-//! any frame fits any buffer. A buffer is posted again in the poll that finds it full, so no frame
-//! ever waits for a later one.
+//! any frame fits any buffer. A buffer is posted again before the provider is next driven, so no
+//! frame ever waits for a later one.
 //!
-//! A rank may send a peer nothing but a bare header until that peer grants it a window of frames,
-//! for which the peer first posts more buffers. Every frame renews the grant. The pool stops
-//! growing at [`POOL_BYTES`]; windows then narrow, and should more frames arrive at once than there
-//! are buffers, the provider holds them back until the same poll has posted buffers again.
+//! A rank may send a peer nothing but a bare header until that peer grants it a window of frames.
+//! Every frame renews the grant. A window widens if its peer fills it, and narrows to that peer's
+//! [share](share) of the pool, which stops growing at [`POOL_BYTES`]. Should more frames arrive at
+//! once than there are buffers, the provider holds them back.
 
 mod link;
 mod pool;
+mod share;
 
 use std::collections::VecDeque;
 
-use super::endpoint::{Address, Completion, Direction, Endpoint, Refusal};
+use super::endpoint::{Address, Completion, Direction, Endpoint, Label, Refusal};
 use super::frame::{self, HEADER_BYTES, Header, Kind, PREFIX_BYTES};
 use super::offer::Limits;
 use crate::Error;
 use link::{Link, Outgoing};
 use pool::Pool;
+use share::Share;
 
 /// The most memory for received frames, and again for frames being sent.
 const POOL_BYTES: usize = 8 << 20;
@@ -29,28 +31,28 @@ const NARROWEST_FRAME: usize = 64 << 10;
 const WIDEST_FRAME: usize = 256 << 10;
 /// What a frame has room for besides.
 const HEADERS_BYTES: usize = 192;
-/// Frames that may be on their way from one peer, while there are few peers.
-const WIDEST_WINDOW: usize = 8;
-const NARROWEST_WINDOW: usize = 4;
+/// Frames that may be on their way from a peer at first: enough for 64 KiB in the smallest.
+const FIRST_WINDOW: usize = 8;
+/// What a window may grow to. It fills a link of 400 Gb/s whose round trip takes 40 µs.
+const WINDOW_BYTES: usize = 2 << 20;
 /// Bare headers take no credit, but each needs half a window to have been used since the last.
 const BARE_HEADERS: usize = 2;
 
 /// The packet endpoint, and this rank's standing with each peer.
 pub(super) struct Packets {
     /// Closes before the pools are unmapped.
-    endpoint: Endpoint<Label>,
+    endpoint: Endpoint,
     inbox: Pool,
     outbox: Pool,
+    bare_headers: Pool,
     key: [u8; 16],
     rank: u32,
-    inject_bytes: usize,
     addresses: Vec<Address>,
     /// Made on first use.
     links: Vec<Option<Box<Link>>>,
-    link_count: usize,
     /// The links on which something has arrived.
     connections: usize,
-    window: u32,
+    share: Share,
     /// Receive buffers that are not posted just now.
     unposted: Vec<usize>,
     receives_wanted: usize,
@@ -60,14 +62,14 @@ pub(super) struct Packets {
     /// Peers that are owed credit, or whose frames or controls are waiting to leave.
     pending: VecDeque<usize>,
     losses: Vec<(usize, Error)>,
-    completions: Vec<Completion<Label>>,
-}
-
-/// What a posted operation was for.
-#[derive(Clone, Copy)]
-pub(super) enum Label {
-    Receive { buffer: usize },
-    Send { peer: usize, buffer: usize },
+    /// What the provider has reported, and frames and reads that are still to be handed on.
+    completions: Vec<Completion>,
+    arrivals: Vec<(usize, usize)>,
+    reads: Vec<Completion>,
+    /// Whether a send has been posted since the provider was last asked.
+    may_reap: bool,
+    /// What the provider answered then, if that could not be passed on.
+    failure: Option<Error>,
 }
 
 /// What came from a peer.
@@ -80,7 +82,7 @@ pub(super) enum Arrival<'a> {
 
 /// The largest frame that suits a provider. In a small job it grows as far as narrows no window.
 pub(super) fn frame_bytes(limits: &Limits, ranks: usize) -> usize {
-    let share = POOL_BYTES / (ranks * (WIDEST_WINDOW + BARE_HEADERS));
+    let share = POOL_BYTES / (ranks * (FIRST_WINDOW + BARE_HEADERS));
     let message = 1 << share.clamp(NARROWEST_FRAME, WIDEST_FRAME).ilog2();
     limits.eager_bytes.min(message + HEADERS_BYTES) / PREFIX_BYTES * PREFIX_BYTES
 }
@@ -88,28 +90,27 @@ pub(super) fn frame_bytes(limits: &Limits, ranks: usize) -> usize {
 impl Packets {
     /// `addresses` has each rank's place in the table of `endpoint`, on which nothing is posted.
     pub fn new(
-        endpoint: Endpoint<Label>,
+        endpoint: Endpoint,
         addresses: Vec<Address>,
         rank: usize,
         key: [u8; 16],
         frame_bytes: usize,
-        inject_bytes: usize,
     ) -> Result<Self, Error> {
-        let pool = |direction| {
-            Pool::new(frame_bytes, endpoint.room(direction).min(POOL_BYTES / frame_bytes))
-        };
+        let pool = |most: usize| Pool::new(frame_bytes, most.min(POOL_BYTES / frame_bytes));
+        // Frames leave room in the provider's queue for bare headers and for reads.
+        let sends = endpoint.room(Direction::Send);
+        let inbox = pool(endpoint.room(Direction::Receive))?;
         let mut packets = Self {
-            inbox: pool(Direction::Receive)?,
-            outbox: pool(Direction::Send)?,
+            share: Share::new(inbox.capacity()),
+            inbox,
+            outbox: pool(sends.div_ceil(2))?,
+            bare_headers: Pool::new(HEADER_BYTES, sends.div_ceil(2))?,
             endpoint,
             key,
             rank: rank as u32,
-            inject_bytes,
             links: addresses.iter().map(|_| None).collect(),
             addresses,
-            link_count: 0,
             connections: 0,
-            window: 0,
             unposted: Vec::new(),
             receives_wanted: 0,
             open: None,
@@ -117,10 +118,28 @@ impl Packets {
             pending: VecDeque::new(),
             losses: Vec::new(),
             completions: Vec::new(),
+            arrivals: Vec::new(),
+            reads: Vec::new(),
+            may_reap: false,
+            failure: None,
         };
-        packets.size_inbox();
+        // For the greetings of peers not yet met.
+        packets.grow_inbox(FIRST_WINDOW);
         packets.post_receives()?;
         Ok(packets)
+    }
+
+    /// For the reads that share it. Their ends come by way of [`take_reads`](Self::take_reads).
+    pub fn endpoint(&mut self) -> &mut Endpoint {
+        &mut self.endpoint
+    }
+
+    pub fn address(&self, peer: usize) -> Address {
+        self.addresses[peer]
+    }
+
+    pub fn take_reads(&mut self) -> impl Iterator<Item = Completion> {
+        self.reads.drain(..)
     }
 
     pub fn packet_bytes(&self) -> usize {
@@ -164,36 +183,66 @@ impl Packets {
 
     /// Hands each arrival to `on`, and says whether anything moved.
     pub fn poll(&mut self, mut on: impl FnMut(usize, Arrival<'_>)) -> Result<bool, Error> {
-        let mut completions = std::mem::take(&mut self.completions);
-        self.endpoint.poll(&mut completions)?;
-        let moved = !completions.is_empty();
-        for (label, result) in completions.drain(..) {
-            match label {
-                Label::Receive { buffer } => {
-                    // A failed receive was a stranger's, or its sender's send fails as well.
-                    if let Ok(len) = result {
-                        self.accept(buffer, len, &mut on);
-                    }
-                    self.unposted.push(buffer);
-                }
-                Label::Send { peer, buffer } => {
-                    self.outbox.free(buffer);
-                    self.link(peer).sends_posted -= 1;
-                    if let Err(error) = result {
-                        self.lose(peer, error);
-                    }
-                }
-            }
-        }
-        self.completions = completions;
+        // Not as soon as they are free, when the caller has a message to answer.
         self.post_receives()?;
+        let moved = self.reap()? || !self.arrivals.is_empty();
+        for index in 0..self.arrivals.len() {
+            let (buffer, len) = self.arrivals[index];
+            self.accept(buffer, len, &mut on);
+            self.unposted.push(buffer);
+        }
+        self.arrivals.clear();
         while let Some((peer, error)) = self.losses.pop() {
             on(peer, Arrival::Loss(error));
         }
         Ok(moved)
     }
 
+    /// Drives the provider and frees the buffers of sends, but keeps arrivals for the next poll.
+    /// Says whether an operation ended.
+    #[inline]
+    pub fn reap(&mut self) -> Result<bool, Error> {
+        self.may_reap = false;
+        self.endpoint.poll(&mut self.completions)?;
+        let moved = !self.completions.is_empty();
+        if moved {
+            self.sort_completions();
+        }
+        Ok(moved)
+    }
+
+    fn sort_completions(&mut self) {
+        let mut completions = std::mem::take(&mut self.completions);
+        for (label, result) in completions.drain(..) {
+            let peer = match label {
+                Label::Receive { buffer } => {
+                    // A failed receive was a stranger's, or its sender's send fails as well.
+                    self.arrivals.push((buffer, result.unwrap_or(0)));
+                    continue;
+                }
+                Label::Read { .. } | Label::Write | Label::Signal { .. } => {
+                    self.reads.push((label, result));
+                    continue;
+                }
+                Label::Send { peer, buffer } => {
+                    self.outbox.free(buffer);
+                    self.link(peer).sends_posted -= 1;
+                    peer
+                }
+                Label::Grant { peer, buffer } => {
+                    self.bare_headers.free(buffer);
+                    peer
+                }
+            };
+            if let Err(error) = result {
+                self.lose(peer, error);
+            }
+        }
+        self.completions = completions;
+    }
+
     /// Sends what has been waiting, and credit to the peers that no frame has carried it to.
+    #[inline]
     pub fn return_credits(&mut self) {
         for _ in 0..self.pending.len() {
             let Some(peer) = self.pending.pop_front() else { break };
@@ -209,8 +258,9 @@ impl Packets {
         self.connections
     }
 
-    pub fn check_health(&self) -> Result<(), Error> {
-        self.endpoint.check_health()
+    /// Fails if the provider has reported an error in itself.
+    pub fn sweep(&mut self) -> Result<(), Error> {
+        self.failure.take().map_or_else(|| self.endpoint.sweep(), Err)
     }
 
     pub fn fail_peer(&mut self, peer: usize) {
@@ -238,24 +288,19 @@ impl Packets {
 
     #[cold]
     fn meet(&mut self, peer: usize) {
-        self.links[peer] = Some(Box::default());
-        self.link_count += 1;
-        self.size_inbox();
-        // The next poll posts the buffers, and then greets the peer with its first credits.
+        self.links[peer].insert(Box::default()).window = FIRST_WINDOW as u32;
+        self.grow_inbox(FIRST_WINDOW + BARE_HEADERS);
+        // The next poll greets the peer with its first credits.
         self.remember(peer);
     }
 
-    fn size_inbox(&mut self) {
-        // One share more than there are links, for the greetings of peers not yet met.
-        let shares = self.link_count + 1;
-        let capacity = self.inbox.capacity();
-        let window = (capacity / shares).saturating_sub(BARE_HEADERS);
-        self.window = window.clamp(NARROWEST_WINDOW, WIDEST_WINDOW) as u32;
-        let wanted = (shares * (WIDEST_WINDOW + BARE_HEADERS)).min(capacity);
+    fn grow_inbox(&mut self, buffers: usize) {
+        let wanted = (self.receives_wanted + buffers).min(self.inbox.capacity());
         self.unposted.extend(self.receives_wanted..wanted);
         self.receives_wanted = wanted;
     }
 
+    #[inline]
     fn post_receives(&mut self) -> Result<(), Error> {
         while let Some(&buffer) = self.unposted.last() {
             let label = Label::Receive { buffer };
@@ -277,7 +322,10 @@ impl Packets {
         if header.key != self.key || peer >= self.links.len() {
             return;
         }
-        self.connections += usize::from(!std::mem::replace(&mut self.link(peer).heard, true));
+        let mut heard = self.link(peer).heard;
+        self.connections += usize::from(heard == 0);
+        self.share.count(&mut heard);
+        self.link(peer).heard = heard;
         let accepted = self.link(peer).accept(&header, records, |kind, contents| match kind {
             Kind::Packet => on(peer, Arrival::Packet(contents)),
             Kind::Control => on(peer, Arrival::Control(contents)),
@@ -294,14 +342,10 @@ impl Packets {
         let room = self.outbox.buffer_bytes() - bytes;
         if !self.open.is_some_and(|(to, frame)| to == peer && frame.len <= room) {
             self.seal();
-            // Half the buffers are kept for peers that hold none, so that a few ranks that are not
-            // polling cannot cut this one off from the rest.
-            let scarce = self.outbox.in_use() >= self.outbox.capacity() / 2;
-            let link = self.link(peer);
-            if !link.may_send() || (scarce && link.sends_posted > 0) {
+            if !self.link(peer).may_send() {
                 return None;
             }
-            let buffer = self.outbox.take()?;
+            let buffer = self.take_buffer(peer).or_else(|| self.take_buffer_after_reaping(peer))?;
             let number = self.link(peer).take_number();
             self.open = Some((peer, Outgoing { buffer, number, len: HEADER_BYTES }));
         }
@@ -310,6 +354,25 @@ impl Packets {
         let room = unsafe { &mut (&mut *self.outbox.bytes(frame.buffer))[frame.len..] };
         frame.len += bytes;
         Some(frame::begin_record(room, kind, len))
+    }
+
+    #[inline]
+    fn take_buffer(&mut self, peer: usize) -> Option<usize> {
+        // Half the buffers are kept for peers that hold none, so that a few ranks that are not
+        // polling cannot cut this one off from the rest.
+        let scarce = self.outbox.in_use() >= self.outbox.capacity() / 2;
+        if scarce && self.link(peer).sends_posted > 0 { None } else { self.outbox.take() }
+    }
+
+    /// A rank that only sends has not looked for the ends of its sends.
+    #[cold]
+    fn take_buffer_after_reaping(&mut self, peer: usize) -> Option<usize> {
+        if self.may_reap
+            && let Err(error) = self.reap()
+        {
+            self.failure = Some(error);
+        }
+        if self.link(peer).failed { None } else { self.take_buffer(peer) }
     }
 
     fn seal(&mut self) {
@@ -335,57 +398,71 @@ impl Packets {
 
     fn post_frames(&mut self, peer: usize) {
         while let Some(&Outgoing { buffer, number, len }) = self.link(peer).frames.front() {
-            let header = self.header(peer, number);
             // SAFETY: a frame that is waiting is not posted.
             let bytes = unsafe { &mut (&mut *self.outbox.bytes(buffer))[..len] };
-            bytes[..HEADER_BYTES].copy_from_slice(bytemuck::bytes_of(&header));
-            let to = self.addresses[peer];
-            let posted = if len <= self.inject_bytes {
-                self.endpoint.inject(to, bytes).map(|()| self.outbox.free(buffer))
-            } else {
-                // SAFETY: the buffer is freed by its completion, and outlives the endpoint.
-                let sent = unsafe { self.endpoint.send(to, bytes, Label::Send { peer, buffer }) };
-                sent.map(|()| self.link(peer).sends_posted += 1)
-            };
-            if !self.settle(peer, &header, posted) {
+            // SAFETY: the buffer is freed by its completion, and outlives the endpoint.
+            if !unsafe { self.post(peer, number, bytes, Label::Send { peer, buffer }) } {
                 break;
             }
-            self.link(peer).frames.pop_front();
+            let link = self.link(peer);
+            link.sends_posted += 1;
+            link.frames.pop_front();
         }
     }
 
     /// Sends a bare header if `peer` is short of credit.
     fn grant(&mut self, peer: usize) {
-        let window = self.window;
-        if self.link(peer).is_owed_credit(window) && self.unposted.is_empty() {
-            let header = self.header(peer, 0);
-            let posted = self.endpoint.inject(self.addresses[peer], bytemuck::bytes_of(&header));
-            self.settle(peer, &header, posted);
+        let (share, frame_bytes) = (self.share.frames(), self.inbox.buffer_bytes());
+        let link = self.link(peer);
+        if !link.is_owed_credit(share) {
+            return;
+        }
+        // It has sent more than frames going the other way could answer. If those were short, it
+        // does better to wait for credit, since packets that queue share a frame.
+        let window = link.window;
+        if link.latest_bytes < frame_bytes / 2 {
+            link.window = (window / 2).max(FIRST_WINDOW as u32);
+        } else if window < share.min((WINDOW_BYTES / frame_bytes) as u32) {
+            link.window = 2 * window;
+            self.grow_inbox(window as usize);
+        }
+        let Some(buffer) = self.bare_headers.take() else { return };
+        // SAFETY: the buffer was free; it is freed by its completion, and outlives the endpoint.
+        let is_out = unsafe {
+            self.post(peer, 0, &mut *self.bare_headers.bytes(buffer), Label::Grant { peer, buffer })
+        };
+        if !is_out {
+            self.bare_headers.free(buffer);
         }
     }
 
-    fn header(&mut self, peer: usize, number: u32) -> Header {
-        let window = self.window;
-        let limit = self.link(peer).next_grant(window);
-        Header { key: self.key, source: self.rank, number, limit, padding: 0 }
-    }
-
-    /// Records what came of posting `header`, and says whether it left.
-    fn settle(&mut self, peer: usize, header: &Header, posted: Result<(), Refusal>) -> bool {
-        let left = posted.is_ok();
-        match posted {
-            Ok(()) => self.link(peer).granted = header.limit,
+    /// Fills in the header of `frame` and sends it, and says whether it left.
+    ///
+    /// # Safety
+    /// As for [`Endpoint::send`].
+    #[inline]
+    unsafe fn post(&mut self, peer: usize, number: u32, frame: &mut [u8], label: Label) -> bool {
+        let share = self.share.frames();
+        let limit = self.link(peer).next_grant(share);
+        let header = Header { key: self.key, source: self.rank, number, limit, padding: 0 };
+        frame[..HEADER_BYTES].copy_from_slice(bytemuck::bytes_of(&header));
+        // SAFETY: the caller's promise.
+        match unsafe { self.endpoint.send(self.addresses[peer], frame, label) } {
+            Ok(()) => {
+                (self.link(peer).granted, self.may_reap) = (limit, true);
+                return true;
+            }
             Err(Refusal::Busy) => {}
             Err(Refusal::Failed(error)) => self.lose(peer, error),
         }
-        left
+        false
     }
 
     /// Puts `peer` among the pending if there is something to send it.
     fn remember(&mut self, peer: usize) {
-        let window = self.window;
+        let share = self.share.frames();
         let link = self.link(peer);
-        if !link.remembered && link.has_work(window) {
+        if !link.remembered && link.has_work(share) {
             link.remembered = true;
             self.pending.push_back(peer);
         }

@@ -3,6 +3,7 @@
 //! One thread polls all ranks in turn, so that a test decides who runs when.
 
 mod bulk;
+mod double;
 mod packets;
 
 use std::collections::{HashMap, VecDeque};
@@ -25,7 +26,9 @@ struct Rank {
     /// A rank that is asleep is not polled.
     asleep: bool,
     packets: VecDeque<(usize, Vec<u8>)>,
-    ended: HashMap<u64, Result<(), Error>>,
+    ended: HashMap<u64, bool>,
+    /// The peers to which the network has reported a loss.
+    lost: Vec<usize>,
 }
 
 struct Threads<'a> {
@@ -60,14 +63,14 @@ fn config() -> Config {
 }
 
 /// Opens a network for each configuration and key.
-fn open(ranks: &[(Config, [u8; 16])]) -> Vec<Result<Network, Error>> {
+fn open(ranks: &[(Config, [u8; 16])], is_one_host: bool) -> Vec<Result<Network, Error>> {
     let gathered = &Mutex::new(vec![Vec::new(); ranks.len()]);
     let (barrier, host) = (&Barrier::new(ranks.len()), &*HOST);
     std::thread::scope(|scope| {
         let threads: Vec<_> = (ranks.iter().enumerate())
             .map(|(rank, (config, key))| {
                 let oob = Threads { rank, gathered, barrier };
-                scope.spawn(move || Network::open(&oob, host, config, *key, true))
+                scope.spawn(move || Network::open(&oob, host, config, *key, is_one_host))
             })
             .collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
@@ -79,15 +82,24 @@ impl Job {
         Self::with_keys(&vec![KEY; size])
     }
 
+    /// One that goes on when a rank dies.
+    fn surviving(size: usize) -> Self {
+        Self::of(open(&vec![(Config { survives: true, ..config() }, KEY); size], true))
+    }
+
     fn with_keys(keys: &[[u8; 16]]) -> Self {
+        Self::of(open(&Vec::from_iter(keys.iter().map(|&key| (config(), key))), true))
+    }
+
+    fn of(networks: Vec<Result<Network, Error>>) -> Self {
         let rank = |network: Result<Network, Error>| Rank {
             network: network.unwrap(),
             asleep: false,
             packets: VecDeque::new(),
             ended: HashMap::new(),
+            lost: Vec::new(),
         };
-        let ranks: Vec<_> = keys.iter().map(|&key| (config(), key)).collect();
-        Self { ranks: open(&ranks).into_iter().map(rank).collect() }
+        Self { ranks: networks.into_iter().map(rank).collect() }
     }
 
     fn network(&mut self, rank: usize) -> &mut Network {
@@ -95,12 +107,15 @@ impl Job {
     }
 
     fn poll(&mut self) {
-        for Rank { network, packets, ended, .. } in self.ranks.iter_mut().filter(|r| !r.asleep) {
+        for Rank { network, packets, ended, lost, .. } in
+            self.ranks.iter_mut().filter(|r| !r.asleep)
+        {
             let on = |event: Event<'_>| match event {
                 Event::Packet { peer, bytes } => packets.push_back((peer, bytes.to_vec())),
-                Event::BulkDone { token, result } => assert!(ended.insert(token, result).is_none()),
-                // Only the launcher's word counts in these tests.
-                Event::PeerError { .. } => {}
+                Event::Pulled { token, is_whole } => {
+                    assert!(ended.insert(token, is_whole).is_none())
+                }
+                Event::PeerError { peer, .. } => lost.push(peer),
             };
             network.poll(on).unwrap();
         }
@@ -144,7 +159,7 @@ fn pattern(len: usize, seed: usize) -> Vec<u8> {
 #[test]
 fn an_absent_libfabric_on_one_rank_stops_all_with_one_message() {
     let absent = Config { libfabric: Some("/nowhere/libfabric.so.1".into()), ..config() };
-    let errors: Vec<_> = open(&[(config(), KEY), (absent, KEY)])
+    let errors: Vec<_> = open(&[(config(), KEY), (absent, KEY)], true)
         .into_iter()
         .map(|opened| opened.err().unwrap().to_string())
         .collect();

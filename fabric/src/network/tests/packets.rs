@@ -27,7 +27,11 @@ fn packets_of_all_sizes_arrive_in_order_between_all_pairs() {
 /// they all arrive when it wakes. Returns how many there were.
 fn fill_window(job: &mut Job, while_full: impl FnOnce(&mut Job)) -> u32 {
     job.ranks[1].asleep = true;
-    let sent = (0u32..).take_while(|count| job.try_send(0, 1, &count.to_ne_bytes())).count() as u32;
+    // The provider may be busy for a moment.
+    let mut has_room = |count: &u32| {
+        (0..100).any(|_| job.try_send(0, 1, &count.to_ne_bytes()) || (job.poll(), false).1)
+    };
+    let sent = (0u32..).take_while(&mut has_room).count() as u32;
     while_full(job);
     job.ranks[1].asleep = false;
     for count in 0..sent {
@@ -45,7 +49,25 @@ fn a_rank_that_does_not_poll_stops_only_the_packets_to_itself() {
         job.send(0, 2, b"past the sleeper");
         assert_eq!(job.receive(2), (0, b"past the sleeper".to_vec()));
     });
-    assert!(sent <= 8, "{sent} packets took no credit");
+    assert!(sent <= 16, "{sent} packets took no credit");
+}
+
+#[test]
+fn a_window_widens_for_full_frames_and_narrows_for_short_ones() {
+    let mut job = Job::new(2);
+    let largest = job.network(0).packet_bytes();
+    let mut window_after = |len| {
+        for _ in 0..300 {
+            job.send(0, 1, &vec![0; len]);
+            job.receive(1);
+        }
+        job.send(1, 0, b"all the credit there is");
+        job.receive(0);
+        fill_window(&mut job, |_| {}) as usize
+    };
+    let in_flight = window_after(largest) * largest;
+    assert!(in_flight >= 1000 << 10, "only {in_flight} bytes could be on their way");
+    assert_eq!(window_after(8), 8);
 }
 
 #[test]
