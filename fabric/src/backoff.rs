@@ -46,6 +46,11 @@ impl Backoff {
         self.stopped_spinning = None;
     }
 
+    /// Puts off sleeping, as if spinning had just ended.
+    pub fn stay_awake(&mut self) {
+        self.stopped_spinning = None;
+    }
+
     /// Whether the next [`pause`](Self::pause) keeps the CPU.
     #[inline]
     pub fn is_spinning(&self) -> bool {

@@ -107,6 +107,9 @@ impl Worker {
             if let Some(value) = ready(&mut progress) {
                 break Ok(value);
             }
+            if !backoff.is_spinning() && progress.fabric.needs_driving() {
+                backoff.stay_awake();
+            }
             progress.unlocked(|| if moved { backoff.reset() } else { backoff.pause() });
             match self.step_in_wait(&mut progress, &mut waiter, &need) {
                 Ok(any) => moved = any,
