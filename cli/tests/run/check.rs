@@ -40,6 +40,22 @@ fn a_network_that_does_not_open_is_in_the_report() {
 }
 
 #[test]
+fn a_network_that_flips_bits_gives_wrong_results() {
+    let commands =
+        "cc -Wall -Wextra -Werror -O -shared -fPIC $ROOT/cli/tests/run/bit_flips.c -o flips.so
+        RIPSTOP_SHM=off FI_PROVIDER=tcp ripstop run -n 2 env LD_PRELOAD=./flips.so ripstop check";
+    let outcome = run(&format!("{commands}; {SHOW}"), "");
+    assert_eq!(outcome.status, 1, "{outcome:?}");
+    assert_shows(&outcome, "bcast gave a wrong result at rank 0");
+    assert_shows(&outcome, "scan gave a wrong result at rank 1");
+    let report = report(&outcome);
+    let collectives = report["collectives"].as_array().unwrap();
+    let right = collectives.iter().filter(|it| it["wrong_at"].is_null());
+    assert_eq!(Vec::from_iter(right.map(|it| &it["name"])), ["barrier"]);
+    assert_shows(&outcome, "Collectives: 1 of 18 are right");
+}
+
+#[test]
 fn a_rank_that_never_comes_does_not_keep_the_report() {
     let job = "ripstop run -n 1 ripstop check --timeout 1 : -n 1 sleep 600";
     let outcome = run(&format!("{job}; {SHOW}"), "");
