@@ -53,10 +53,61 @@ fn a_failure_ends_the_whole_step() {
     at_site(SLURM, "ripstop run $PUPPET", "join barrier 4:kill=11 hang")
         .fails(139, "rank 4 on node3 was killed by SIGSEGV");
     let outcome =
-        at_site(SLURM, "SLURM_JOB_NODELIST='node[1-2,4]' ripstop run --host-timeout 2 true", "");
+        at_site(SLURM, "SLURM_JOB_NODELIST=node4 SLURM_TASKS_PER_NODE=1 ripstop run true", "");
     assert_eq!(outcome.status, 1);
     outcome.says_once("srun: error: no host is called node4");
     outcome.says_once("srun has started no agent on node4");
+    outcome.says_once("cannot start host node4");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn ssh_takes_over_from_a_command_that_refuses() {
+    let job = "rm bin/*; for name in srun blaunch qrsh; do ln -s /bin/false bin/$name; done
+        echo in | KEPT=kept ripstop run --fan-out 2 sh -c 'echo $(hostname) $KEPT $(cat)'";
+    for allocation in [SLURM, LSF, GRID_ENGINE] {
+        let outcome = at_site(allocation, job, "");
+        assert_eq!(outcome.status, 0, "{outcome:?}");
+        outcome.says_once("has started no agent on node");
+        outcome.has_lines(&[
+            "node1 kept in",
+            "node1 kept",
+            "node2 kept",
+            "node2 kept",
+            "node3 kept",
+        ]);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn ssh_takes_over_where_a_firewall_hides_an_agent() {
+    // A rule for routing stands in for the firewall: only sshd can answer.
+    let job = "rm bin/ssh
+        for family in -4 -6; do
+            ip -n node2 $family rule add pref 1 ipproto tcp sport 1024-65534 prohibit
+        done
+        KEPT=kept ripstop run -N 1 --fan-out 2 sh -c 'echo $(hostname) $KEPT ${SSH_CLIENT:+ssh}'";
+    let outcome = at_site(SLURM, job, "");
+    assert_eq!(outcome.status, 0, "{outcome:?}");
+    outcome.says_once("cannot reach host node2");
+    outcome.has_lines(&["node1 kept", "node2 kept ssh", "node3 kept", "srun on login"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_submitting_hosts_memlock_limit_does_not_reach_the_ranks() {
+    let job = "ulimit -Sl 16; ripstop run -H node2 bash -c '[ $(ulimit -Sl) = $(ulimit -Hl) ]'";
+    at_site(SLURM, job, "").prints(&["srun on login"]);
+}
+
+#[test]
+fn variables_that_lead_to_no_allocation_are_passed_over() {
+    for variable in
+        ["PE_HOSTFILE=/nonesuch", "LSB_DJOB_HOSTFILE=/nonesuch", "PE_HOSTFILE=", "LSB_MCPU_HOSTS="]
+    {
+        run(&format!("{variable} ripstop run -n 2 echo ran"), "").prints(&["ran", "ran"]);
+    }
 }
 
 #[test]

@@ -63,18 +63,15 @@ impl Link {
                 let pid = linux::fork(theirs.into(), serve_parent).to("start this host's agent")?;
                 (ours.into(), Child::Agent(pid))
             }
-            Way::LogIn => {
+            Way::LogIn(remote_shell) => {
                 let (ours, theirs) = pair()?;
-                let (pid, stderr) = log_in(host, &policy.remote_shell, theirs.into())?;
+                let (pid, stderr) = log_in(host, remote_shell, theirs.into())?;
                 (ours.into(), Child::Shell { pid, stderr: Some(stderr) })
             }
             Way::Connect(address) => {
                 let unreached = || {
-                    Error::Request(format!(
-                        "cannot reach {name} at any of {:?}: check routes and firewalls, or use \
-                         --rsh ssh",
-                        address.on_network
-                    ))
+                    let tried = &address.on_network;
+                    Error::Request(format!("cannot reach {name} at any of {tried:?}"))
                 };
                 (socket.ok_or_else(unreached)?, Child::None)
             }

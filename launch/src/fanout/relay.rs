@@ -45,6 +45,8 @@ fn use_streams() -> io::Result<Connection> {
 }
 
 fn await_call(patience: Duration) -> Result<Connection, Error> {
+    // Slurm passes on the soft limit of the host that has submitted the job, which ssh does not.
+    linux::raise_memlock_limit();
     let action = "listen for the launcher";
     let (mut acceptor, address) = Acceptor::open(1, true).to(action)?;
     let host = env::var("SLURMD_NODENAME").unwrap_or_else(|_| linux::host_name());

@@ -26,8 +26,9 @@ const HOST_VARIABLES: [&str; 7] = [
 const HOST_PREFIXES: [&str; 2] = ["SSH_", "XDG_SESSION_"];
 
 /// How the launcher's variables reach a remote host.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Environment {
+    #[default]
     Sent,
     /// It brings them itself, and sets some for each host, such as those that name its GPUs.
     FromSrun,

@@ -10,7 +10,7 @@ mod sites;
 mod state;
 mod step;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
@@ -31,7 +31,7 @@ use crate::fanout::Fanout;
 use crate::linux::{self, Signals};
 use crate::request::{Launch, map_ranks};
 use crate::waits::Waits;
-use crate::wire::{FromAgent, News, Parcel, Site, Stream, ToAgent};
+use crate::wire::{FromAgent, News, Parcel, Site, Stream, ToAgent, Way};
 use crate::wording::{describe_binding, hosts_to_name, signal_name};
 
 /// After a failure, how long the other ranks get to print their own account of it.
@@ -62,6 +62,9 @@ struct Launcher {
     /// Dropped after the agents, whose end it waits for.
     step: Option<Step>,
     sites: Vec<Site>,
+    /// What takes a site's place if the batch system's way to it fails.
+    by_ssh: HashMap<usize, Site>,
+    has_fallen_back: bool,
     /// The index of each rank's host.
     host_of: Vec<usize>,
     /// For each host, the bytes of its output for which it has not yet been given new room.
@@ -103,7 +106,7 @@ impl Launcher {
         let job_size = map.iter().map(|entry| entry.ranks.len()).sum();
         let destinations = Destinations::create(&launch.output, &map)?;
         map.sort_by_key(|entry| !entry.is_local);
-        let Sites { all: sites, policy, step } = Sites::prepare(launch, &mut map)?;
+        let Sites { all: sites, by_ssh, policy, step, setback } = Sites::prepare(launch, &mut map)?;
         let mut host_of = vec![0; job_size];
         for (host, entry) in map.iter().enumerate() {
             entry.ranks.iter().for_each(|&(rank, _)| host_of[rank] = host);
@@ -120,10 +123,12 @@ impl Launcher {
             Signal::TTIN,
         ];
         let signals = Signals::catch(&caught).to("catch signals")?;
-        Ok(Self {
+        let mut this = Self {
             agents: Fanout::open(sites.clone(), policy),
             step,
             sites,
+            by_ssh,
+            has_fallen_back: false,
             host_of,
             unacknowledged: BTreeMap::new(),
             state: JobState::new(hosts_to_name(&map, job_size), launch.survive),
@@ -137,7 +142,11 @@ impl Launcher {
             debugged_rank: launch.debugged_rank,
             failure_is_buried: false,
             advice: None,
-        })
+        };
+        if let Some(error) = setback {
+            this.announce_ssh(&error.to_string());
+        }
+        Ok(this)
     }
 
     fn turn(&mut self) -> Result<(), Error> {
@@ -195,12 +204,32 @@ impl Launcher {
                 News::ShellError(bytes) => self.printer.print(Writer::Shell(host), bytes),
                 News::Lost(why) => self.lose(host, &why),
                 News::Unreached { by_relay: true, .. } => stranded.push(self.sites[host].clone()),
-                News::Unreached { why, .. } => self.state.fail(1, format!("ripstop: {why}")),
+                News::Unreached { why, .. } => stranded.extend(self.fall_back(host, why)),
             }
             self.carry_out_actions();
         }
         if !stranded.is_empty() && self.phase == Phase::Running {
             self.reach_directly(&stranded);
+        }
+    }
+
+    /// Gives another way to a host that the launcher has not reached, or else fails the job.
+    fn fall_back(&mut self, host: usize, why: String) -> Option<Site> {
+        let Some(site) = self.by_ssh.remove(&host) else {
+            self.state.fail(1, format!("ripstop: {why}"));
+            return None;
+        };
+        self.announce_ssh(&match self.sites[host].way {
+            Way::LogIn(_) => format!("qrsh has started no agent on {}", site.host),
+            _ => why,
+        });
+        self.sites[host] = site.clone();
+        Some(site)
+    }
+
+    fn announce_ssh(&mut self, why: &str) {
+        if !std::mem::replace(&mut self.has_fallen_back, true) {
+            self.printer.say(&format!("ripstop: {why}; trying ssh, which --rsh ssh does at once"));
         }
     }
 

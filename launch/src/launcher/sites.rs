@@ -1,6 +1,6 @@
 //! Choosing the way to each host: a fork, the batch system's own command, or a remote shell.
 
-use std::ffi::OsString;
+use std::collections::HashMap;
 
 use super::assignment::{Environment, assign};
 use super::step::{self, Step};
@@ -12,56 +12,81 @@ use crate::wire::{Policy, Site, Way};
 pub(super) struct Sites {
     /// In the order of the map.
     pub(super) all: Vec<Site>,
+    /// By index, the hosts that the batch system is to reach, as ssh would reach them.
+    pub(super) by_ssh: HashMap<usize, Site>,
     pub(super) policy: Policy,
     /// It has started the agents, and must outlive them.
     pub(super) step: Option<Step>,
+    /// Why the batch system has started none.
+    pub(super) setback: Option<Error>,
 }
 
 impl Sites {
     /// A host that the batch system reaches is no longer local in `map`, even if it is this one.
     pub(super) fn prepare(launch: &Launch, map: &mut [HostRanks]) -> Result<Self, Error> {
-        let mut remote_shell = launch.remote_shell.clone().unwrap_or_else(|| vec!["ssh".into()]);
-        let (mut step, mut addresses, mut environment) = (None, Vec::new(), Environment::Sent);
-        if let Some((allocation, starter)) = batch_system(launch, map) {
-            // Some networks let only the tasks of one step talk, so this host joins it too.
-            if !matches!(starter, Starter::Qrsh(_)) {
-                map.iter_mut().for_each(|entry| entry.is_local &= !allocation.has(&entry.host));
-            }
-            let hosts = Vec::from_iter(map.iter().filter(|it| !it.is_local).map(|it| &*it.host));
-            let command = match starter {
-                Starter::Srun(program) => {
-                    environment = Environment::FromSrun;
-                    Some(step::srun(&program, &hosts))
-                }
-                Starter::Blaunch(program) => Some(step::blaunch(&program, &hosts)),
-                Starter::Qrsh(program) => {
-                    remote_shell = vec![OsString::from(program), "-inherit".into(), "-V".into()];
-                    None
-                }
+        let (batch, setback) = match Batch::start(launch, map) {
+            Ok(batch) => (batch, None),
+            Err(error) => (Batch::default(), Some(error)),
+        };
+        let Batch { mut ways, environment, step } = batch;
+        let login = Way::LogIn(launch.remote_shell.clone().unwrap_or_else(|| vec!["ssh".into()]));
+        let job_size = map.iter().map(|entry| entry.ranks.len()).sum();
+        let (mut all, mut by_ssh) = (Vec::new(), HashMap::new());
+        for (index, entry) in map.iter_mut().enumerate() {
+            let batch_way = ways.remove(&index);
+            entry.is_local &= batch_way.is_none();
+            let site = |way, environment| {
+                let assignment = assign(launch, entry, job_size, environment)?;
+                Ok::<_, Error>(Site { index, host: entry.host.clone(), way, assignment })
             };
-            if let Some(command) = command {
-                let patience =
-                    Heartbeat::new(launch.host_timeout).duration_of(Heartbeat::PATIENT_BEATS);
-                let started = Step::start(command, &hosts, patience)?;
-                (step, addresses) = (Some(started.0), started.1);
+            let way = if entry.is_local { Way::Fork } else { login.clone() };
+            let plain = site(way, Environment::Sent)?;
+            match batch_way {
+                Some(way) => {
+                    all.push(site(way, environment)?);
+                    by_ssh.insert(index, plain);
+                }
+                None => all.push(plain),
             }
         }
-
-        let job_size = map.iter().map(|entry| entry.ranks.len()).sum();
-        let mut addresses = addresses.into_iter();
-        let site = |(index, entry): (usize, &HostRanks)| {
-            let way = match entry.is_local {
-                true => Way::Fork,
-                false => addresses.next().map_or(Way::LogIn, Way::Connect),
-            };
-            let assignment = assign(launch, entry, job_size, environment)?;
-            Ok(Site { index, host: entry.host.clone(), way, assignment })
-        };
-        let all = map.iter().enumerate().map(site).collect::<Result<_, Error>>()?;
         // A relay that dies takes its branch with it, which a job that survives must not allow.
         let fan_out = if launch.survive { usize::MAX } else { launch.fan_out };
-        let policy = Policy { remote_shell, fan_out, host_timeout: launch.host_timeout };
-        Ok(Self { all, policy, step })
+        let policy = Policy { fan_out, host_timeout: launch.host_timeout };
+        Ok(Self { all, by_ssh, policy, step, setback })
+    }
+}
+
+/// What the batch system does for a job.
+#[derive(Default)]
+struct Batch {
+    /// By a host's index.
+    ways: HashMap<usize, Way>,
+    environment: Environment,
+    step: Option<Step>,
+}
+
+impl Batch {
+    fn start(launch: &Launch, map: &[HostRanks]) -> Result<Self, Error> {
+        let Some((allocation, starter)) = batch_system(launch, map) else {
+            return Ok(Self::default());
+        };
+        // Some networks let only the tasks of one step talk, so this host joins it too.
+        let (indexes, hosts): (Vec<_>, Vec<_>) =
+            map.iter().map(|it| &*it.host).enumerate().filter(|it| allocation.has(it.1)).unzip();
+        let (command, environment) = match starter {
+            Starter::Srun(program) => (step::srun(&program, &hosts), Environment::FromSrun),
+            Starter::Blaunch(program) => (step::blaunch(&program, &hosts), Environment::Sent),
+            Starter::Qrsh(program) => {
+                let way = Way::LogIn(vec![program.into(), "-inherit".into(), "-V".into()]);
+                let remote = indexes.into_iter().filter(|&index| !map[index].is_local);
+                let ways = remote.map(|index| (index, way.clone())).collect();
+                return Ok(Self { ways, ..Self::default() });
+            }
+        };
+        let patience = Heartbeat::new(launch.host_timeout).duration_of(Heartbeat::PATIENT_BEATS);
+        let (step, addresses) = Step::start(command, &hosts, patience)?;
+        let ways = indexes.into_iter().zip(addresses.into_iter().map(Way::Connect)).collect();
+        Ok(Self { ways, environment, step: Some(step) })
     }
 }
 

@@ -23,7 +23,7 @@ use crate::wire::{Address, Announcement, Inbox};
 ///
 /// A step that is only a launcher's takes all of the job's CPUs and blocks no other. These are not
 /// options because an older Slurm would refuse an option that it does not know.
-pub(super) const SRUN_VARIABLES: [(&str, Option<&str>); 12] = [
+pub(super) const SRUN_VARIABLES: [(&str, Option<&str>); 13] = [
     ("SLURM_EXTERNAL_LAUNCHER", Some("1")),
     ("SLURM_OVERLAP", Some("1")),
     ("SLURM_WHOLE", Some("1")),
@@ -32,6 +32,7 @@ pub(super) const SRUN_VARIABLES: [(&str, Option<&str>); 12] = [
     ("SRUN_CPUS_PER_TASK", None),
     ("SLURM_TRES_PER_TASK", None),
     ("SLURM_GPUS_PER_TASK", None),
+    ("SLURM_NTASKS_PER_GPU", None),
     ("SLURM_DISTRIBUTION", None),
     ("SLURM_HOSTFILE", None),
     // These would change or divert what the agents print.
@@ -125,10 +126,7 @@ impl Step {
         }
         let address_of = |host: &&str| {
             take_address(&mut found, &host.to_ascii_lowercase()).ok_or_else(|| {
-                Error::Request(format!(
-                    "{} has started no agent on {host}{failing}; --rsh ssh does without it",
-                    self.name
-                ))
+                Error::Request(format!("{} has started no agent on {host}{failing}", self.name))
             })
         };
         hosts.iter().map(address_of).collect()

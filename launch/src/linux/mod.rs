@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags};
 
 pub(crate) use process::{
     ChildSetup, become_subreaper, exit_now, exit_soon, flush_output, fork, kill_descendants,
-    raise_open_file_limit,
+    raise_memlock_limit, raise_open_file_limit,
 };
 pub(crate) use procfs::{
     SignalUse, an_ancestor_has_marker, descendants_of, library_of_an_ancestor, set_marker,

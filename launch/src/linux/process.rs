@@ -152,6 +152,13 @@ impl ChildSetup {
     }
 }
 
+/// Raises the limit on locked memory as far as it may go.
+pub(crate) fn raise_memlock_limit() {
+    let maximum = process::getrlimit(Resource::Memlock).maximum;
+    // If this is refused, a network that needs more names the limit.
+    let _ = process::setrlimit(Resource::Memlock, Rlimit { current: maximum, maximum });
+}
+
 /// Raises the open-file limit as far as it may go, and returns what it was.
 pub(crate) fn raise_open_file_limit() -> Rlimit {
     let before = process::getrlimit(Resource::Nofile);

@@ -50,12 +50,12 @@ impl Allocation {
         } else if let (Ok(nodes), Ok(tasks)) = (env::var(NODES), env::var(TASKS)) {
             let place = format!("{NODES}={nodes} with {TASKS}={tasks}");
             (System::Slurm, from_slurm(&nodes, &tasks).ok_or_else(|| malformed(place))?)
-        } else if let Ok(list) = env::var(LSF_HOSTS) {
+        } else if let Some(list) = env::var(LSF_HOSTS).ok().filter(|it| !it.trim().is_empty()) {
             (System::Lsf, from_lsf(&list).ok_or_else(|| malformed(format!("{LSF_HOSTS}={list}")))?)
-        } else if let Some(path) = env::var_os("LSB_DJOB_HOSTFILE") {
-            (System::Lsf, Hosts::read(path.as_ref())?)
-        } else if let Some(path) = env::var_os("PE_HOSTFILE") {
-            (System::GridEngine, from_grid_engine(path.as_ref())?)
+        } else if let Some(path) = present_file("LSB_DJOB_HOSTFILE") {
+            (System::Lsf, Hosts::read(&path)?)
+        } else if let Some(path) = present_file("PE_HOSTFILE") {
+            (System::GridEngine, from_grid_engine(&path)?)
         } else {
             return Ok(None);
         };
@@ -84,6 +84,11 @@ impl Allocation {
     }
 }
 
+/// A container inherits the variable, but often cannot see the file.
+fn present_file(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(PathBuf::from).filter(|path| path.exists())
+}
+
 /// Seeks a program in the batch system's `own` folder, and then in `PATH`.
 fn find(program: &str, own: Option<PathBuf>) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
@@ -100,11 +105,10 @@ fn from_lsf(list: &str) -> Option<Hosts> {
 /// Each line has a host, its slots, a queue and a binding.
 fn from_grid_engine(path: &Path) -> Result<Hosts, Error> {
     let text = read_text("host file", path)?;
-    let hosts =
-        numbered_lines(&text).filter(|(_, line)| !line.trim().is_empty()).map(|(at, line)| {
-            let words: Vec<_> = line.split_whitespace().collect();
-            counted_host(&words).ok_or_else(|| Error::in_file(path, Some(at), ADVICE))
-        });
+    let hosts = numbered_lines(&text).map(|(at, line)| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        counted_host(&words).ok_or_else(|| Error::in_file(path, Some(at), ADVICE))
+    });
     let hosts: Hosts = hosts.collect::<Result<_, _>>()?;
     Some(hosts).filter(|it| !it.0.is_empty()).ok_or_else(|| Error::in_file(path, None, ADVICE))
 }

@@ -29,7 +29,8 @@ pub(crate) struct Site {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Way {
     Fork,
-    LogIn,
+    /// Through this remote shell.
+    LogIn(Vec<OsString>),
     /// A batch system has started the agent, which listens here.
     Connect(Address),
 }
@@ -37,7 +38,6 @@ pub(crate) enum Way {
 /// How agents are reached and watched.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Policy {
-    pub(crate) remote_shell: Vec<OsString>,
     /// The most other hosts that one process connects to.
     pub(crate) fan_out: usize,
     pub(crate) host_timeout: Duration,
