@@ -43,7 +43,7 @@ test-%: stage
 	ci/long/$*
 
 ## These need no installed ripstop.
-test-asan test-jobs test-many-ranks: tools
+test-asan test-flood test-jobs test-many-ranks: tools
 	ci/long/$(@:test-%=%)
 
 ## These two build in Debian roots of their own.

@@ -2,10 +2,12 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::thread;
+use std::time::Duration;
 
-use ripstop_fabric::Outcome;
+use ripstop_fabric::{Fabric, Outcome};
 
-use crate::rank::{Rank, jobs};
+use crate::rank::{Rank, jobs, noise, pattern};
 
 jobs! { everywhere:
     the_last_of_100_000_pending_sends_is_received_first on 2,
@@ -13,6 +15,9 @@ jobs! { everywhere:
 }
 jobs! { inside_a_host:
     small_messages_allocate_nothing on 2,
+}
+jobs! { on_request:
+    a_flood_from_128_ranks_takes_bounded_memory on 129,
 }
 
 /// Counts the calling thread's use of the heap.
@@ -79,6 +84,53 @@ fn a_flood_of_blocking_sends_takes_bounded_memory(rank: &mut Rank) {
     }
     let grown = PEAK.get() - before;
     assert!(grown < 6 << 20, "the heap grew by {grown} bytes");
+}
+
+/// The senders have 130 MiB for a rank that takes in all that arrives, and receives from one at a time.
+fn a_flood_from_128_ranks_takes_bounded_memory(rank: &mut Rank) {
+    const LONG: usize = 100_000;
+    let lens = [8, 1000, 30_000, LONG].repeat(8);
+    let before = peak_resident_bytes();
+    if rank.me != 0 {
+        let data = noise(rank.me, LONG);
+        let sends: Vec<_> = lens.iter().map(|&len| rank.start_send(0, 0, &data[..len])).collect();
+        // So many ranks that polled as usual would leave the receiver no CPU.
+        let doze = |fabric: &mut Fabric| {
+            if (0..16).filter(|_| fabric.progress().unwrap()).count() == 0 {
+                thread::sleep(Duration::from_millis(30));
+            }
+        };
+        for send in sends {
+            while !rank.fabric.is_done(send) {
+                doze(&mut rank.fabric);
+            }
+            assert_eq!(rank.wait(send), Outcome::Sent);
+        }
+        return rank.member.barrier(|| doze(&mut rank.fabric));
+    }
+    for peer in 1..rank.size {
+        rank.until(|fabric| fabric.probe(&pattern(peer, 0)));
+    }
+    let mut buffers = vec![vec![0; LONG]; lens.len()];
+    for peer in 1..rank.size {
+        let receives: Vec<_> =
+            buffers.iter_mut().map(|it| rank.start_receive(peer, 0, it)).collect();
+        for ((receive, &len), got) in receives.into_iter().zip(&lens).zip(&buffers) {
+            assert_eq!(rank.delivery(receive).len, len);
+            assert!(got[..len] == noise(peer, len));
+        }
+    }
+    rank.barrier();
+    let grown = peak_resident_bytes() - before;
+    eprintln!("the receiver grew by {} MiB", grown >> 20);
+    assert!(grown < 80 << 20);
+}
+
+/// This counts libfabric's memory too.
+fn peak_resident_bytes() -> usize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
 }
 
 fn small_messages_allocate_nothing(rank: &mut Rank) {
