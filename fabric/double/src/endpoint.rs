@@ -140,14 +140,18 @@ impl Endpoint {
         self.last_id += 1;
         (header.id, header.len, header.trips) = (self.last_id, len as u64, TRIPS.get() as u64 + 1);
         let domain = Rc::clone(&self.domain);
-        let peer = self.admit(to)?;
-        let fails = if access == FI_SEND {
-            FAILING_SENDS.count_down() || (domain.profile().pins() && NO_RDMA_ROUTE.get() != 0)
-        } else {
-            DEVICES_READING.set_bit(domain.device);
-            FAILING_READS.get() & 1 << domain.device != 0
-        };
-        peer.unsent.extend((!fails).then_some((header, Vec::new())));
+        // With no route there is no connection to wait for.
+        let mut fails = domain.profile().pins() && NO_RDMA_ROUTE.get() != 0;
+        if !fails {
+            let peer = self.admit(to)?;
+            fails = if access == FI_SEND {
+                FAILING_SENDS.count_down()
+            } else {
+                DEVICES_READING.set_bit(domain.device);
+                FAILING_READS.get() & 1 << domain.device != 0
+            };
+            peer.unsent.extend((!fails).then_some((header, Vec::new())));
+        }
         self.queue().reserve(buffer.context);
         // SAFETY: the caller's promise.
         self.sends.insert(header.id, unsafe { Posted::new(&domain, buffer, access) });

@@ -97,7 +97,6 @@ mod devices {
         assert!(error.unwrap().to_string().contains("No buffer space"));
     }
 
-    /// The double stops a rank that has more unmatched messages than it could have receives.
     #[test]
     #[ignore = "takes the double"]
     fn credit_for_128_busy_peers_is_backed_by_buffers() {
@@ -120,6 +119,14 @@ mod devices {
             assert_eq!(bytes, [next[rank]]);
             next[rank] += 1;
         }
+        job.ranks[0].asleep = true;
+        let mut promised = 0;
+        for _ in 0..40 {
+            promised += (1..129).filter(|&rank| job.try_send(rank, 0, &[])).count();
+            job.poll();
+        }
+        // The double's shallowest queue takes as many receives.
+        assert!((1..=256).contains(&promised), "{promised} frames had credit");
     }
 }
 
