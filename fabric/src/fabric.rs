@@ -165,8 +165,13 @@ impl Fabric {
     }
 
     /// The message that a receive would match now. This makes no progress.
-    pub fn probe(&self, pattern: &Pattern) -> Option<Delivery> {
+    pub fn probe(&mut self, pattern: &Pattern) -> Option<Delivery> {
         self.protocol.probe(pattern)
+    }
+
+    /// Whether a [`probe`](Self::probe) would find a message, for an observer. It may take long.
+    pub fn has_message(&self, pattern: &Pattern) -> bool {
+        self.protocol.has_message(pattern)
     }
 
     /// Like [`probe`](Self::probe), and takes the message out of matching.

@@ -1,13 +1,13 @@
 //! A queue in order of arrival that is searched by source and tag.
 //!
-//! The oldest entries lie in a short list that is scanned, and usually the first one matches. Once
-//! that list is full, later entries go to an ordered index, so that no search is long.
+//! Entries lie in a list, and usually the first one matches. Only the oldest are ever scanned. When a
+//! search gets past those, the rest move to an ordered index, so that no later search is long.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::{Context, Envelope, Pattern};
 
-/// The length of the scanned list: a receive from each rank of a large host fits.
+/// How many entries are scanned: a receive from each rank of a large host fits.
 const SCANNED: usize = 256;
 
 /// A source and a tag, either of which may be a wildcard.
@@ -50,7 +50,7 @@ impl Key {
             && self.tag().is_none_or(|tag| tag == message.tag)
     }
 
-    /// The four patterns that accept this message.
+    /// The four patterns that accept this message, of which it is itself the first.
     fn patterns(self) -> [Key; 4] {
         [self, Key::new(None, self.tag()), Key::new(self.source(), None), Key::new(None, None)]
     }
@@ -70,46 +70,56 @@ impl Position {
     }
 }
 
-struct Queue<T> {
-    /// All older than any in `indexed`.
-    scanned: VecDeque<(Position, T)>,
+/// The index lists an entry under each of the `N` keys that a search for it may have.
+struct Queue<T, const N: usize> {
+    /// All older than any in `indexed`, and no more than are scanned unless that is empty.
+    listed: VecDeque<(Position, T)>,
     indexed: BTreeMap<Position, T>,
     arrivals: u64,
 }
 
-impl<T> Default for Queue<T> {
-    fn default() -> Self {
-        Self { scanned: VecDeque::new(), indexed: BTreeMap::new(), arrivals: 0 }
+impl<T: Copy, const N: usize> Queue<T, N> {
+    fn new() -> Self {
+        Self { listed: VecDeque::new(), indexed: BTreeMap::new(), arrivals: 0 }
     }
-}
 
-impl<T: Copy> Queue<T> {
-    /// Adds an entry, which the index would list under each of `listings`.
     #[inline]
-    fn push<const N: usize>(
-        &mut self,
-        key: Key,
-        listings: impl Fn(Key) -> [Key; N],
-        item: T,
-    ) -> Position {
+    fn push(&mut self, key: Key, item: T) -> Position {
         self.arrivals += 1;
         let position = Position { key, arrival: self.arrivals };
-        if self.scanned.len() < SCANNED && self.indexed.is_empty() {
-            self.scanned.push_back((position, item));
+        if self.indexed.is_empty() {
+            self.listed.push_back((position, item));
         } else {
-            self.indexed.extend(listings(key).map(|key| (Position { key, ..position }, item)));
+            self.indexed.extend(Self::listings(position).map(|listing| (listing, item)));
         }
         position
     }
 
-    fn remove(&mut self, position: Position, listings: &[Key]) {
-        if let Some(place) = self.scanned.iter().position(|(other, _)| *other == position) {
-            self.scanned.remove(place);
-        } else {
-            for &key in listings {
-                self.indexed.remove(&Position { key, ..position });
-            }
+    /// The place of the oldest scanned entry that `is_wanted`. If none is, the rest are indexed.
+    #[inline]
+    fn scan(&mut self, is_wanted: impl Fn(Position) -> bool) -> Option<usize> {
+        let place = self.listed.iter().take(SCANNED).position(|&(position, _)| is_wanted(position));
+        if place.is_none() && self.listed.len() > SCANNED {
+            self.index_the_rest();
         }
+        place
+    }
+
+    #[cold]
+    fn index_the_rest(&mut self) {
+        let list = |(position, item)| Self::listings(position).map(move |listing| (listing, item));
+        self.indexed = self.listed.drain(SCANNED..).flat_map(list).collect();
+    }
+
+    fn remove(&mut self, position: Position) {
+        match self.scan(|other| other == position) {
+            Some(place) => _ = self.listed.remove(place),
+            None => Self::listings(position).for_each(|listing| _ = self.indexed.remove(&listing)),
+        }
+    }
+
+    fn listings(position: Position) -> impl Iterator<Item = Position> {
+        position.key.patterns().into_iter().take(N).map(move |key| Position { key, ..position })
     }
 
     fn oldest_indexed(&self, key: Key) -> Option<(Position, T)> {
@@ -119,29 +129,29 @@ impl<T: Copy> Queue<T> {
 
     #[inline]
     fn is_empty(&self) -> bool {
-        self.scanned.is_empty() && self.indexed.is_empty()
+        self.listed.is_empty() && self.indexed.is_empty()
     }
 }
 
 /// Receives that wait for a message.
-pub(crate) struct Posted<T>(Queue<T>);
+pub(crate) struct Posted<T>(Queue<T, 1>);
 
 impl<T: Copy> Posted<T> {
     pub(crate) fn new() -> Self {
-        Self(Queue::default())
+        Self(Queue::new())
     }
 
     #[inline]
     pub(crate) fn push(&mut self, pattern: Key, receive: T) -> Position {
-        self.0.push(pattern, |key| [key], receive)
+        self.0.push(pattern, receive)
     }
 
     /// Removes the oldest receive that accepts `message`.
     #[inline]
     pub(crate) fn take(&mut self, message: Key) -> Option<T> {
-        match self.0.scanned.front() {
+        match self.0.listed.front() {
             Some(&(position, receive)) if position.key.accepts(message) => {
-                self.0.scanned.pop_front();
+                self.0.listed.pop_front();
                 Some(receive)
             }
             _ => self.search(message),
@@ -151,10 +161,8 @@ impl<T: Copy> Posted<T> {
     #[inline(never)]
     fn search(&mut self, message: Key) -> Option<T> {
         let queue = &mut self.0;
-        if let Some(place) =
-            queue.scanned.iter().position(|(position, _)| position.key.accepts(message))
-        {
-            return queue.scanned.remove(place).map(|(_, receive)| receive);
+        if let Some(place) = queue.scan(|position| position.key.accepts(message)) {
+            return queue.listed.remove(place).map(|(_, receive)| receive);
         }
         let candidates = message.patterns().into_iter().filter_map(|key| queue.oldest_indexed(key));
         let (position, _) = candidates.min_by_key(|(position, _)| position.arrival)?;
@@ -162,7 +170,7 @@ impl<T: Copy> Posted<T> {
     }
 
     pub(crate) fn remove(&mut self, position: Position) {
-        self.0.remove(position, &[position.key]);
+        self.0.remove(position);
     }
 
     #[inline]
@@ -172,33 +180,43 @@ impl<T: Copy> Posted<T> {
 }
 
 /// Messages that wait for a receive.
-pub(crate) struct Unexpected<T>(Queue<T>);
+pub(crate) struct Unexpected<T>(Queue<T, 4>);
 
 impl<T: Copy> Unexpected<T> {
     pub(crate) fn new() -> Self {
-        Self(Queue::default())
+        Self(Queue::new())
     }
 
     pub(crate) fn push(&mut self, key: Key, message: T) -> Position {
-        self.0.push(key, Key::patterns, message)
+        self.0.push(key, message)
     }
 
     /// The oldest message that `pattern` accepts.
     #[inline]
-    pub(crate) fn find(&self, pattern: Key) -> Option<T> {
-        if self.0.is_empty() {
-            return None;
+    pub(crate) fn find(&mut self, pattern: Key) -> Option<T> {
+        if self.0.is_empty() { None } else { self.search(pattern) }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, pattern: Key) -> Option<T> {
+        match self.0.scan(|position| pattern.accepts(position.key)) {
+            Some(place) => Some(self.0.listed[place].1),
+            None => self.0.oldest_indexed(pattern).map(|(_, message)| message),
         }
-        let scanned = self.0.scanned.iter().find(|(position, _)| pattern.accepts(position.key));
-        scanned.copied().or_else(|| self.0.oldest_indexed(pattern)).map(|(_, message)| message)
+    }
+
+    /// Whether [`find`](Self::find) would find one. It may take long.
+    pub(crate) fn has(&self, pattern: Key) -> bool {
+        self.0.listed.iter().any(|(position, _)| pattern.accepts(position.key))
+            || self.0.oldest_indexed(pattern).is_some()
     }
 
     pub(crate) fn remove(&mut self, position: Position) {
-        self.0.remove(position, &position.key.patterns());
+        self.0.remove(position);
     }
 
     pub(crate) fn any(&self) -> Option<T> {
-        self.0.scanned.front().map(|(_, item)| item).or(self.0.indexed.values().next()).copied()
+        self.0.listed.front().map(|(_, item)| item).or(self.0.indexed.values().next()).copied()
     }
 }
 
@@ -229,7 +247,7 @@ mod tests {
             let (mut posted, mut unexpected) = (Posted::new(), Unexpected::new());
             let (mut receives, mut arrived) = (Vec::new(), Vec::new());
             for (step, (pattern, message, dice)) in steps.into_iter().enumerate() {
-                if dice >= step {
+                if step < SCANNED + SCANNED / 2 || dice >= step {
                     receives.push((posted.push(pattern, step), step));
                     arrived.push((unexpected.push(message, step), step));
                     continue;
@@ -240,6 +258,7 @@ mod tests {
                     posted.remove(receives.remove(dice % receives.len()).0);
                 }
                 let place = arrived.iter().position(|(position, _)| pattern.accepts(position.key));
+                prop_assert_eq!(unexpected.has(pattern), place.is_some());
                 prop_assert_eq!(unexpected.find(pattern), place.map(|at| arrived[at].1));
                 if let Some(at) = place {
                     unexpected.remove(arrived.remove(at).0);

@@ -75,7 +75,7 @@ impl Protocol {
         true
     }
 
-    pub(crate) fn probe(&self, pattern: &Pattern) -> Option<Delivery> {
+    pub(crate) fn probe(&mut self, pattern: &Pattern) -> Option<Delivery> {
         self.find(pattern).map(|id| self.store.messages[id].delivery)
     }
 
@@ -85,8 +85,13 @@ impl Protocol {
         Some((Claimed(id), self.store.messages[id].delivery))
     }
 
-    fn find(&self, pattern: &Pattern) -> Option<usize> {
-        self.contexts.peek(pattern.context)?.unexpected.find(Key::new(pattern.source, pattern.tag))
+    pub(crate) fn has_message(&self, pattern: &Pattern) -> bool {
+        let space = self.contexts.peek(pattern.context);
+        space.is_some_and(|space| space.unexpected.has(Key::new(pattern.source, pattern.tag)))
+    }
+
+    fn find(&mut self, pattern: &Pattern) -> Option<usize> {
+        self.contexts.get(pattern.context)?.unexpected.find(Key::new(pattern.source, pattern.tag))
     }
 
     /// # Safety

@@ -60,7 +60,7 @@ impl<'a> View<'a> {
                 None => Until::Underway(Ranks::from_iter(self.progress.fabric.peer_of(*transfer))),
             },
             Need::Task(task) => self.until_task(*task),
-            Need::Probe(pattern) if self.progress.fabric.probe(pattern).is_some() => Until::Soon,
+            Need::Probe(pattern) if self.progress.fabric.has_message(pattern) => Until::Soon,
             Need::Probe(pattern) => Until::Call(self.counterparts(&Awaited::Message(*pattern))),
             Need::AnyOf(needs) => Until::AnyOf(each(needs)),
             Need::AllOf(needs) => Until::AllOf(each(needs)),
