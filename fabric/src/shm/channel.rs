@@ -26,6 +26,8 @@ const LAP_AT: u32 = 62;
 
 /// How many cells ahead each end fetches. In a burst, each miss would otherwise hold up the next.
 const AHEAD: u32 = 3;
+/// The most bytes of the ring that a writer fetches for one packet. Longer copies fetch their own.
+const PREPARED: usize = 1024;
 
 /// The memory of a channel: a power of two of cells, then the ring, all zero at first.
 pub(crate) trait Memory {
@@ -142,7 +144,21 @@ impl<M: Memory> Writer<M> {
         self.memory.flag(cell).store(flag, Release);
         self.cursor = after;
         prepare_to_write(after.cell_ahead(&self.memory));
+        if skew + len > INLINE {
+            self.prepare_ring(len);
+        }
         true
+    }
+
+    /// Starts winning back the lines for a later packet, if it is as long as the last.
+    #[inline(never)]
+    fn prepare_ring(&self, len: usize) {
+        let len = len.min(PREPARED).next_multiple_of(LINE);
+        let cells = std::ptr::from_ref(self.memory.flag(0)).cast::<u8>();
+        let ring = cells.wrapping_add(self.memory.cells() as usize * CELL);
+        let first = self.cursor.ring_offset as usize + (AHEAD as usize - 1) * len;
+        let end = (first + len).min(self.memory.ring_bytes() as usize);
+        (first..end).step_by(LINE).for_each(|at| prepare_to_write(ring.wrapping_add(at)));
     }
 
     /// How many packets it has sent. The count wraps.
