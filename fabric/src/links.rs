@@ -80,17 +80,16 @@ impl Links {
         (whole, at): (Extent, usize),
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> Option<usize> {
-        let most = match self.local_rank(peer) {
-            Some(local_rank) => self.shared.piece_bytes(local_rank, whole.len),
-            None => self.packet_bytes(peer),
-        };
-        let piece = Extent { len: most.min(whole.len - at), ..whole };
+        if let Some(local_rank) = self.local_rank(peer) {
+            return self.shared.try_send_piece(local_rank, frame, (whole, at), fill);
+        }
+        let piece = Extent { len: self.packet_bytes(peer).min(whole.len - at), ..whole };
         self.try_send(peer, frame, piece, fill).then_some(piece.len)
     }
 
     /// Whether the next piece of an accepted offer should wait, though there may be room for it.
-    pub(crate) fn should_hold_back(&mut self, peer: usize, is_exchanging: bool) -> bool {
-        self.local_rank(peer).is_some_and(|it| self.shared.should_hold_back(it, is_exchanging))
+    pub(crate) fn should_hold_back(&mut self, peer: usize) -> bool {
+        self.local_rank(peer).is_some_and(|it| self.shared.awaits_block(it))
     }
 
     /// Lets `peer` read the bytes of `send`, if it could and they are worth it.

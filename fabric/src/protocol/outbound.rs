@@ -127,7 +127,7 @@ impl Protocol {
     fn drain(&mut self, links: &mut Links, peer: usize) -> bool {
         let Peer { outbox, streams, traffic, has_rkeys, .. } = self.peers.get(peer);
         let mut sender =
-            Sender { links, peer, traffic, has_rkeys, moved: false, is_exchanging: None };
+            Sender { links, peer, traffic, has_rkeys, moved: false, is_patient: false };
         while let Some(outgoing) = outbox.front_mut() {
             let is_out = match outgoing {
                 Outgoing::Message(send) => sender.advance(&mut self.transfers, *send),
@@ -140,7 +140,7 @@ impl Protocol {
             outbox.pop_front();
         }
         // Ranks that share a CPU do better to send all that they can before they give it up.
-        sender.is_exchanging = (!self.pulls.crowded).then_some(self.filling_bytes > 0);
+        sender.is_patient = !self.pulls.crowded;
         while streams.front().is_some_and(|&send| sender.advance(&mut self.transfers, send)) {
             streams.pop_front();
         }
@@ -155,8 +155,8 @@ struct Sender<'a> {
     traffic: &'a mut Traffic,
     has_rkeys: &'a mut bool,
     moved: bool,
-    /// Whether long messages are coming in too. `None` while pieces should leave as soon as they can.
-    is_exchanging: Option<bool>,
+    /// Whether pieces may wait for the best room, or should leave as soon as they can.
+    is_patient: bool,
 }
 
 impl Sender<'_> {
@@ -220,7 +220,7 @@ impl Sender<'_> {
         load: impl Fn(usize, &mut [u8], Stores),
     ) -> bool {
         loop {
-            if self.is_exchanging.is_some_and(|it| self.links.should_hold_back(self.peer, it)) {
+            if self.is_patient && self.links.should_hold_back(self.peer) {
                 return false;
             }
             let (at, header) = (*sent, if *sent == 0 { first } else { later });

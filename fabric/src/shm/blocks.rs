@@ -29,8 +29,6 @@ const ROAMING: u16 = 24;
 const MOST_KEPT: usize = 12;
 /// So that the longest eager message leaves at once.
 const MOST_LENT_TO_ONE: usize = 8;
-/// How many polls a rank in an exchange waits for a warm block: some microseconds.
-const PATIENCE: u32 = 256;
 /// How many a rank lends, however small its cache and however many ranks its host has.
 const FEWEST_LENT: usize = 24;
 /// What a host's ranks otherwise lend together, since each may come to map all of it.
@@ -58,8 +56,6 @@ pub(super) struct Blocks {
     /// By how many long packets it has received more than it has sent, within bounds. A rank that
     /// only sends would never get a roaming block back warm.
     surplus: usize,
-    /// What is left of its patience since it last received one.
-    patience: u32,
     unlent: VecDeque<u16>,
     /// Oldest first.
     lent: VecDeque<Loan>,
@@ -109,7 +105,6 @@ impl Blocks {
             kept: Vec::with_capacity(MOST_KEPT + 1),
             at_home: (1 << ROAMING) - 1,
             surplus: 0,
-            patience: 0,
             unlent: (ROAMING..BLOCKS).take(lent).collect(),
             lent: VecDeque::with_capacity(BLOCKS.into()),
         }
@@ -118,16 +113,6 @@ impl Blocks {
     #[inline]
     pub(super) fn has_warm(&self) -> bool {
         !self.kept.is_empty()
-    }
-
-    pub(super) fn has_surplus(&self) -> bool {
-        self.surplus > 0
-    }
-
-    /// Whether a warm block may still be expected soon. Asking uses up some patience.
-    pub(super) fn may_wait_for_warm(&mut self) -> bool {
-        self.patience = self.patience.saturating_sub(1);
-        self.patience > 0
     }
 
     /// The roaming block of which the nearest to `len` bytes were read, since only those lines have
@@ -213,7 +198,7 @@ impl Blocks {
     /// that is now to be sent home.
     #[inline]
     pub(super) fn received(&mut self, place: Option<(Block, u16)>) -> Option<Block> {
-        (self.surplus, self.patience) = (MOST_KEPT.min(self.surplus + 1), PATIENCE);
+        self.surplus = MOST_KEPT.min(self.surplus + 1);
         self.kept.extend(place.filter(|(block, _)| block.roams()));
         (self.kept.len() > MOST_KEPT).then(|| self.kept.remove(0).0)
     }

@@ -4,7 +4,7 @@ use std::slice;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::blocks::{BLOCK_BYTES, BLOCK_PAYLOAD, Block, Blocks, Loan, Room};
+use super::blocks::{BLOCK_BYTES, BLOCK_PAYLOAD, Block, Blocks, Loan, Room, SHORTEST_IN_BLOCK};
 use super::segment::Segment;
 use super::{Outgoing, SharedMemory, doorbell};
 use crate::copy::{Extent, LINE, Stores};
@@ -15,6 +15,9 @@ use crate::wire::Frame;
 /// A message is cut in at least so many pieces, unless they would be shorter than this.
 const PIECES: usize = 4;
 const SHORTEST_PIECE: usize = 4 << 10;
+/// A longer message outruns the warm blocks. Between distant cores they then cost twice as much as
+/// lent ones, which can be written past the cache.
+const LONGEST_ROAMING: usize = 256 << 10;
 
 /// What a channel carries in place of a payload that lies in a block.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -26,12 +29,32 @@ struct Place {
 }
 
 impl SharedMemory {
+    /// Sends the piece of `whole` that starts `at` so many bytes, and gives its length, if there is
+    /// room for it.
+    #[inline]
+    pub(crate) fn try_send_piece(
+        &mut self,
+        local_rank: usize,
+        frame: Frame,
+        (whole, at): (Extent, usize),
+        fill: impl FnOnce(&mut [u8], Stores),
+    ) -> Option<usize> {
+        let may_roam = whole.len <= LONGEST_ROAMING;
+        let len = self.piece_bytes(local_rank, whole.len, may_roam).min(whole.len - at);
+        let piece = Extent { len, ..whole };
+        let sent = match len < SHORTEST_IN_BLOCK {
+            true => self.try_send(local_rank, frame, piece, fill),
+            false => self.try_send_long(local_rank, frame, piece, may_roam, fill),
+        };
+        sent.then_some(len)
+    }
+
     /// How long the next piece of a message of `len` bytes to a rank should be.
-    pub(crate) fn piece_bytes(&mut self, local_rank: usize, len: usize) -> usize {
+    fn piece_bytes(&mut self, local_rank: usize, len: usize, may_roam: bool) -> usize {
         // The reader copies one piece out while the next is copied in. Into a warm block that is
         // too quick to matter.
         let fewest = len.div_ceil(BLOCK_PAYLOAD).max(1);
-        if self.blocks.has_warm() {
+        if may_roam && self.blocks.has_warm() {
             return len.div_ceil(fewest).next_multiple_of(LINE);
         }
         let wanted = len.div_ceil(fewest.max(PIECES)).next_multiple_of(LINE).max(SHORTEST_PIECE);
@@ -52,13 +75,9 @@ impl SharedMemory {
         }
     }
 
-    /// Whether a piece that is in no hurry should wait for better room than there is now.
-    pub(crate) fn should_hold_back(&mut self, local_rank: usize, is_exchanging: bool) -> bool {
-        if self.blocks.has_warm() || is_exchanging && self.blocks.has_surplus() {
-            return false;
-        }
-        is_exchanging && self.blocks.may_wait_for_warm()
-            || self.spare(local_rank, BLOCK_BYTES).is_none() && self.blocks.has_lent_to(local_rank)
+    /// Whether a rank holds all the blocks that it may, and so will soon give one back.
+    pub(crate) fn awaits_block(&mut self, local_rank: usize) -> bool {
+        self.spare(local_rank, BLOCK_BYTES).is_none() && self.blocks.has_lent_to(local_rank)
     }
 
     #[inline(never)]
@@ -67,11 +86,14 @@ impl SharedMemory {
         local_rank: usize,
         frame: Frame,
         extent @ Extent { len, skew }: Extent,
+        may_roam: bool,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
-        let warm = self.blocks.warm(len);
+        let warm = may_roam.then(|| self.blocks.warm(len)).flatten();
         let room = warm
-            .or_else(|| self.blocks.cold(self.segment.returns(self.local_rank)))
+            .or_else(|| {
+                may_roam.then(|| self.blocks.cold(self.segment.returns(self.local_rank)))?
+            })
             .or_else(|| self.spare(local_rank, skew + len));
         if room.is_none() && len > self.packet_bytes {
             return false;

@@ -123,7 +123,7 @@ impl SharedMemory {
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
         if extent.len >= SHORTEST_IN_BLOCK {
-            return self.try_send_long(local_rank, frame, extent, fill);
+            return self.try_send_long(local_rank, frame, extent, true, fill);
         }
         let Outgoing { writer, doorbell, .. } = &mut self.outgoing[local_rank];
         let sent = writer.try_write(
