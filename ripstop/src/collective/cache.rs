@@ -1,9 +1,10 @@
 //! What a communicator's latest calls came to, so that a solver's loop builds nothing.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use ripstop_coll::{Blocks, Collective as Shape};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::call::Call;
 use super::key::{Key, Plain};
@@ -23,6 +24,9 @@ const ENTRY_WEIGHT: usize = 16;
 #[derive(Default)]
 pub(super) struct Cache {
     schedules: FxHashMap<Planned, Arc<Schedule>>,
+    /// The hashes of the v forms that have been planned. Many never recur, as when particles move,
+    /// so a schedule is kept only from its second use.
+    seen: FxHashSet<u64>,
     calls: Vec<Lowered>,
     indices: FxHashMap<Key, usize>,
     pub(super) repeats: Repeats,
@@ -110,8 +114,13 @@ impl Cache {
             return Ok(schedule.clone());
         }
         let schedule = Arc::new(make()?);
-        self.make_room(ENTRY_WEIGHT + schedule.weight() + listed_lengths(&call.shape) / 4);
-        self.schedules.insert(key, schedule.clone());
+        let lengths = listed_lengths(&call.shape);
+        if lengths > 0 && self.seen.insert(FxBuildHasher.hash_one(&key)) {
+            self.make_room(1);
+        } else {
+            self.make_room(ENTRY_WEIGHT + schedule.weight() + lengths / 4);
+            self.schedules.insert(key, schedule.clone());
+        }
         Ok(schedule)
     }
 
