@@ -129,7 +129,7 @@ impl Fabric {
     ) -> bool {
         let Self { protocol, links, .. } = self;
         // SAFETY: the caller vouches for `address`.
-        if peer == links.rank && unsafe { protocol.hand_over(links, envelope, address, len) } {
+        if peer == links.rank && unsafe { protocol.hand_over(links, *envelope, address, len) } {
             return true;
         }
         // SAFETY: the caller vouches for `address`, and the payload is `len` bytes long.

@@ -70,7 +70,8 @@ mod kind {
 pub(crate) type Flaw = &'static str;
 
 impl Header {
-    #[inline]
+    /// Out of line, the frame's words are read back behind a store that misses the cache.
+    #[inline(always)]
     pub(crate) fn encode(self) -> Frame {
         let frame = |kind: u8, words| Frame { label: kind.into(), words };
         let words_of =

@@ -228,38 +228,29 @@ impl Request {
     /// succeeds, the buffers are the caller's again.
     #[inline(always)]
     pub fn wait(&mut self) -> Result<Status> {
-        if !self.finish_at_once() {
-            self.finish()?;
+        match *self.pending {
+            Pending::Complete => self.pending = ManuallyDrop::new(Pending::Inactive),
+            Pending::Receive { transfer, capacity } => {
+                self.pending = ManuallyDrop::new(Pending::Inactive);
+                let delivery = self.worker.lock().fabric.take_delivery(transfer, capacity);
+                match delivery {
+                    Some(delivery) => self.status = Status::of(&delivery),
+                    None => await_delivery(self.worker, transfer, capacity, &mut self.status)?,
+                }
+            }
+            _ => self.finish()?,
         }
         Ok(self.status)
     }
 
-    /// Collects a send or receive that has simply succeeded, if this is one.
-    #[inline(always)]
-    fn finish_at_once(&mut self) -> bool {
-        match *self.pending {
-            Pending::Complete => {}
-            Pending::Receive { transfer, capacity } => {
-                let Some(delivery) = self.worker.lock().fabric.take_delivery(transfer, capacity)
-                else {
-                    return false;
-                };
-                self.status = Status::of(&delivery);
-            }
-            _ => return false,
-        }
-        self.pending = ManuallyDrop::new(Pending::Inactive);
-        true
-    }
-
     fn finish(&mut self) -> Result<()> {
-        match mem::replace(&mut *self.pending, Pending::Inactive) {
-            Pending::Inactive => self.status = Status::default(),
-            Pending::Complete => {}
-            Pending::FromNobody => self.status = Status::NOBODY,
-            Pending::Send(transfer) => self.finish_transfer(transfer, 0)?,
-            Pending::Receive { transfer, capacity } => self.finish_transfer(transfer, capacity)?,
-            Pending::Task(task) => self.worker.wait_for_task(task)?,
+        let Self { worker, pending, status, .. } = self;
+        match mem::replace(&mut **pending, Pending::Inactive) {
+            Pending::Inactive => *status = Status::default(),
+            Pending::Complete | Pending::Receive { .. } => unreachable!("`wait` sees to these"),
+            Pending::FromNobody => *status = Status::NOBODY,
+            Pending::Send(transfer) => await_outcome(worker, transfer, 0, status)?,
+            Pending::Task(task) => worker.wait_for_task(task)?,
             other => self.finish_other(other)?,
         }
         Ok(())
@@ -308,29 +299,6 @@ impl Request {
         Ok(())
     }
 
-    #[inline]
-    fn finish_transfer(&mut self, transfer: Transfer, capacity: usize) -> Result<()> {
-        let outcome = self
-            .worker
-            .wait(|| Need::Transfer(transfer), |progress| progress.fabric.take(transfer));
-        match outcome.inspect_err(|_| self.worker.lock().fabric.abandon(transfer))? {
-            Outcome::Sent => {}
-            Outcome::Cancelled => self.status.cancelled = true,
-            Outcome::Failed(error) => return Err(explain(self.worker, transfer, error)),
-            Outcome::Received(delivery) => {
-                self.status = Status { bytes: delivery.len.min(capacity), ..Status::of(&delivery) };
-                let Delivery { source, tag, len, .. } = delivery;
-                ensure!(
-                    len <= capacity,
-                    Truncated,
-                    "rank {source} sent {len} bytes with tag {tag}, but the receive buffer holds \
-                     only {capacity}"
-                );
-            }
-        }
-        Ok(())
-    }
-
     fn finish_other(&mut self, pending: Pending) -> Result<()> {
         match pending {
             Pending::Both(mut both) => {
@@ -374,6 +342,53 @@ fn let_go(worker: &'static Worker, pending: Pending, recipe: Option<Recipe>) {
         other => drop(other),
     }
     drop(recipe);
+}
+
+/// Waits for a receive. One that simply succeeds is collected without building an [`Outcome`].
+#[inline(never)]
+fn await_delivery(
+    worker: &Worker,
+    transfer: Transfer,
+    capacity: usize,
+    status: &mut Status,
+) -> Result<()> {
+    let collect = |Progress { fabric, .. }: &mut Progress| {
+        let delivery =
+            fabric.is_done(transfer).then(|| fabric.take_delivery(transfer, capacity))?;
+        Some(delivery.map(|it| *status = Status::of(&it)).is_some())
+    };
+    let succeeded = worker.wait(|| Need::Transfer(transfer), collect);
+    if succeeded.inspect_err(|_| worker.lock().fabric.abandon(transfer))? {
+        return Ok(());
+    }
+    await_outcome(worker, transfer, capacity, status)
+}
+
+/// Waits for a transfer, however it ends.
+#[inline(never)]
+fn await_outcome(
+    worker: &Worker,
+    transfer: Transfer,
+    capacity: usize,
+    status: &mut Status,
+) -> Result<()> {
+    let outcome = worker.wait(|| Need::Transfer(transfer), |it| it.fabric.take(transfer));
+    match outcome.inspect_err(|_| worker.lock().fabric.abandon(transfer))? {
+        Outcome::Sent => {}
+        Outcome::Cancelled => status.cancelled = true,
+        Outcome::Failed(error) => return Err(explain(worker, transfer, error)),
+        Outcome::Received(delivery) => {
+            *status = Status { bytes: delivery.len.min(capacity), ..Status::of(&delivery) };
+            let Delivery { source, tag, len, .. } = delivery;
+            ensure!(
+                len <= capacity,
+                Truncated,
+                "rank {source} sent {len} bytes with tag {tag}, but the receive buffer holds \
+                 only {capacity}"
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Waits until one of these active requests is complete, and gives the number that came with it.

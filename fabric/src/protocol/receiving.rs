@@ -51,14 +51,14 @@ impl Protocol {
     pub(crate) unsafe fn hand_over(
         &mut self,
         links: &Links,
-        envelope: &Envelope,
+        envelope: Envelope,
         address: *const u8,
         len: usize,
     ) -> bool {
         let is_next =
             self.peers.get(links.rank).outbox.is_empty() && !links.shared.has_own_packet();
         let space = self.contexts.get(envelope.context).filter(|_| is_next);
-        let Some(receive) = space.and_then(|space| space.posted.take(Key::of(envelope))) else {
+        let Some(receive) = space.and_then(|space| space.posted.take(Key::of(&envelope))) else {
             return false;
         };
         let entry = self.transfers.get(receive).expect("a posted receive exists");

@@ -271,7 +271,7 @@ impl Stage {
 
 impl Entry {
     /// Says whether the entry needs a [follow-up](Transfers::follow_up).
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_as(&mut self, stage: Stage) -> bool {
         (self.peer, self.span, self.stage) = (ANY_PEER, Span::EMPTY, stage);
         !matches!(self.when_done, WhenDone::Keep)

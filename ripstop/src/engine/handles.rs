@@ -51,13 +51,14 @@ impl Engine {
         Request::new(self.worker, pending)
     }
 
-    /// The request for a call that the observers see.
+    /// Starts a call that the observers see. Callers make the request, so that on their usual
+    /// path it stays in registers.
     pub(crate) fn inspect(
         &self,
         subject: Subject,
         start: impl FnOnce() -> Result<Pending>,
-    ) -> Result<Request> {
-        Ok(self.request(self.observers.inspect(self.worker, subject, start)?))
+    ) -> Result<Pending> {
+        self.observers.inspect(self.worker, subject, start)
     }
 
     /// A request that calls `start` each time it is started, in the observers' sight if they ask.

@@ -17,7 +17,8 @@ impl Communicator {
     pub unsafe fn run(&self, collective: Collective<'_>) -> Result<()> {
         if self.engine().observers.inspect_calls() {
             // SAFETY: the buffers are lent until the wait has ended.
-            return unsafe { self.start_inspected(collective, Mode::Blocking) }?.wait().map(drop);
+            let pending = unsafe { self.start_inspected(collective, Mode::Blocking) }?;
+            return self.engine().request(pending).wait().map(drop);
         }
         // SAFETY: the buffers are lent until the wait below has ended.
         match unsafe { collective::begin(&self.inner, collective, Mode::Blocking) }? {
@@ -34,7 +35,8 @@ impl Communicator {
     pub unsafe fn start(&self, collective: Collective<'_>) -> Result<Request> {
         if self.engine().observers.inspect_calls() {
             // SAFETY: the buffers are lent until the request completes.
-            return unsafe { self.start_inspected(collective, Mode::Nonblocking) };
+            let pending = unsafe { self.start_inspected(collective, Mode::Nonblocking) }?;
+            return Ok(self.engine().request(pending));
         }
         // SAFETY: the buffers are lent until the request completes.
         let task = unsafe { collective::begin(&self.inner, collective, Mode::Nonblocking) }?;
@@ -62,7 +64,7 @@ impl Communicator {
     }
 
     #[cold]
-    unsafe fn start_inspected(&self, collective: Collective<'_>, mode: Mode) -> Result<Request> {
+    unsafe fn start_inspected(&self, collective: Collective<'_>, mode: Mode) -> Result<Pending> {
         // SAFETY: the caller lends the buffers until the request completes.
         unsafe {
             let start = || collective::begin(&self.inner, collective, mode).map(Pending::of_task);

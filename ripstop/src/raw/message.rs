@@ -33,7 +33,7 @@ impl Communicator {
         let engine = self.engine();
         if engine.observers.inspect_calls() {
             // SAFETY: the buffer is lent until the request completes.
-            return unsafe { self.start_send_inspected(buffer, to, tag, mode) };
+            return Ok(engine.request(unsafe { self.start_send_inspected(buffer, to, tag, mode) }?));
         }
         // SAFETY: likewise.
         let data = unsafe { SendBuffer::new(buffer) };
@@ -52,17 +52,8 @@ impl Communicator {
         tag: u32,
         mode: SendMode,
     ) -> Result<()> {
-        let engine = self.engine();
-        if engine.observers.inspect_calls() {
-            // SAFETY: the buffer is lent until the wait has ended.
-            return unsafe { self.start_send_inspected(buffer, to, tag, mode) }?.wait().map(drop);
-        }
-        // SAFETY: likewise.
-        let data = unsafe { SendBuffer::new(buffer) };
-        match message::send(&self.inner, &data, to, tag, mode, &engine.allowance)? {
-            Pending::Complete => Ok(()),
-            pending => engine.request(pending).wait().map(drop),
-        }
+        // SAFETY: the buffer is lent until the wait has ended.
+        unsafe { self.start_send(buffer, to, tag, mode) }?.wait().map(drop)
     }
 
     /// Starts a receive. A blocking receive is this and [`Request::wait`].
@@ -78,7 +69,8 @@ impl Communicator {
     ) -> Result<Request> {
         if self.engine().observers.inspect_calls() && from != Source::Nobody {
             // SAFETY: the buffer is lent until the request completes.
-            return unsafe { self.start_receive_inspected(buffer, from, tag) };
+            let pending = unsafe { self.start_receive_inspected(buffer, from, tag) }?;
+            return Ok(self.engine().request(pending));
         }
         // SAFETY: likewise.
         let into = unsafe { ReceiveBuffer::new(buffer) };
@@ -177,7 +169,7 @@ impl Communicator {
         to: Option<usize>,
         tag: u32,
         mode: SendMode,
-    ) -> Result<Request> {
+    ) -> Result<Pending> {
         let (engine, on) = (self.engine(), &self.inner);
         // SAFETY: the caller lends the buffer until the request completes.
         let (data, subject) = unsafe { (SendBuffer::new(buffer), Subject::send(on, buffer, to)?) };
@@ -190,7 +182,7 @@ impl Communicator {
         buffer: Buffer<'_>,
         from: Source,
         tag: Option<u32>,
-    ) -> Result<Request> {
+    ) -> Result<Pending> {
         let on = &self.inner;
         // SAFETY: the caller lends the buffer until the request completes.
         let (into, subject) =
@@ -216,9 +208,10 @@ impl Claimed {
         let (into, subject) =
             unsafe { (ReceiveBuffer::new(buffer), || Subject::receive(None, buffer, Source::Any)) };
         let start = || Ok(message::receive_claimed(engine.worker, &into, message));
-        match engine.observers.inspect_calls() {
+        let pending = match engine.observers.inspect_calls() {
             true => engine.inspect(subject(), start),
-            false => Ok(engine.request(start()?)),
-        }
+            false => start(),
+        };
+        Ok(engine.request(pending?))
     }
 }
