@@ -7,7 +7,7 @@ use super::transfers::{ANY_PEER, Entry, Stage, Transfers};
 use crate::copy::{Extent, Stores};
 use crate::links::Links;
 use crate::wire::{Header, Loan, Terms};
-use crate::{Envelope, Mode, Outcome, Span, Traffic, Transfer};
+use crate::{Envelope, Mode, Outcome, Span, Traffic, Transfer, shm};
 
 impl Protocol {
     /// Sends a message as one eager packet, if that is possible right now.
@@ -170,12 +170,12 @@ impl Sender<'_> {
                 let first = Header::Eager { envelope: *envelope, len: span.len() };
                 self.put_pieces([first, Header::More], span.extent(span.len()), sent, load)
             }
-            Stage::Streaming { receive, len, sent } => self.put_pieces(
-                [Header::Data { receive: *receive }; 2],
-                span.extent(*len),
-                sent,
-                load,
-            ),
+            Stage::Streaming { receive, len, sent } => {
+                let headers = [Header::Data { receive: *receive }; 2];
+                let is_out = self.put_pieces(headers, span.extent(*len), sent, load);
+                shm::end_loan();
+                is_out
+            }
             &mut Stage::ToOffer { envelope } => {
                 let is_out = self.put_offer(send, envelope, span);
                 if is_out {

@@ -7,7 +7,8 @@
 //! its lines have left the reader's own cache and need not be won back from it, which makes a stream
 //! in one direction twice as fast. A slow reader can hold only a few.
 //!
-//! A writer that has neither falls back on its channel, so no rank depends on another's blocks.
+//! A writer that has neither waits only for its reader, or falls back on its channel. So no
+//! third rank can hold it up.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

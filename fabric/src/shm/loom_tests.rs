@@ -169,6 +169,24 @@ fn a_read_that_a_recall_has_overtaken_is_noticed() {
     });
 }
 
+#[test]
+fn a_read_that_the_last_packet_has_overtaken_is_noticed() {
+    loom::model(|| {
+        let (memory, identity) = (Model::new(), Identity::default());
+        let (mut writer, reader) = (Writer::new(memory.clone()), Reader::new(memory));
+        let (source, buffer) = (identity.lend(std::ptr::null()), Arc::new(AtomicU64::new(0)));
+        let owned = buffer.clone();
+        let reusing = thread::spawn(move || {
+            assert!(try_write(&mut writer, 0, 8));
+            super::end_loan();
+            owned.store(1, Relaxed);
+        });
+        let read = buffer.load(Relaxed);
+        assert!(identity.is_lent(source) && (read == 0 || reader.is_ready()));
+        reusing.join().unwrap();
+    });
+}
+
 #[derive(Default)]
 struct Words {
     bits: [AtomicU64; 1],

@@ -30,6 +30,7 @@ pub(crate) use linux::{MemoryServer, failure, random};
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
 use remote::Remote;
+pub(crate) use remote::end_loan;
 use segment::{ChannelView, DoorbellView, Geometry, RANK_LIMIT, Segment};
 
 use crate::Error;

@@ -93,6 +93,13 @@ impl Remote {
     }
 }
 
+/// Lets a lent buffer be written to after its last packet, which tells a reader as a recall would.
+#[inline]
+pub(crate) fn end_loan() {
+    // Release: pairs with the fence in `is_lent`. The packet's own flag orders only earlier stores.
+    fence(Release);
+}
+
 /// Copies `len` bytes from `address` in the owner's memory.
 ///
 /// # Safety
