@@ -97,6 +97,12 @@ impl Links {
     /// # Safety
     /// `span` stays readable and unchanged until the loan is retracted, abandoned or recalled.
     pub(crate) unsafe fn lend(&mut self, peer: usize, send: Transfer, span: &Span) -> Option<Loan> {
+        if span.len() <= Loan::ENCLOSED {
+            let mut bytes = [0; Loan::ENCLOSED];
+            // SAFETY: the span is readable, and this is all of it.
+            unsafe { span.load(0, &mut bytes[..span.len()], Stores::Cached) };
+            return Some(Loan::Enclosed(bytes)).filter(|_| span.len() > 0);
+        }
         let (address, len) = (span.address()?, span.len());
         if let Some(local_rank) = self.local_rank(peer) {
             return Some(Loan::Near(self.shared.lend(local_rank, address)));

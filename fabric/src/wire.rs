@@ -178,10 +178,14 @@ pub(crate) struct Terms {
     pub(crate) len: u64,
 }
 
-/// Leave to read an offered message where it lies, in one run of its sender's memory.
+/// How a receiver can get an offered message without asking for it.
 #[derive(Debug)]
 pub(crate) enum Loan {
+    /// A copy of a very short one, padded with zeros.
+    Enclosed([u8; Loan::ENCLOSED]),
+    /// Leave to read it where it lies, in one run of its sender's memory on this host.
     Near(Source),
+    /// The same on another host.
     Far(Box<Rkey>),
 }
 
@@ -201,6 +205,10 @@ impl Terms {
         let (terms, loan) = payload.split_at_checked(size_of::<Terms>()).ok_or(FLAW)?;
         let terms: Terms = bytemuck::pod_read_unaligned(terms);
         length(terms.len)?;
+        if let Ok(bytes) = loan.try_into() {
+            let fits = terms.len <= Loan::ENCLOSED as u64;
+            return fits.then_some((terms, Some(Loan::Enclosed(bytes)))).ok_or(FLAW);
+        }
         let near = bytemuck::try_pod_read_unaligned(loan).map(Loan::Near);
         match near.or_else(|_| bytemuck::try_pod_read_unaligned(loan).map(Box::new).map(Loan::Far))
         {
@@ -212,8 +220,16 @@ impl Terms {
 }
 
 impl Loan {
+    /// A few numbers, which add little to what an unmatched offer takes anyway.
+    pub(crate) const ENCLOSED: usize = {
+        let len = 32;
+        assert!(len != size_of::<Source>() && len != size_of::<Rkey>());
+        len
+    };
+
     pub(crate) fn bytes(&self) -> &[u8] {
         match self {
+            Loan::Enclosed(bytes) => bytes,
             Loan::Near(source) => bytemuck::bytes_of(source),
             Loan::Far(rkey) => bytemuck::bytes_of(&**rkey),
         }

@@ -12,7 +12,7 @@ use crate::links::Links;
 use crate::network::Rkey;
 use crate::shm::SharedMemory;
 use crate::sink::Sink;
-use crate::wire::{Frame, Source, Terms};
+use crate::wire::{Frame, Loan, Source, Terms};
 use crate::{Config, Context, Envelope, Error, Mode, OutOfBand, Pattern, Span, Transfer};
 
 const ROOM: usize = 10_000;
@@ -53,8 +53,8 @@ fn word() -> impl Strategy<Value = u64> + Clone {
 
 fn step() -> impl Strategy<Value = Step> {
     let len = || prop_oneof![0..6usize, 0..ROOM];
-    // With no loan, with one from inside the host, and with one from the network.
-    let terms = [0, size_of::<Source>(), size_of::<Rkey>()]
+    // With no loan, and with each kind.
+    let terms = [0, Loan::ENCLOSED, size_of::<Source>(), size_of::<Rkey>()]
         .map(|loan| vec(word(), (size_of::<Terms>() + loan) / size_of::<u64>()));
     let terms = Union::new(terms).prop_map(|words| bytemuck::cast_slice(&words).to_vec());
     let payload = prop_oneof![Just(vec![]), terms, len().prop_map(|len| vec![1; len])];

@@ -189,7 +189,10 @@ impl Protocol {
         let Some(entry) = self.transfers.get(receive) else { return };
         let Stage::Matched { delivery, send } = entry.stage else { return };
         let (peer, len) = (entry.peer, delivery.len.min(entry.span.len()));
-        if len == 0 {
+        let enclosed = if let Some(Loan::Enclosed(bytes)) = &loan { &bytes[..len] } else { &[] };
+        if enclosed.len() == len {
+            // SAFETY: a span is writable until its transfer ends.
+            unsafe { entry.span.store(0, enclosed, Stores::Cached) };
             self.peers.tell(peer, Header::Taken { send });
             return self.transfers.finish(receive, Outcome::Received(delivery));
         }

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use ripstop_fabric::{Error, Outcome};
+use ripstop_fabric::{Error, Mode, Outcome};
 
 use crate::delivery::Backwards;
-use crate::rank::{ANYTHING, Rank, jobs, noise, span_mut};
+use crate::rank::{ANYTHING, Rank, jobs, noise, span, span_mut};
 
 jobs! { inside_a_host:
     a_long_receive_completes_while_its_sender_sleeps on 2,
+    a_short_synchronous_message_is_received_while_its_sender_sleeps on 2,
     a_buffer_that_was_taken_back_is_not_delivered on 2,
     a_sender_may_return_at_any_moment_and_reuse_its_buffer on 2,
 }
@@ -33,6 +34,22 @@ fn a_long_receive_completes_while_its_sender_sleeps(rank: &mut Rank) {
             buffer.reverse();
         }
         assert!(data.starts_with(&buffer), "round {round}");
+        rank.barrier_asleep();
+    }
+}
+
+fn a_short_synchronous_message_is_received_while_its_sender_sleeps(rank: &mut Rank) {
+    for (len, room) in [(0, 4), (1, 4), (16, 16), (32, 40), (32, 5), (8, 0)] {
+        let data = noise(len, len);
+        if rank.me == 0 {
+            let send = rank.start_send_in(Mode::Synchronous, 1, 0, span(&data));
+            rank.barrier_asleep();
+            assert_eq!(rank.wait(send), Outcome::Sent);
+            continue;
+        }
+        let (mut buffer, stored) = ([7; 50], len.min(room));
+        assert_eq!(rank.receive(0, 0, &mut buffer[..room]).len, len);
+        assert!(buffer[..stored] == data[..stored] && buffer[stored..].iter().all(|&it| it == 7));
         rank.barrier_asleep();
     }
 }
