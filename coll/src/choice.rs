@@ -96,10 +96,11 @@ fn shape<'a>(call: &Collective, rank: usize, layout: &'a Layout, tuning: &Tuning
 fn slots_always_win(collective: &Collective, shape: &Shape, tuning: &Tuning) -> bool {
     let has_rivals = match collective {
         Collective::Allreduce { .. } => tuning.allreduce.is_some(),
-        Collective::Scatter { .. } | Collective::Alltoall { .. } => true,
-        Collective::ReduceScatter { .. } | Collective::Scan { .. } | Collective::Exscan { .. } => {
-            shape.ranks() > STAGE_RADIX
-        }
+        Collective::Scatter { .. }
+        | Collective::Alltoall { .. }
+        | Collective::ReduceScatter { .. }
+        | Collective::Scan { .. }
+        | Collective::Exscan { .. } => shape.ranks() > STAGE_RADIX,
         _ => false,
     };
     // Where the order of operands is fixed, stages may have no ranks to join.
