@@ -41,14 +41,15 @@ impl Fabric {
     ) -> Result<Fabric, Error> {
         cards.check_settings()?;
         let hosts = cards.hosts();
-        let (shared, heap) = SharedMemory::open(cards.local_ranks(&hosts), host.caches())?;
+        let crowded = cards.is_crowded();
+        let (shared, heap) = SharedMemory::open(cards.local_ranks(&hosts), host.caches(), crowded)?;
         let spans_hosts = hosts.iter().any(|&host| host != 0);
         let connect = || Network::open(oob, host, config, cards.key(), cards.is_one_namespace());
         let network = spans_hosts.then(connect).transpose()?;
         Ok(Fabric {
             links: Links::new(shared, network, &hosts, oob.rank()),
-            protocol: Protocol::new(oob.size(), host.caches(), cards.is_crowded()),
-            crowded: cards.is_crowded(),
+            protocol: Protocol::new(oob.size(), host.caches(), crowded),
+            crowded,
             any_crowded: cards.is_any_crowded(),
             hosts,
             heap,

@@ -76,7 +76,7 @@ fn step() -> impl Strategy<Value = Step> {
 fn run(host: &Host, steps: Vec<Step>) {
     let mut cards = BusinessCards::exchange(&Alone, host, &Config::default(), &[]).unwrap();
     let links = &mut Links::new(
-        SharedMemory::open(cards.local_ranks(&[0]), host.caches()).unwrap().0,
+        SharedMemory::open(cards.local_ranks(&[0]), host.caches(), false).unwrap().0,
         None,
         &[0],
         0,

@@ -111,6 +111,11 @@ impl Blocks {
         }
     }
 
+    /// For a rank that is to use none of its own.
+    pub(super) fn without_any(self) -> Self {
+        Self { at_home: 0, unlent: VecDeque::new(), ..self }
+    }
+
     #[inline]
     pub(super) fn has_warm(&self) -> bool {
         !self.kept.is_empty()

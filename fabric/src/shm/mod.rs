@@ -22,7 +22,7 @@ use ripstop_topology::Caches;
 
 use crate::pace::Pace;
 pub(crate) use attach::LocalRanks;
-use blocks::{Blocks, SHORTEST_IN_BLOCK};
+use blocks::{BLOCK_PAYLOAD, Blocks, SHORTEST_IN_BLOCK};
 use channel::{Oversized, Reader, Writer};
 use doorbell::{Channels, Poller};
 pub use heap::{HeapRange, SharedHeap};
@@ -73,6 +73,7 @@ impl SharedMemory {
     pub(crate) fn open(
         host: LocalRanks,
         caches: Caches,
+        crowded: bool,
     ) -> Result<(Self, Option<SharedHeap>), Error> {
         let (ranks, local_rank) = (host.members.len(), host.local_rank);
         if ranks > RANK_LIMIT {
@@ -95,13 +96,16 @@ impl SharedMemory {
         });
         let secret = random().map_err(|cause| failure("prepare", cause))?;
         let secret = u128::from_ne_bytes(secret) as u64;
+        let blocks = Blocks::new(local_rank, ranks, caches.l2);
+        // Ranks that share CPUs gain nothing from lines that have left a cache.
+        let prefers_rings = crowded && geometry.packet_bytes() >= BLOCK_PAYLOAD;
         let shared = Self {
             local_rank,
             outgoing: outgoing.collect(),
             incoming: incoming.collect(),
             poller: Poller::new(segment.doorbell(local_rank)),
             packet_bytes: geometry.packet_bytes(),
-            blocks: Blocks::new(local_rank, ranks, caches.l2),
+            blocks: if prefers_rings { blocks.without_any() } else { blocks },
             remote: Remote::new(segment.identity(local_rank), ranks, secret),
             segment,
         };

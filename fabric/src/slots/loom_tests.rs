@@ -163,7 +163,7 @@ fn model(program: impl Fn(&mut Rank) + Copy + Send + Sync + 'static) {
     let both = move || {
         let host = Arc::new(Host::new());
         let rank = |me, offers| {
-            let pool = Pool::within(View(host.clone(), me));
+            let pool = Pool::within(View(host.clone(), me), false);
             Rank { me, host: host.clone(), pool, offers, calls: 0 }
         };
         let ((to_second, from_first), (to_first, from_second)) = (channel(), channel());

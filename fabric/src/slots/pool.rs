@@ -54,17 +54,17 @@ impl Pool {
     /// The most teams that a rank can be in. Each takes up to 8 KiB.
     pub const TEAM_LIMIT: usize = 16_384;
 
-    /// Takes over a host's heap.
-    pub fn new(heap: SharedHeap) -> Result<Self, Error> {
+    /// Takes over a host's heap. It is `crowded` if its ranks outnumber its CPUs.
+    pub fn new(heap: SharedHeap, crowded: bool) -> Result<Self, Error> {
         let mut memory = Mapped::new(heap)?;
         // So that the first block, which the other ranks take for granted, cannot fail.
         memory.chunk(memory.local_rank(), 0)?;
-        Ok(Self::within(memory))
+        Ok(Self::within(memory, crowded))
     }
 }
 
 impl<M: Memory> Pool<M> {
-    pub(super) fn within(memory: M) -> Self {
+    pub(super) fn within(memory: M, crowded: bool) -> Self {
         Self {
             teams: Slab::new(),
             blocks: Vec::new(),
@@ -74,7 +74,7 @@ impl<M: Memory> Pool<M> {
             closed: VecDeque::new(),
             rings: Rings::default(),
             next_chunk: 0,
-            common: Common::new(memory),
+            common: Common::new(memory, crowded),
         }
     }
 

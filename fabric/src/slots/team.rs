@@ -159,11 +159,13 @@ impl Team {
 
     /// Where in the ring the next post would start and end, if readers have left that stretch.
     /// There must be a free cell.
-    pub(super) fn find_stretch(&mut self, len: usize) -> Option<(usize, u64)> {
+    pub(super) fn find_stretch(&mut self, len: usize, crowded: bool) -> Option<(usize, u64)> {
         let len = len.next_multiple_of(LINE) as u64;
         let lap = self.ring_bytes() as u64;
         let lap_end = (self.head | (lap - 1)) + 1;
-        let start = if self.head + len <= lap_end { self.head } else { lap_end };
+        // Ranks that share CPUs share caches too, so their posts use no more lines than they need.
+        let has_gone_far = crowded && self.head & (lap - 1) > CELLS as u64 * len;
+        let start = if self.head + len > lap_end || has_gone_far { lap_end } else { self.head };
         let is_free = |team: &Self| {
             team.horizon >= team.ring_used_until
                 || start + len - team.heads[team.horizon as usize % CELLS] <= lap

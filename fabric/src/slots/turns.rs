@@ -25,6 +25,7 @@ pub(super) struct Common<M> {
     pace: Pace,
     /// That of the post being written, if it is in a ring.
     stretch: Stretch,
+    crowded: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -87,9 +88,9 @@ pub struct Room {
 }
 
 impl<M: Memory> Common<M> {
-    pub(super) fn new(memory: M) -> Self {
+    pub(super) fn new(memory: M, crowded: bool) -> Self {
         let pairs = (0..memory.ranks()).map(|other| Pair::new(&memory, other)).collect();
-        Self { memory, pairs, pace: Pace::new(), stretch: Stretch::default() }
+        Self { memory, pairs, pace: Pace::new(), stretch: Stretch::default(), crowded }
     }
 }
 
@@ -157,7 +158,7 @@ impl<'a, M: Memory> Turns<'a, M> {
         let len = slots.saturating_mul(stride).saturating_add(skew);
         assert!(len <= self.team.ring_bytes(), "a post of {len} bytes does not fit a ring");
         let ring = self.team.ring.ok_or(Refusal::NeedsRing)?;
-        let (start, end) = self.team.find_stretch(len).ok_or(Refusal::Full)?;
+        let (start, end) = self.team.find_stretch(len, self.common.crowded).ok_or(Refusal::Full)?;
 
         let offset = start + skew;
         let place = InRing { chunk: ring.chunk, offset: offset as u32, stride: stride as u32 };

@@ -74,7 +74,7 @@ impl Offer {
 impl Resources {
     pub(crate) fn new(registry: &'static Registry, wants_slots: bool) -> Result<Self> {
         let heap = registry.worker.lock().fabric.take_heap().filter(|_| wants_slots);
-        let pool = heap.map(Pool::new).transpose()?;
+        let pool = heap.map(|heap| Pool::new(heap, registry.worker.process.crowded)).transpose()?;
         let slots = pool.map(|pool| Guarded::new(Slots { pool, reading: Reading::default() }));
         Ok(Self { registry, wants_slots, slots })
     }

@@ -26,6 +26,9 @@ use crate::{Error, Result};
 /// messages take.
 const STEPS: usize = 256;
 const CROWDED_STEPS: usize = 16;
+/// How often a crowded rank looks for a reply from the network before it gives up its CPU, which it
+/// gets back only after all the others have had it.
+const CROWDED_LOOKS: usize = 4;
 
 /// What came of looking a call up. It is flat, so that it is returned in registers.
 enum Known {
@@ -327,7 +330,11 @@ fn hurry(
             Some(_) if !progress.tasks.is_idle() || progress.fabric.has_notice() => break,
             Some(Advance::Poll { .. } | Advance::Park { .. }) => {
                 // A look at the network can cost a system call, which a wait for slots is spared.
-                let has_news = runner.has_transfers() && progress.fabric.progress()?;
+                let looks = if crowded { CROWDED_LOOKS } else { 1 };
+                let mut has_news = false;
+                for _ in 0..if runner.has_transfers() { looks } else { 0 } {
+                    has_news = has_news || progress.fabric.progress()?;
+                }
                 progress.unlocked(|| {
                     if crowded && !has_news {
                         thread::yield_now();

@@ -42,11 +42,13 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
         .map(|(rank, it)| Place { host: fabric.host_of(rank), numa: it.numa, cache: it.cache })
         .collect();
     let preset = default_link(fabric.provider());
+    let piece_bytes = introductions.iter().fold(usize::MAX, |least, it| least.min(it.piece_bytes));
     let tuning = Tuning {
         link: settings.link.as_ref().map_or(preset, |setting| setting.over(preset)),
         allreduce: settings.allreduce,
         reproducible: settings.reproducible,
-        piece_bytes: introductions.iter().fold(usize::MAX, |least, it| least.min(it.piece_bytes)),
+        // A turn costs crowded ranks a switch of context each, which outweighs a fuller cache.
+        piece_bytes: if fabric.any_crowded() { 2 * piece_bytes } else { piece_bytes },
         crowded: fabric.any_crowded(),
         user_operation: false,
     };
