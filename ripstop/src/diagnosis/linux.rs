@@ -7,8 +7,14 @@ use super::signals;
 use crate::threads::ADOPTED;
 
 /// How the names of ripstop's own threads begin. None of them wakes a thread of the program.
-const OWN: [&str; 5] =
-    ["ripstop-launch", "ripstop-lifelin", "ripstop-ops-", "ripstop-progres", "ripstop-timer"];
+const OWN: [&str; 6] = [
+    "ripstop-launch",
+    "ripstop-lifelin",
+    "ripstop-ops-",
+    "ripstop-progres",
+    "ripstop-timer",
+    "ripstop-unmaps",
+];
 
 /// `None` if a thread of the program, other than those `waiting` in ripstop, could make a call.
 /// Otherwise a count that changes whenever one of them runs.

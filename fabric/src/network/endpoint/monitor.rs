@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{io, mem, ptr, slice, thread};
+use std::{fs, io, mem, ptr, slice, thread};
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_WRITEPROTECT};
@@ -51,18 +51,22 @@ impl Monitor {
         let monitor = &*Box::leak(Box::new(monitor));
         // The thread allocates as it starts, which must be over before anything is watched.
         let (started, wait) = std::sync::mpsc::sync_channel(0);
-        thread::Builder::new().stack_size(128 << 10).spawn(move || {
-            let _ = started.send(());
-            monitor.listen();
-        })?;
+        thread::Builder::new().name("ripstop-unmaps".into()).stack_size(128 << 10).spawn(
+            move || {
+                let _ = started.send(());
+                monitor.listen();
+            },
+        )?;
         wait.recv().map_err(io::Error::other)?;
         Ok(monitor)
     }
 
-    /// Starts to watch `bytes`, and says whether it can: the mapping of a file is refused.
+    /// Starts to watch `bytes`, and says whether it can.
+    ///
+    /// It watches whole mappings, since one that is split can no longer be given to `mremap`; and
+    /// only private, anonymous ones, since a file can lose its pages with no word to this process.
     pub fn watch(&self, bytes: &Range<usize>) -> bool {
-        let page = rustix::param::page_size();
-        let (start, end) = (bytes.start / page * page, bytes.end.next_multiple_of(page));
+        let Some(Range { start, end }) = anonymous_mappings(bytes) else { return false };
         let range = uffdio_range { start: start as u64, len: (end - start) as u64 };
         // In this mode no fault is reported, as no page is protected.
         let mode = UFFDIO_REGISTER_MODE_WP.into();
@@ -134,5 +138,67 @@ impl Monitor {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }
+    }
+}
+
+/// The whole mappings that hold `bytes`, if all are private and anonymous.
+fn anonymous_mappings(bytes: &Range<usize>) -> Option<Range<usize>> {
+    let maps = fs::read("/proc/self/maps").ok()?;
+    let mut first = None;
+    for line in String::from_utf8_lossy(&maps).lines() {
+        let mut fields = line.split(['-', ' ']);
+        let [start, end] = [(); 2].map(|()| usize::from_str_radix(fields.next()?, 16).ok());
+        let (start, end) = (start?, end?);
+        if end <= bytes.start {
+            continue;
+        }
+        // The permissions have dashes of their own.
+        let mut fields = line.split(' ').skip(1);
+        let (permissions, inode) = (fields.next()?, fields.nth(2)?);
+        if !permissions.ends_with('p') || inode != "0" {
+            return None;
+        }
+        let first = *first.get_or_insert(start);
+        if bytes.end <= end {
+            return Some(first..end);
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use memmap2::{MmapMut, MmapOptions, RemapOptions};
+    use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+
+    use super::*;
+
+    const LEN: usize = 4 << 20;
+
+    fn first_quarter(map: &MmapMut) -> Range<usize> {
+        map.as_ptr().addr()..map.as_ptr().addr() + LEN / 4
+    }
+
+    #[test]
+    fn the_mapping_of_a_file_is_never_trusted() {
+        let file = memfd_create("test", MemfdFlags::CLOEXEC).unwrap();
+        ftruncate(&file, LEN as u64).unwrap();
+        // SAFETY: nothing else has the file.
+        let maps = unsafe { [MmapMut::map_mut(&file), MmapOptions::new().map_copy(&file)] };
+        for map in maps {
+            assert_eq!(anonymous_mappings(&first_quarter(&map.unwrap())), None);
+        }
+    }
+
+    #[test]
+    fn a_mapping_that_was_watched_in_part_can_still_grow() {
+        let mut map = MmapMut::map_anon(LEN).unwrap();
+        let whole = anonymous_mappings(&first_quarter(&map)).unwrap();
+        assert!(whole.contains(&map.as_ptr().addr()) && whole.end >= map.as_ptr().addr() + LEN);
+        if let Some(monitor) = Monitor::get() {
+            monitor.watch(&first_quarter(&map));
+        }
+        // SAFETY: it is anonymous, so any length is backed.
+        unsafe { map.remap(2 * LEN, RemapOptions::new().may_move(true)) }.unwrap();
     }
 }

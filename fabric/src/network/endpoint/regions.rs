@@ -6,7 +6,7 @@
 use std::ffi::c_void;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
-use std::ptr;
+use std::{env, ptr};
 
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
@@ -68,7 +68,10 @@ pub(in crate::network) struct Remote {
 impl Regions {
     pub fn new(domain: &Domain) -> Self {
         let key_salt = RandomState::new().hash_one(());
-        let monitor = domain.offer().limits.pins_memory.then(Monitor::get).flatten();
+        // Whoever turns libfabric's cache off means that nothing should be kept.
+        let is = |name, value| env::var_os(name).is_some_and(|it| it == value);
+        let is_off = is("FI_MR_CACHE_MONITOR", "disabled") || is("FI_MR_CACHE_MAX_COUNT", "0");
+        let monitor = (domain.offer().limits.pins_memory && !is_off).then(Monitor::get).flatten();
         Self { entries: Slab::new(), monitor, losses_seen: 0, clock: 0, key_salt }
     }
 
@@ -101,7 +104,6 @@ impl Regions {
             if self.entries.len() < before { register() } else { Err(error) }
         })?;
         let is_current = self.monitor.is_some_and(|monitor| monitor.watch(&bytes));
-        self.trim();
         let entry = Entry { region, bytes, access, users: 1, last_use: self.clock, is_current };
         Ok(Region(self.entries.insert(entry)))
     }
@@ -111,6 +113,8 @@ impl Regions {
         entry.users -= 1;
         if entry.users == 0 && !entry.is_current {
             self.entries.remove(index);
+        } else if self.entries.len() > MOST_IDLE {
+            self.trim();
         }
     }
 
@@ -151,7 +155,7 @@ impl Regions {
     /// Closes the region that has been idle for longest, if there are too many.
     fn trim(&mut self) {
         let idle = || self.entries.iter().filter(|(_, it)| it.users == 0);
-        if idle().count() >= MOST_IDLE
+        if idle().count() > MOST_IDLE
             && let Some((oldest, _)) = idle().min_by_key(|(_, it)| it.last_use)
         {
             self.entries.remove(oldest);
