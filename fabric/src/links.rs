@@ -101,7 +101,7 @@ impl Links {
             let mut bytes = [0; Loan::ENCLOSED];
             // SAFETY: the span is readable, and this is all of it.
             unsafe { span.load(0, &mut bytes[..span.len()], Stores::Cached) };
-            return Some(Loan::Enclosed(bytes)).filter(|_| span.len() > 0);
+            return Some(Loan::Enclosed(bytes)).filter(|_| !span.is_empty());
         }
         let (address, len) = (span.address()?, span.len());
         if let Some(local_rank) = self.local_rank(peer) {
