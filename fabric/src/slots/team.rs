@@ -7,6 +7,10 @@ use super::control::{CELLS, Cell, ControlRef, Place};
 use super::memory::CHUNK_BYTES;
 use crate::copy::{LINE, prepare_to_read, prepare_to_write};
 
+/// Posts go back to the start of a ring after so many bytes, if so many like them would fit.
+const SHORT_LAP: u64 = 256 << 10;
+const SHORT_POSTS: u64 = 512;
+
 /// This rank's view of some ranks on its host that take turns together.
 ///
 /// Each turn is posted or passed, and later finished, in order.
@@ -164,7 +168,9 @@ impl Team {
         let lap = self.ring_bytes() as u64;
         let lap_end = (self.head | (lap - 1)) + 1;
         // Ranks that share CPUs share caches too, so their posts use no more lines than they need.
-        let has_gone_far = crowded && self.head & (lap - 1) > CELLS as u64 * len;
+        // Others' short posts would spend their first thousands on the page faults of a long lap.
+        let enough = if crowded { CELLS as u64 * len } else { SHORT_LAP.max(SHORT_POSTS * len) };
+        let has_gone_far = self.head & (lap - 1) > enough;
         let start = if self.head + len > lap_end || has_gone_far { lap_end } else { self.head };
         let is_free = |team: &Self| {
             team.horizon >= team.ring_used_until
