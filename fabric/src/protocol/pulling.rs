@@ -20,7 +20,7 @@ const SHORTEST: usize = 32 << 10;
 /// How long a receive lets nothing happen before it pulls. A sender that is inside a call answers
 /// sooner, unless it has to wait for a CPU.
 const PATIENCE: Duration = Duration::from_micros(10);
-const CROWDED_PATIENCE: Duration = Duration::from_millis(2);
+const CROWDED_PATIENCE: Duration = Duration::from_micros(100);
 /// The bounds on one read. It doubles while the sender stays away.
 const FIRST_CHUNK: usize = 128 << 10;
 const LARGEST_CHUNK: usize = 1 << 20;
