@@ -66,6 +66,9 @@ pub(super) struct Bulk {
     /// The pulls that their senders are writing, and what peers have asked this rank to write.
     flags: FxHashMap<u64, Flag>,
     writes: VecDeque<Write>,
+    /// A write copies for long. So it waits one poll, in which this rank can answer an offer that came
+    /// with the request; or else the two halves of an exchange would go one after the other.
+    has_new_writes: bool,
     /// The pulls that have ended, and whether each has all its bytes.
     ended: VecDeque<(u64, bool)>,
     /// The peers with which a transfer has ended, as sender or not.
@@ -93,6 +96,7 @@ impl Bulk {
             limits: offers[0].limits,
             flags: FxHashMap::default(),
             writes: VecDeque::new(),
+            has_new_writes: false,
             rails: Rails::new(offers, is_shared, terms.ranks),
             leases: is_shared.then(|| Leases::new(packets.endpoint(), MOST_SOURCES)).transpose()?,
             is_read_by_device: terms.is_read_by_device,
@@ -137,7 +141,7 @@ impl Bulk {
             Control::Write(request) => {
                 self.note_reading(peer, request.token);
                 self.writes.push_back(Write { peer, request, done: 0 });
-                self.post_writes(packets);
+                self.has_new_writes = true;
             }
             Control::Interrupted => {
                 if !self.is_read_by_device && self.sources.iter().any(|(_, it)| it.peer == peer) {
@@ -168,7 +172,7 @@ impl Bulk {
     pub fn is_active(&self) -> bool {
         // A short read comes with no warning.
         let may_be_read = !self.sources.is_empty() && !self.limits.pulls_by_writes;
-        may_be_read || self.needs_driving() || !self.ended.is_empty()
+        may_be_read || self.needs_driving() || !self.ended.is_empty() || !self.writes.is_empty()
     }
 
     /// Whether bytes are on their way that move only while this rank polls.
@@ -185,7 +189,9 @@ impl Bulk {
         peers.drain(..).for_each(|peer| self.post_reads(packets, peer));
         self.peers = peers;
         if self.limits.pulls_by_writes {
-            self.post_writes(packets);
+            if !std::mem::take(&mut self.has_new_writes) {
+                self.post_writes(packets);
+            }
             self.end_flagged(packets);
         }
         Ok(moved)
