@@ -1,4 +1,4 @@
-//! The exported functions, generated from `api/functions.txt`. Its rows can use the names here.
+//! The exported functions, generated from `api/functions/`. Its rows can use the names here.
 
 #![allow(non_snake_case, non_camel_case_types, dead_code, unused_variables, clippy::all)]
 #![allow(unsafe_op_in_unsafe_fn)]

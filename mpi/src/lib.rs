@@ -2,7 +2,7 @@
 //!
 //! This source is compiled once for each ABI. A call such as `MPI_Allreduce` passes through:
 //!
-//! 1. its export, generated from its row of `api/functions.txt`;
+//! 1. its export, generated from its row in `api/functions/`;
 //! 2. `entry`, which checks that MPI is running, contains panics and calls error handlers;
 //! 3. `argument`, which turns C's pointers into references, slices and strings;
 //! 4. the function under `calls` that the row names, which looks up `objects` by their `handle`.

@@ -1,4 +1,4 @@
-//! The rows of `functions.txt`.
+//! The rows of the table in `functions/`.
 
 use crate::table::{Abi, rows};
 
@@ -49,7 +49,7 @@ pub struct Parameter {
     modifiers: Vec<&'static str>,
 }
 
-/// What a parameter or a result is; `functions.txt` explains each.
+/// What a parameter or a result is; `functions/core.txt` explains each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Kind {
@@ -121,11 +121,21 @@ pub fn callbacks(abi: Abi) -> Vec<Function> {
     table(abi, |row| row.strip_prefix("callback "))
 }
 
+const TABLE: &str = concat!(
+    include_str!("../functions/core.txt"),
+    include_str!("../functions/partitioned.txt"),
+    include_str!("../functions/windows.txt"),
+    include_str!("../functions/files.txt"),
+    include_str!("../functions/processes.txt"),
+    include_str!("../functions/tools.txt"),
+    include_str!("../functions/callbacks.txt"),
+);
+
 fn table(abi: Abi, select: fn(&'static str) -> Option<&'static str>) -> Vec<Function> {
-    rows(include_str!("../functions.txt"))
+    rows(TABLE)
         .filter_map(|(section, row)| Some((section, select(row)?)))
         .map(|(section, row)| {
-            Function::parse(section, row).unwrap_or_else(|| panic!("functions.txt: bad row: {row}"))
+            Function::parse(section, row).unwrap_or_else(|| panic!("bad row in functions/: {row}"))
         })
         .filter(|function| abi == Abi::Mpich || !function.has_flag("mpich"))
         .collect()

@@ -1,4 +1,4 @@
-//! The work of each MPI function, by area. `api/functions.txt` says which one a function calls.
+//! The work of each MPI function, by area. `api/functions/` says which one a function calls.
 
 pub(crate) mod attributes;
 pub(crate) mod buffering;
