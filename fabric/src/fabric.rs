@@ -7,7 +7,8 @@ use crate::copy::{Extent, copy};
 use crate::links::Links;
 use crate::network::Network;
 use crate::protocol::Protocol;
-use crate::shm::{SharedHeap, SharedMemory};
+use crate::shm::{Arenas, SharedHeap, SharedMemory};
+use crate::wire::Inbox;
 use crate::{
     Awaited, Claimed, Config, Context, Delivery, Envelope, Error, Mode, OutOfBand, Outcome,
     Pattern, Span, Traffic, Transfer,
@@ -25,6 +26,7 @@ pub struct Fabric {
     crowded: bool,
     any_crowded: bool,
     heap: Option<SharedHeap>,
+    arenas: Option<Arenas>,
 }
 
 /// Opening, and what was found then.
@@ -52,6 +54,7 @@ impl Fabric {
             crowded,
             any_crowded: cards.is_any_crowded(),
             hosts,
+            arenas: heap.as_ref().map(SharedHeap::arenas),
             heap,
         })
     }
@@ -100,6 +103,11 @@ impl Fabric {
     /// This host's heap, the first time that it is asked for, unless this rank is alone here.
     pub fn take_heap(&mut self) -> Option<SharedHeap> {
         self.heap.take()
+    }
+
+    /// Where this host's ranks keep the memory that they share, unless this rank is alone here.
+    pub fn arenas(&self) -> Option<&Arenas> {
+        self.arenas.as_ref()
     }
 }
 
@@ -191,7 +199,8 @@ impl Fabric {
 
     /// Sends a control message that needs no receive, in order with other messages to `peer`.
     pub fn notify(&mut self, peer: usize, bytes: &[u8]) {
-        self.protocol.notify(&mut self.links, peer, bytes);
+        self.protocol.queue_unmatched(peer, Inbox::Notices, bytes.to_vec());
+        self.push(peer);
     }
 
     /// Whether a notice has arrived.
@@ -204,6 +213,31 @@ impl Fabric {
     #[inline]
     pub fn next_notice(&mut self) -> Option<(usize, Vec<u8>)> {
         self.protocol.notices.pop_front()
+    }
+
+    /// Queues a message that needs no receive, and that unlike a notice counts as [`Traffic`]. It
+    /// leaves with the next send to `peer`, [`push`](Self::push) or [`progress`](Self::progress).
+    ///
+    /// It takes no credit, so the caller must bound what it has unanswered.
+    pub fn request(&mut self, peer: usize, bytes: Vec<u8>) {
+        self.protocol.queue_unmatched(peer, Inbox::Requests, bytes);
+    }
+
+    /// Sends as much of what is queued for `peer` as there is room for.
+    pub fn push(&mut self, peer: usize) {
+        self.protocol.flush_to(&mut self.links, peer);
+    }
+
+    /// Whether a request has arrived.
+    #[inline]
+    pub fn has_request(&self) -> bool {
+        !self.protocol.requests.is_empty()
+    }
+
+    /// The oldest request that has arrived, and its sender.
+    #[inline]
+    pub fn next_request(&mut self) -> Option<(usize, Vec<u8>)> {
+        self.protocol.requests.pop_front()
     }
 }
 
@@ -299,6 +333,11 @@ impl Fabric {
     /// Messages from it that have arrived whole can still be received.
     pub fn fail_peer(&mut self, peer: usize) {
         self.protocol.fail_peer(&mut self.links, peer, Error::PeerFailed { peer });
+    }
+
+    /// Why nothing can be sent to `peer` any more, if that is so.
+    pub fn failure_of(&self, peer: usize) -> Option<&Error> {
+        self.protocol.failure_of(peer)
     }
 
     /// The packets exchanged with `peer`, as of the last [`progress`](Self::progress).

@@ -17,6 +17,7 @@ mod copy;
 mod error;
 mod fabric;
 mod links;
+pub mod locks;
 mod matching;
 mod message;
 mod network;
@@ -37,7 +38,7 @@ pub use message::{
     Awaited, Claimed, Context, Delivery, Envelope, Mode, Outcome, Pattern, Traffic, Transfer,
 };
 pub use network::{Providers, providers};
-pub use shm::{HeapRange, SharedHeap};
+pub use shm::{Allotment, Arenas, HeapRange, Mapping, SharedHeap};
 pub use span::{Scattered, Span};
 
 /// Settings under which a property test tries the same cases in every run.

@@ -44,10 +44,19 @@ pub(crate) enum Header {
     Abort { transfer: Transfer },
     /// The receiver no longer holds this much of the sender's eager budget.
     Credit { bytes: usize },
-    /// The payload is the next piece of a notice of `len` bytes.
-    Notice { len: usize },
+    /// The payload is the next piece of `len` bytes that need no receive.
+    Unmatched { inbox: Inbox, len: usize },
     /// The sender has run out of memory, which is why it will abandon its transfers.
     OutOfMemory,
+}
+
+/// Where a receiver keeps what is sent to it with no envelope.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Inbox {
+    /// What ranks say about the job. It is not counted as traffic.
+    Notices,
+    /// Work for the receiver, and answers to that.
+    Requests,
 }
 
 mod kind {
@@ -64,6 +73,7 @@ mod kind {
     pub(super) const CREDIT: u8 = 11;
     pub(super) const NOTICE: u8 = 12;
     pub(super) const OUT_OF_MEMORY: u8 = 13;
+    pub(super) const REQUEST: u8 = 14;
 }
 
 /// What is wrong with a packet.
@@ -94,7 +104,12 @@ impl Header {
             Header::Withdrawn { send } => frame(kind::WITHDRAWN, [send.0, 0, 0]),
             Header::Abort { transfer } => frame(kind::ABORT, [transfer.0, 0, 0]),
             Header::Credit { bytes } => frame(kind::CREDIT, [bytes as u64, 0, 0]),
-            Header::Notice { len } => frame(kind::NOTICE, [len as u64, 0, 0]),
+            Header::Unmatched { inbox: Inbox::Notices, len } => {
+                frame(kind::NOTICE, [len as u64, 0, 0])
+            }
+            Header::Unmatched { inbox: Inbox::Requests, len } => {
+                frame(kind::REQUEST, [len as u64, 0, 0])
+            }
             Header::OutOfMemory => frame(kind::OUT_OF_MEMORY, [0; 3]),
         }
     }
@@ -117,7 +132,8 @@ impl Header {
             kind::WITHDRAWN => Header::Withdrawn { send: Transfer(a) },
             kind::ABORT => Header::Abort { transfer: Transfer(a) },
             kind::CREDIT => Header::Credit { bytes: length(a)? },
-            kind::NOTICE => Header::Notice { len: length(a)? },
+            kind::NOTICE => Header::Unmatched { inbox: Inbox::Notices, len: length(a)? },
+            kind::REQUEST => Header::Unmatched { inbox: Inbox::Requests, len: length(a)? },
             kind::OUT_OF_MEMORY => Header::OutOfMemory,
             _ => return Err("its kind is unknown"),
         })
@@ -137,7 +153,7 @@ impl Header {
     /// Whether it counts in [`Traffic`](crate::Traffic).
     #[inline]
     pub(crate) fn is_traffic(&self) -> bool {
-        !matches!(self, Header::Credit { .. } | Header::Notice { .. })
+        !matches!(self, Header::Credit { .. } | Header::Unmatched { inbox: Inbox::Notices, .. })
     }
 }
 
@@ -273,7 +289,7 @@ mod tests {
 
     #[test]
     fn absurd_lengths_are_refused() {
-        let notice = Header::Notice { len: usize::MAX };
+        let notice = Header::Unmatched { inbox: Inbox::Notices, len: usize::MAX };
         let credit = Header::Credit { bytes: usize::MAX };
         assert!(Header::decode(notice.encode()).is_err());
         assert!(Header::decode(credit.encode()).is_err());

@@ -10,7 +10,7 @@ use super::{Deferred, Protocol};
 use crate::copy::{Stores, copy};
 use crate::matching::Key;
 use crate::sink::{Flow, Sink};
-use crate::wire::{Flaw, Frame, Header, Terms};
+use crate::wire::{Flaw, Frame, Header, Inbox, Terms};
 use crate::{Envelope, Error, Outcome, Transfer};
 
 impl Sink for Protocol {
@@ -141,7 +141,9 @@ impl Protocol {
                 }
                 *credit += bytes;
             }
-            Header::Notice { len } => self.on_notice(peer, len, payload)?,
+            Header::Unmatched { inbox, len } => {
+                return self.on_unmatched(peer, inbox, len, payload);
+            }
             Header::OutOfMemory => self.peers.get(peer).has_lacked_memory = true,
         }
         Ok(Flow::Continue)
@@ -266,16 +268,28 @@ impl Protocol {
         }
     }
 
-    fn on_notice(&mut self, peer: usize, len: usize, piece: &[u8]) -> Result<(), Flaw> {
-        let notice = &mut self.peers.get(peer).notice;
-        if notice.len() + piece.len() > len {
-            return Err("a piece runs past the end of its notice");
+    fn on_unmatched(
+        &mut self,
+        peer: usize,
+        inbox: Inbox,
+        len: usize,
+        piece: &[u8],
+    ) -> Result<Flow, Flaw> {
+        let bytes = &mut self.peers.get(peer).unmatched;
+        if bytes.len() + piece.len() > len {
+            return Err("a piece runs past the end of its notice or request");
         }
-        notice.extend_from_slice(piece);
-        if notice.len() == len {
-            self.notices.push_back((peer, std::mem::take(notice)));
+        bytes.extend_from_slice(piece);
+        if bytes.len() < len {
+            return Ok(Flow::Continue);
         }
-        Ok(())
+        let whole = (peer, std::mem::take(bytes));
+        match inbox {
+            Inbox::Notices => self.notices.push_back(whole),
+            Inbox::Requests => self.requests.push_back(whole),
+        }
+        // Its sender is probably waiting for the answer to a request.
+        Ok(if inbox == Inbox::Requests { Flow::Pause } else { Flow::Continue })
     }
 }
 

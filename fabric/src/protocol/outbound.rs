@@ -6,8 +6,8 @@ use super::peer::{Outgoing, Peer};
 use super::transfers::{ANY_PEER, Entry, Stage, Transfers};
 use crate::copy::{Extent, Stores};
 use crate::links::Links;
-use crate::wire::{Header, Loan, Terms};
-use crate::{Envelope, Mode, Outcome, Span, Traffic, Transfer, shm};
+use crate::wire::{Header, Inbox, Loan, Terms};
+use crate::{Envelope, Error, Mode, Outcome, Span, Traffic, Transfer, shm};
 
 impl Protocol {
     /// Sends a message as one eager packet, if that is possible right now.
@@ -95,9 +95,12 @@ impl Protocol {
         send
     }
 
-    pub(crate) fn notify(&mut self, links: &mut Links, peer: usize, bytes: &[u8]) {
-        self.peers.post(peer, Outgoing::Notice { bytes: bytes.to_vec(), sent: 0 });
-        self.flush_to(links, peer);
+    pub(crate) fn queue_unmatched(&mut self, peer: usize, inbox: Inbox, bytes: Vec<u8>) {
+        self.peers.post(peer, Outgoing::Unmatched { inbox, bytes, sent: 0 });
+    }
+
+    pub(crate) fn failure_of(&self, peer: usize) -> Option<&Error> {
+        self.peers.existing(peer)?.failure.as_ref()
     }
 
     pub(crate) fn traffic(&self, peer: usize) -> Traffic {
@@ -120,7 +123,7 @@ impl Protocol {
         moved
     }
 
-    pub(super) fn flush_to(&mut self, links: &mut Links, peer: usize) -> bool {
+    pub(crate) fn flush_to(&mut self, links: &mut Links, peer: usize) -> bool {
         links.together(peer, |links| self.drain(links, peer))
     }
 
@@ -132,7 +135,9 @@ impl Protocol {
             let is_out = match outgoing {
                 Outgoing::Message(send) => sender.advance(&mut self.transfers, *send),
                 Outgoing::Control(header) => sender.put(*header, [&[]; 2]),
-                Outgoing::Notice { bytes, sent } => sender.put_notice(bytes, sent),
+                Outgoing::Unmatched { inbox, bytes, sent } => {
+                    sender.put_unmatched(*inbox, bytes, sent)
+                }
             };
             if !is_out {
                 return sender.moved;
@@ -200,10 +205,10 @@ impl Sender<'_> {
         self.put(Header::Offer { envelope }, payload)
     }
 
-    fn put_notice(&mut self, bytes: &[u8], sent: &mut usize) -> bool {
+    fn put_unmatched(&mut self, inbox: Inbox, bytes: &[u8], sent: &mut usize) -> bool {
         let load = |at, to: &mut [u8], _| to.copy_from_slice(&bytes[at..at + to.len()]);
         self.put_pieces(
-            [Header::Notice { len: bytes.len() }; 2],
+            [Header::Unmatched { inbox, len: bytes.len() }; 2],
             Extent::aligned(bytes.len()),
             sent,
             load,

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::wire::Header;
+use crate::wire::{Header, Inbox};
 use crate::{Error, Traffic, Transfer};
 
 /// All peers, each made on first use.
@@ -27,8 +27,8 @@ pub(super) struct Peer {
     pub(super) released: usize,
     /// Its latest eager message, while pieces of that are to come.
     pub(super) inflow: Option<Inflow>,
-    /// The pieces so far of its latest notice.
-    pub(super) notice: Vec<u8>,
+    /// The pieces so far of its latest notice or request.
+    pub(super) unmatched: Vec<u8>,
     pub(super) traffic: Traffic,
     /// Whether a send has ever been exposed to it.
     pub(super) has_rkeys: bool,
@@ -43,7 +43,8 @@ pub(super) enum Outgoing {
     /// The eager pieces or the offer of a send. It is skipped if the send has ended meanwhile.
     Message(Transfer),
     Control(Header),
-    Notice {
+    Unmatched {
+        inbox: Inbox,
         bytes: Vec<u8>,
         sent: usize,
     },
@@ -127,7 +128,7 @@ impl Peers {
         let queued = peer.outbox.iter().filter(|outgoing| match outgoing {
             Outgoing::Message(_) => true,
             Outgoing::Control(header) => header.is_traffic(),
-            Outgoing::Notice { .. } => false,
+            Outgoing::Unmatched { inbox, .. } => *inbox == Inbox::Requests,
         });
         let pending = (queued.count() + peer.streams.len()) as u64 + peer.bulk_transfers;
         Traffic { sent: peer.traffic.sent + pending, ..peer.traffic }

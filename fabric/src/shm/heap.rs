@@ -5,15 +5,17 @@
 
 use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use memmap2::{MmapRaw, UncheckedAdvice};
 
+use super::arenas::Arenas;
 use super::linux::{self, failure};
 use crate::Error;
 
 /// An address space for each rank of this host, which all of them can map parts of.
 pub struct SharedHeap {
-    file: OwnedFd,
+    file: Arc<OwnedFd>,
     start: u64,
     ranks: usize,
     local_rank: usize,
@@ -31,7 +33,11 @@ impl SharedHeap {
     pub const GRAIN: usize = 64 << 10;
 
     pub(super) fn new(file: OwnedFd, start: usize, ranks: usize, local_rank: usize) -> Self {
-        Self { file, start: start as u64, ranks, local_rank }
+        Self { file: file.into(), start: start as u64, ranks, local_rank }
+    }
+
+    pub(crate) fn arenas(&self) -> Arenas {
+        Arenas::new(self.file.clone(), self.local_rank)
     }
 
     /// How many ranks the host has.

@@ -2,6 +2,7 @@
 //!
 //! Ranks are numbered here by their *local rank*, among those on the host.
 
+mod arenas;
 mod attach;
 mod blocks;
 mod channel;
@@ -21,6 +22,7 @@ use std::sync::atomic::AtomicU64;
 use ripstop_topology::Caches;
 
 use crate::pace::Pace;
+pub use arenas::{Allotment, Arenas, Mapping};
 pub(crate) use attach::LocalRanks;
 use blocks::{BLOCK_PAYLOAD, Blocks, SHORTEST_IN_BLOCK};
 use channel::{Oversized, Reader, Writer};
