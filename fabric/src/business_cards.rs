@@ -101,8 +101,13 @@ impl BusinessCards {
         self.cards.iter().map(number).collect()
     }
 
+    /// A random number that all ranks have, and that is no secret.
+    pub fn job_name(&self) -> u64 {
+        self.cards[0].server_name
+    }
+
     /// Whether loopback reaches every rank.
-    pub(crate) fn is_one_namespace(&self) -> bool {
+    pub fn is_one_namespace(&self) -> bool {
         self.cards.iter().all(|card| card.host == self.cards[0].host)
     }
 

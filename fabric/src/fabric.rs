@@ -4,6 +4,7 @@ use ripstop_topology::Host;
 
 use crate::business_cards::BusinessCards;
 use crate::copy::{Extent, copy};
+use crate::late::{Departure, LatePeers, Switchboard};
 use crate::links::Links;
 use crate::network::Network;
 use crate::protocol::Protocol;
@@ -16,7 +17,8 @@ use crate::{
 
 /// One rank's connection to all the ranks of its job, itself included.
 ///
-/// Peers are job ranks; one outside the job is a panic. After [`open`](Self::open) no call blocks,
+/// Peers are job ranks, and after those any [late peers](Self::add_peer); another is a panic.
+/// After [`open`](Self::open) no call blocks,
 /// and transfers move only inside calls, mostly [`progress`](Self::progress).
 pub struct Fabric {
     // Dropped first, so that the network lets go of buffers while their spans still exist.
@@ -108,6 +110,47 @@ impl Fabric {
     /// Where this host's ranks keep the memory that they share, unless this rank is alone here.
     pub fn arenas(&self) -> Option<&Arenas> {
         self.arenas.as_ref()
+    }
+}
+
+/// Late peers: processes of other jobs.
+impl Fabric {
+    /// Prepares for late peers, unless that has been done. Those on this host are reached through
+    /// shared memory if that is wanted.
+    pub fn open_to_late_peers<S: Switchboard + 'static>(
+        &mut self,
+        switchboard: impl FnOnce() -> S,
+        wants_shared_memory: bool,
+    ) -> Result<(), Error> {
+        if self.links.late.is_none() {
+            let late =
+                LatePeers::new(self.job_size(), Box::new(switchboard()), wants_shared_memory);
+            self.links.late = Some(Box::new(late?));
+        }
+        Ok(())
+    }
+
+    /// Adds a process of a job of so many ranks, and gives it the next number. It costs no
+    /// connection until it is used.
+    pub fn add_peer(&mut self, its_job_size: usize) -> usize {
+        self.protocol.add_peer(its_job_size.max(self.job_size()));
+        self.links.add_peer()
+    }
+
+    /// Makes sure of a [`Departure`] when `peer` ends, if it is a late one.
+    pub fn watch_peer(&mut self, peer: usize) {
+        self.links.late_to(peer).into_iter().for_each(|late| late.watch(peer));
+    }
+
+    /// The next late peer that has gone. The caller should [fail](Self::fail_peer) it.
+    pub fn next_departure(&mut self) -> Option<Departure> {
+        self.links.late.as_mut()?.departures.pop_front()
+    }
+
+    /// Tells the late peers that nothing more will come, and that this is no failure. The fabric
+    /// must be [flushed](Self::is_flushed) before and after.
+    pub fn part(&mut self) {
+        self.links.late.iter_mut().for_each(|late| late.part());
     }
 }
 
@@ -353,6 +396,8 @@ impl Fabric {
     /// Whether nothing is left to send. To close, make progress until this holds, go on making
     /// progress through a barrier of all ranks, and then drop the fabric.
     pub fn is_flushed(&self) -> bool {
-        self.protocol.is_flushed() && self.links.network.as_ref().is_none_or(Network::is_flushed)
+        self.protocol.is_flushed()
+            && self.links.network.as_ref().is_none_or(Network::is_flushed)
+            && self.links.late.as_deref().is_none_or(LatePeers::is_flushed)
     }
 }

@@ -6,7 +6,8 @@
 //!
 //! ```text
 //! Fabric ── protocol: matching, credits, offers ── links ─┬─ shm: channels inside a host
-//!                                                         └─ network: libfabric between hosts
+//!                                                         ├─ network: libfabric between hosts
+//!                                                         └─ late: the processes of other jobs
 //! ```
 
 mod backoff;
@@ -16,6 +17,7 @@ mod contest;
 mod copy;
 mod error;
 mod fabric;
+mod late;
 mod links;
 pub mod locks;
 mod matching;
@@ -34,6 +36,7 @@ pub use business_cards::BusinessCards;
 pub use config::{Config, OutOfBand};
 pub use error::Error;
 pub use fabric::Fabric;
+pub use late::{Departure, Line, Switchboard};
 pub use message::{
     Awaited, Claimed, Context, Delivery, Envelope, Mode, Outcome, Pattern, Traffic, Transfer,
 };

@@ -1,6 +1,7 @@
-//! The two transports behind one way to send and receive packets.
+//! The transports behind one way to send and receive packets.
 
 use crate::copy::{Extent, Stores};
+use crate::late::{self, LatePeers};
 use crate::network::{Event, Network};
 use crate::shm::SharedMemory;
 use crate::sink::Sink;
@@ -18,7 +19,11 @@ pub(crate) struct Links {
     pub(crate) shared: SharedMemory,
     /// `None` in a job on one host.
     pub(crate) network: Option<Network>,
-    /// Each job rank's local rank on this host, if it is here.
+    /// `None` until this rank meets another job.
+    pub(crate) late: Option<Box<LatePeers>>,
+    /// Late peers are numbered from here on.
+    job_size: usize,
+    /// Each peer's local rank on this host, if it is here and of this job.
     local_ranks: Vec<Option<u16>>,
 }
 
@@ -31,7 +36,29 @@ impl Links {
     ) -> Self {
         let mut next = 0..;
         let local_rank = |&host| if host == hosts[rank] { next.next() } else { None };
-        Self { rank, shared, network, local_ranks: hosts.iter().map(local_rank).collect() }
+        let local_ranks = hosts.iter().map(local_rank).collect();
+        Self { rank, shared, network, late: None, job_size: hosts.len(), local_ranks }
+    }
+
+    /// Gives the number of a new late peer.
+    pub(crate) fn add_peer(&mut self) -> usize {
+        self.late.as_mut().expect("the fabric has been opened to late peers").add();
+        self.local_ranks.push(None);
+        self.local_ranks.len() - 1
+    }
+
+    /// Stops all traffic with `peer` that is not in this job's shared memory.
+    pub(crate) fn fail_peer(&mut self, peer: usize) {
+        if let Some(network) = self.network_to(peer) {
+            network.fail_peer(peer);
+        } else if let Some(late) = self.late_to(peer) {
+            late.fail_peer(peer);
+        }
+    }
+
+    /// The late peers, if `peer` is one.
+    pub(crate) fn late_to(&mut self, peer: usize) -> Option<&mut LatePeers> {
+        self.late.as_deref_mut().filter(|_| peer >= self.job_size)
     }
 
     #[inline]
@@ -41,7 +68,7 @@ impl Links {
 
     /// The network, if it is the way to `peer`.
     pub(crate) fn network_to(&mut self, peer: usize) -> Option<&mut Network> {
-        self.network.as_mut().filter(|_| self.local_ranks[peer].is_none())
+        self.network.as_mut().filter(|_| self.local_ranks[peer].is_none() && peer < self.job_size)
     }
 
     /// Stops exposing `send` to the network, if it is exposed.
@@ -55,6 +82,7 @@ impl Links {
     #[inline]
     pub(crate) fn packet_bytes(&self, peer: usize) -> usize {
         match (self.local_ranks[peer], &self.network) {
+            (None, _) if peer >= self.job_size => late::PACKET_BYTES,
             (None, Some(network)) => network.packet_bytes() - Frame::BYTES,
             _ => self.shared.packet_bytes(),
         }
@@ -107,7 +135,7 @@ impl Links {
         if let Some(local_rank) = self.local_rank(peer) {
             return Some(Loan::Near(self.shared.lend(local_rank, address)));
         }
-        let network = self.network.as_mut()?;
+        let network = self.network_to(peer)?;
         if len < network.pull_bytes() {
             return None;
         }
@@ -119,7 +147,7 @@ impl Links {
     #[inline]
     pub(crate) fn eager_limit(&self, peer: usize) -> usize {
         match (self.local_ranks[peer], &self.network) {
-            (None, Some(network)) => EAGER_LIMIT.min(network.eager_bytes()),
+            (None, Some(network)) if peer < self.job_size => EAGER_LIMIT.min(network.eager_bytes()),
             _ => EAGER_LIMIT,
         }
     }
@@ -135,7 +163,7 @@ impl Links {
     ) -> bool {
         match self.local_rank(peer) {
             Some(local_rank) => self.shared.try_send(local_rank, frame, extent, fill),
-            None => self.try_send_far(peer, frame, extent.len, fill),
+            None => self.try_send_far(peer, frame, extent, fill),
         }
     }
 
@@ -144,12 +172,16 @@ impl Links {
         &mut self,
         peer: usize,
         frame: Frame,
-        len: usize,
+        extent: Extent,
         fill: impl FnOnce(&mut [u8], Stores),
     ) -> bool {
+        if let Some(late) = self.late_to(peer) {
+            return late.try_send(peer, frame, extent, fill);
+        }
         let network = self.network.as_mut().expect("a job that spans hosts has a network");
-        network
-            .try_send(peer, Frame::BYTES + len, |packet| fill(frame.prefix(packet), Stores::Cached))
+        network.try_send(peer, Frame::BYTES + extent.len, |packet| {
+            fill(frame.prefix(packet), Stores::Cached)
+        })
     }
 
     /// Lets the packets that `send` sends to `peer` share system calls.
@@ -165,14 +197,19 @@ impl Links {
     #[inline]
     pub(crate) fn poll(&mut self, sink: &mut impl Sink) -> Result<bool, Error> {
         let moved = self.shared.poll(sink);
-        match &mut self.network {
-            None => Ok(moved),
-            Some(network) => Ok(poll_network(network, sink)? || moved),
+        if self.network.is_none() & self.late.is_none() {
+            return Ok(moved);
         }
+        Ok(self.poll_far(sink)? || moved)
+    }
+
+    #[inline(never)]
+    fn poll_far(&mut self, sink: &mut impl Sink) -> Result<bool, Error> {
+        let moved = self.network.as_mut().map_or(Ok(false), |it| poll_network(it, sink))?;
+        Ok(self.late.as_mut().map_or(Ok(false), |late| late.poll(sink))? || moved)
     }
 }
 
-#[inline(never)]
 fn poll_network(network: &mut Network, sink: &mut impl Sink) -> Result<bool, Error> {
     network.poll(|event| match event {
         Event::Packet { peer, bytes } => match Frame::split(bytes) {

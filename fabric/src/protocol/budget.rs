@@ -10,8 +10,9 @@ const OVERHEAD: usize = 384;
 /// Shorter messages count as this long.
 const SHORT: usize = 8;
 
-/// The eager budget, which is the same for every pair of ranks in a job.
-#[derive(Clone, Copy)]
+/// The eager budget, which is the same for every pair of ranks in a job. Between two jobs it is
+/// that of the larger.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Budget(usize);
 
 impl Budget {

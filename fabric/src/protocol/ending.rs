@@ -131,9 +131,7 @@ impl Protocol {
         state.credit = 0;
         state.outbox.clear();
         state.streams.clear();
-        if let Some(network) = links.network_to(peer) {
-            network.fail_peer(peer);
-        }
+        links.fail_peer(peer);
         self.flush(links);
     }
 

@@ -73,7 +73,7 @@ impl Protocol {
         let state = self.peers.get(peer);
         state.traffic.received += 1;
         state.spent += Budget::cost(len);
-        if piece.len() > len || state.inflow.is_some() || state.spent > self.budget.for_a_pair() {
+        if piece.len() > len || state.inflow.is_some() || state.spent > state.budget.for_a_pair() {
             return Err("an eager message is too long, out of turn or over budget");
         }
         let Some(space) = self.contexts.get(envelope.context) else {
@@ -135,11 +135,11 @@ impl Protocol {
                 }
             }
             Header::Credit { bytes } => {
-                let credit = &mut self.peers.get(peer).credit;
-                if bytes > self.budget.for_a_pair().saturating_sub(*credit) {
+                let state = self.peers.get(peer);
+                if bytes > state.budget.for_a_pair().saturating_sub(state.credit) {
                     return Err("it returns credit that was not spent");
                 }
-                *credit += bytes;
+                state.credit += bytes;
             }
             Header::Unmatched { inbox, len } => {
                 return self.on_unmatched(peer, inbox, len, payload);

@@ -23,7 +23,6 @@ mod transfers;
 
 use std::collections::VecDeque;
 
-use budget::Budget;
 use peer::Peers;
 use pulling::Pulls;
 use ripstop_topology::Caches;
@@ -44,7 +43,6 @@ pub(crate) struct Protocol {
     pub(crate) requests: VecDeque<(usize, Vec<u8>)>,
     peers: Peers,
     store: Store,
-    budget: Budget,
     deferred: VecDeque<Deferred>,
     pulls: Pulls,
     /// The lengths of all receives that wait for `Data` packets.
@@ -71,21 +69,24 @@ enum Deferred {
 
 impl Protocol {
     pub(crate) fn new(job_size: usize, caches: Caches, crowded: bool) -> Self {
-        let budget = Budget::new(job_size);
         Self {
             contexts: Contexts::new(),
             transfers: Transfers::default(),
             notices: VecDeque::new(),
             requests: VecDeque::new(),
-            peers: Peers::new(job_size, budget.for_a_pair()),
+            peers: Peers::new(job_size),
             store: Store::default(),
-            budget,
             deferred: VecDeque::new(),
             pulls: Pulls::new(crowded),
             filling_bytes: 0,
             cacheable_bytes: caches.last_level / caches.last_level_sharers.max(1) / 2,
             lingering: Vec::new(),
         }
+    }
+
+    /// Adds a late peer, where the larger of the two jobs has so many ranks.
+    pub(crate) fn add_peer(&mut self, larger_job: usize) {
+        self.peers.add(larger_job);
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::budget::Budget;
 use crate::wire::{Header, Inbox};
 use crate::{Error, Traffic, Transfer};
 
@@ -10,7 +11,8 @@ pub(super) struct Peers {
     all: Vec<Option<Box<Peer>>>,
     /// The peers that have packets waiting to be sent.
     pub(super) backlogged: Vec<usize>,
-    first_credit: usize,
+    /// That of the job's own ranks.
+    budget: Budget,
 }
 
 #[derive(Default)]
@@ -20,6 +22,7 @@ pub(super) struct Peer {
     /// Accepted sends. They go after the outbox, so that a long one holds up nothing else.
     pub(super) streams: VecDeque<Transfer>,
     pub(super) is_backlogged: bool,
+    pub(super) budget: Budget,
     /// What this rank may still send it eagerly.
     pub(super) credit: usize,
     /// What it has sent eagerly and not been credited for, and the part of that no longer held.
@@ -66,18 +69,26 @@ pub(super) enum Target {
     Nowhere,
 }
 
+impl Peer {
+    #[cold]
+    fn new(budget: Budget) -> Box<Self> {
+        Box::new(Self { budget, credit: budget.for_a_pair(), ..Self::default() })
+    }
+}
+
 impl Peers {
-    pub(super) fn new(job_size: usize, first_credit: usize) -> Self {
-        Self { all: (0..job_size).map(|_| None).collect(), backlogged: Vec::new(), first_credit }
+    pub(super) fn new(job_size: usize) -> Self {
+        let all = (0..job_size).map(|_| None).collect();
+        Self { all, backlogged: Vec::new(), budget: Budget::new(job_size) }
+    }
+
+    pub(super) fn add(&mut self, larger_job: usize) {
+        self.all.push(Some(Peer::new(Budget::new(larger_job))));
     }
 
     #[inline]
     pub(super) fn get(&mut self, peer: usize) -> &mut Peer {
-        #[cold]
-        fn first_use(credit: usize) -> Box<Peer> {
-            Box::new(Peer { credit, ..Peer::default() })
-        }
-        self.all[peer].get_or_insert_with(|| first_use(self.first_credit))
+        self.all[peer].get_or_insert_with(|| Peer::new(self.budget))
     }
 
     /// The peer's state, if it has any.

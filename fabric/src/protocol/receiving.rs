@@ -165,7 +165,7 @@ impl Protocol {
     pub(super) fn release(&mut self, peer: usize, len: usize) {
         let state = self.peers.get(peer);
         state.released += Budget::cost(len);
-        if state.released >= self.budget.instalment() {
+        if state.released >= state.budget.instalment() {
             let bytes = std::mem::take(&mut state.released);
             state.spent -= bytes;
             self.peers.tell(peer, Header::Credit { bytes });

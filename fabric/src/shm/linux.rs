@@ -131,11 +131,15 @@ pub(super) fn fetch(name: u64, key: [u8; 16]) -> io::Result<OwnedFd> {
         return Err(io::Error::other("that rank runs as another user"));
     }
     stream.write_all(&key)?;
+    receive_file(&stream)
+}
+
+pub(super) fn receive_file(stream: &UnixStream) -> io::Result<OwnedFd> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = net::RecvAncillaryBuffer::new(&mut space);
     let flags = net::RecvFlags::CMSG_CLOEXEC;
     let message = retry_on_intr(|| {
-        net::recvmsg(&stream, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
+        net::recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)
     })?;
     let file = control.drain().find_map(|message| match message {
         net::RecvAncillaryMessage::ScmRights(mut files) => files.next(),
@@ -163,7 +167,7 @@ fn shows_key(client: &mut UnixStream, key: [u8; 16]) -> io::Result<bool> {
     Ok(shown == key)
 }
 
-fn send_file(client: &UnixStream, file: &OwnedFd) -> io::Result<()> {
+pub(super) fn send_file(client: &UnixStream, file: &OwnedFd) -> io::Result<()> {
     let files = [file.as_fd()];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = net::SendAncillaryBuffer::new(&mut space);

@@ -9,6 +9,7 @@ mod channel;
 mod doorbell;
 mod heap;
 mod linux;
+mod lone;
 mod long;
 #[cfg(all(test, loom))]
 mod loom_tests;
@@ -29,6 +30,7 @@ use channel::{Oversized, Reader, Writer};
 use doorbell::{Channels, Poller};
 pub use heap::{HeapRange, SharedHeap};
 pub(crate) use linux::{MemoryServer, failure, random};
+pub(crate) use lone::{LoneReader, LoneWriter};
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU64;
 use remote::Remote;
