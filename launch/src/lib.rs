@@ -22,21 +22,26 @@
 
 mod agent;
 mod error;
+mod family;
 mod fanout;
 mod launcher;
 mod libraries;
 #[allow(unsafe_code)]
 mod linux;
+mod port;
 mod rank;
 mod request;
+mod server;
 mod waits;
 mod wire;
 mod wording;
 
 pub use error::Error;
+pub use family::SPAWN_FLAG;
 pub use fanout::{AGENT_FLAG, serve_as_agent};
-pub use launcher::run;
+pub use launcher::{run, serve_spawned_job};
 pub use linux::{spawn_without_signals, without_signals};
+pub use port::{Call, Port};
 pub use rank::Job;
 pub use request::{
     BindTo, CpuMap, Hosts, Indexes, Launch, MapBy, Output, Pattern, Program, RankBy, Readers,

@@ -1,12 +1,18 @@
-//! Waiting on several descriptors and deadlines at once.
+//! Waiting on several descriptors and deadlines at once, and for locks.
 
 use std::os::fd::BorrowedFd;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::error::{Attempt, Error};
+
+/// Locks even after a panic elsewhere: a job must still be able to abort.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The things that one turn of an event loop waits for, each known by a token.
 pub(crate) struct Waits<'a, T> {

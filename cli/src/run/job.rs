@@ -111,6 +111,7 @@ fn control(mut launch: Launch, args: JobArgs) -> Result<Launch> {
         args.timeout.map_or_else(timeout_from_environment, |timeout| Ok(Some(timeout)))?;
     launch = with(launch, timeout.filter(|timeout| !timeout.is_zero()), Launch::timeout);
     launch = with(launch, args.grace, Launch::grace);
+    launch = with(launch, args.universe_size.map(usize::from), Launch::universe_size);
     launch = with(launch, args.debug_rank, Launch::debug);
     if args.preload {
         launch = launch.preload(installed_libraries()?);

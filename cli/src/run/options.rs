@@ -222,6 +222,10 @@ pub(super) struct JobArgs {
     #[arg(long, value_name = "SECONDS", value_parser = any_seconds)]
     pub(super) grace: Option<Duration>,
 
+    /// What MPI_UNIVERSE_SIZE says [default: $MPIEXEC_UNIVERSE_SIZE, or the hosts' slots]
+    #[arg(long, value_name = "N", alias = "usize", value_parser = count)]
+    pub(super) universe_size: Option<NonZeroUsize>,
+
     /// Carry on when ranks die, and let the living recover
     #[arg(long, aliases = ["disable-auto-cleanup", "enable-recovery", "continuous"])]
     pub(super) survive: bool,

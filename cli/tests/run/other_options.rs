@@ -68,7 +68,7 @@ fn an_option_that_cannot_matter_gets_one_notice() {
         ("-launcher fork", "through ssh"),
         ("-binding 'pin=1;domain=omp'", "see --bind-to"),
         ("-print-all-exitcodes", "the rank that failed first"),
-        ("-usize=8", "neither spawns"),
+        ("-nameserver=a", "needs no server"),
     ] {
         let outcome = run(&format!("ripstop run {options} -n 1 echo ran"), "");
         outcome.fails(0, notice);

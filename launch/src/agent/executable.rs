@@ -155,8 +155,10 @@ fn environment_of(invocation: &Invocation) -> BTreeMap<OsString, OsString> {
     let inherited = env::vars_os()
         .filter(|(name, _)| invocation.inherits_environment && !invocation.unset.contains(name));
     let all = inherited.chain(invocation.environment.iter().cloned());
-    // This launcher has set its own host timeout last.
-    let is_kept = |name: &OsStr| name == variable::HOST_TIMEOUT || !is_stale(name);
+    // This launcher has set these two itself, last.
+    let is_kept = |name: &OsStr| {
+        name == variable::HOST_TIMEOUT || name == variable::PARENT || !is_stale(name)
+    };
     let mut environment = all.filter(|(name, _)| is_kept(name)).collect();
     libraries::remove_audit(&mut environment);
     environment

@@ -130,7 +130,10 @@ impl Process {
                         FromRank::Abort { .. } | FromRank::Report { .. } => {
                             self.drain_output(upstream)
                         }
-                        FromRank::Allgather(_) | FromRank::Barrier | FromRank::Relay(_) => {}
+                        FromRank::Allgather(_)
+                        | FromRank::Barrier
+                        | FromRank::Relay(_)
+                        | FromRank::Request { .. } => {}
                     }
                     upstream.connection.send(&FromAgent::Said { rank: self.rank, message });
                 }

@@ -222,6 +222,7 @@ impl<'a> Supervisor<'a> {
                 self.upstream.unacknowledged = self.upstream.unacknowledged.saturating_sub(len)
             }
             ToAgent::Tell(message) => self.tell_members(&message, |_| true),
+            ToAgent::TellRank(rank, message) => self.tell_members(&message, |it| it == rank),
             ToAgent::Deliver(Parcel { from, to, bytes, .. }) => {
                 let event = ToRank::Event(Event::Relayed { from, bytes });
                 self.tell_members(&event, |rank| to.contains(rank));

@@ -92,6 +92,7 @@ fn invoke(
     environment.extend(launch.environment.iter().chain(&program.environment).cloned());
     let host_timeout = launch.host_timeout.as_millis().to_string();
     environment.push((variable::HOST_TIMEOUT.into(), host_timeout.into()));
+    environment.push((variable::PARENT.into(), launch.parent_port.clone().into()));
     Ok(Invocation {
         program: program.path.clone(),
         arguments: program.arguments.clone(),

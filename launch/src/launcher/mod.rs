@@ -4,6 +4,7 @@ mod assignment;
 mod destinations;
 mod ending;
 mod input;
+mod kin;
 mod lines;
 mod printer;
 mod sites;
@@ -20,6 +21,8 @@ use rustix::process::{Signal, getpid, kill_process};
 use destinations::Destinations;
 use ending::Ending;
 use input::Input;
+use kin::Kin;
+pub use kin::serve_spawned_job;
 use lines::Writer;
 use printer::Printer;
 use sites::Sites;
@@ -29,9 +32,11 @@ use step::Step;
 use crate::error::{Attempt, Error};
 use crate::fanout::Fanout;
 use crate::linux::{self, Signals};
-use crate::request::{Launch, map_ranks};
+use crate::request::{Launch, Load, map_ranks};
 use crate::waits::Waits;
-use crate::wire::{FromAgent, News, Parcel, Site, Stream, ToAgent, Way};
+use crate::wire::{
+    Asker, Event, FromAgent, FromRank, News, Parcel, Site, Stream, ToAgent, ToRank, Way,
+};
 use crate::wording::{describe_binding, hosts_to_name, signal_name};
 
 /// After a failure, how long the other ranks get to print their own account of it.
@@ -50,14 +55,21 @@ const PRINTER_PERIOD: Duration = Duration::from_millis(5);
 /// standard input. The calling thread takes the signals that control a job until it returns. No
 /// process of the job outlives the call, or this process.
 pub fn run(launch: Launch) -> Result<u8, Error> {
-    let mut launcher = Launcher::start(&launch)?;
-    while !launcher.agents.is_finished() {
+    run_with(&launch, &mut Kin::default())
+}
+
+fn run_with(launch: &Launch, kin: &mut Kin) -> Result<u8, Error> {
+    let mut launcher = Launcher::start(launch, kin)?;
+    while !launcher.agents.is_finished() || launcher.kin.census.living > 0 {
         launcher.turn()?;
     }
     launcher.finish()
 }
 
-struct Launcher {
+struct Launcher<'a> {
+    launch: &'a Launch,
+    kin: &'a mut Kin,
+    load: Load,
     agents: Fanout,
     /// Dropped after the agents, whose end it waits for.
     step: Option<Step>,
@@ -77,8 +89,6 @@ struct Launcher {
     phase: Phase,
     /// The time limit, and when it is met.
     timeout: Option<(Duration, Instant)>,
-    grace: Option<Duration>,
-    debugged_rank: Option<usize>,
     /// Whether a rank has written to standard error since the job's failure was printed.
     failure_is_buried: bool,
     advice: Option<String>,
@@ -97,13 +107,15 @@ enum Source {
     Signals,
     Link(usize),
     Input,
+    Family,
 }
 
-impl Launcher {
-    fn start(launch: &Launch) -> Result<Self, Error> {
+impl<'a> Launcher<'a> {
+    fn start(launch: &'a Launch, kin: &'a mut Kin) -> Result<Self, Error> {
         linux::reserve_standard_descriptors();
         let mut map = map_ranks(launch)?;
         let job_size = map.iter().map(|entry| entry.ranks.len()).sum();
+        let load = Load::of(&map);
         let destinations = Destinations::create(&launch.output, &map)?;
         map.sort_by_key(|entry| !entry.is_local);
         let Sites { all: sites, by_ssh, policy, step, setback } = Sites::prepare(launch, &mut map)?;
@@ -124,6 +136,9 @@ impl Launcher {
         ];
         let signals = Signals::catch(&caught).to("catch signals")?;
         let mut this = Self {
+            launch,
+            kin,
+            load,
             agents: Fanout::open(sites.clone(), policy),
             step,
             sites,
@@ -138,11 +153,12 @@ impl Launcher {
             input: Input::new(launch.readers, &map),
             phase: Phase::Running,
             timeout: launch.timeout.map(|timeout| (timeout, Instant::now() + timeout)),
-            grace: launch.grace,
-            debugged_rank: launch.debugged_rank,
             failure_is_buried: false,
             advice: None,
         };
+        if let Some(number) = this.kin.number {
+            this.state.set_spawned(number);
+        }
         if let Some(error) = setback {
             this.announce_ssh(&error.to_string());
         }
@@ -156,6 +172,7 @@ impl Launcher {
                     self.signals.take().into_iter().for_each(|signal| self.handle_signal(signal))
                 }
                 Source::Link(link) => self.agents.hear(link),
+                Source::Family => self.hear_family(),
                 Source::Input => self.forward_input(),
             }
             self.carry_out_actions();
@@ -172,7 +189,9 @@ impl Launcher {
                 self.stop(Some(Signal::TERM), ending);
             }
             Phase::Failing(..) => {}
-            Phase::Running if self.state.all_ended() => self.stop(None, Ending::Completion),
+            Phase::Running if self.state.all_ended() && self.kin.census.living == 0 => {
+                self.stop(None, Ending::Completion)
+            }
             Phase::Running => self.check_timeout(),
         }
         Ok(())
@@ -182,6 +201,7 @@ impl Launcher {
         let mut waits = Waits::new();
         waits.readable(self.signals.as_fd(), Source::Signals);
         self.agents.watch(&mut waits, Source::Link);
+        self.kin.watch(&mut waits, Source::Family);
         waits.until((!self.unacknowledged.is_empty()).then(|| Instant::now() + PRINTER_PERIOD));
         if self.input.is_wanted() {
             waits.readable(rustix::stdio::stdin(), Source::Input);
@@ -259,6 +279,9 @@ impl Launcher {
                     .say(&format!("ripstop: rank {rank} is process {pid} on {name}, {binding}"));
             }
             FromAgent::Joined { rank } => self.state.joined(rank),
+            FromAgent::Said { rank, message: FromRank::Request { id, request } } => {
+                self.ask_family(Asker { rank, id }, request)
+            }
             FromAgent::Said { rank, message } => self.state.heard(rank, message),
             FromAgent::Ended { rank, end } => self.state.ended(rank, end),
             FromAgent::Refused { status, reason } => {
@@ -284,20 +307,23 @@ impl Launcher {
         match signal {
             Signal::QUIT => self.state.show_calls(),
             Signal::USR1 => {
-                self.agents.tell_all(&ToAgent::SignalHandlers(signal.as_raw()));
+                self.tell_everyone(ToAgent::SignalHandlers(signal.as_raw()));
                 self.state.show_calls();
             }
             Signal::INT if self.is_debugging() => self.agents.tell_all(&ToAgent::Interrupt),
-            Signal::USR2 => self.agents.tell_all(&ToAgent::Signal(signal.as_raw())),
+            Signal::USR2 => self.tell_everyone(ToAgent::Signal(signal.as_raw())),
             Signal::TTIN => {}
             Signal::TSTP => {
-                self.agents.tell_all(&ToAgent::Suspend);
+                self.tell_everyone(ToAgent::Suspend);
                 // This returns when the shell continues the launcher.
                 let _ = kill_process(getpid(), Signal::STOP);
-                self.agents.tell_all(&ToAgent::Resume);
+                self.tell_everyone(ToAgent::Resume);
             }
             // Asked again, the launcher waits for nobody.
-            _ if self.phase == Phase::Stopping && signal == Signal::INT => self.agents.hang_up(),
+            _ if self.phase == Phase::Stopping && signal == Signal::INT => {
+                self.kin.hang_up();
+                self.agents.hang_up();
+            }
             _ if self.phase == Phase::Stopping => {}
             _ => {
                 let message =
@@ -310,9 +336,15 @@ impl Launcher {
         }
     }
 
+    /// Tells the agents of this job, and of all that have been spawned from it.
+    fn tell_everyone(&mut self, order: ToAgent) {
+        self.agents.tell_all(&order);
+        self.kin.order(order);
+    }
+
     fn is_debugging(&self) -> bool {
         self.phase == Phase::Running
-            && self.debugged_rank.is_some_and(|rank| !self.state.has_ended(rank))
+            && self.launch.debugged_rank.is_some_and(|rank| !self.state.has_ended(rank))
     }
 
     fn forward_input(&mut self) {
@@ -353,8 +385,19 @@ impl Launcher {
     }
 
     fn carry_out_actions(&mut self) {
-        for action in self.state.take_actions() {
+        let mut actions = self.state.take_actions().into_iter().peekable();
+        while let Some(action) = actions.next() {
             match action {
+                Action::Print(text)
+                    if self.kin.number.is_some() && actions.peek() == Some(&Action::Halt) =>
+                {
+                    if self.phase != Phase::Stopping {
+                        self.kin.fail(self.state.status(), &text);
+                    }
+                }
+                Action::Tell(message @ ToRank::Event(Event::ShowCalls)) => {
+                    self.tell_everyone(ToAgent::Tell(message))
+                }
                 Action::Print(text) => self.printer.say(&text),
                 Action::Tell(message) => self.agents.tell_all(&ToAgent::Tell(message)),
                 Action::Deliver(parcel) => self.deliver(parcel),
@@ -371,8 +414,8 @@ impl Launcher {
     fn stop(&mut self, signal: Option<Signal>, ending: Ending) {
         self.phase = Phase::Stopping;
         self.state.fix_failure();
-        let (signal, grace) = (signal.map(Signal::as_raw), ending.grace(self.grace));
-        self.agents.tell_all(&ToAgent::Stop { signal, grace });
+        let (signal, grace) = (signal.map(Signal::as_raw), ending.grace(self.launch.grace));
+        self.tell_everyone(ToAgent::Stop { signal, grace });
     }
 
     fn deliver(&mut self, parcel: Parcel) {
@@ -386,11 +429,14 @@ impl Launcher {
     }
 
     fn finish(self) -> Result<u8, Error> {
-        let status = self.state.status();
+        let status =
+            Some(self.state.status()).filter(|&it| it != 0).unwrap_or(self.kin.census.status);
         if let Some(advice) = self.advice.filter(|_| status == 0) {
             self.printer.say(&format!("ripstop: {advice}"));
         }
-        if let Some(conclusion) = self.state.conclusion(self.failure_is_buried) {
+        if let Some(conclusion) =
+            self.state.conclusion(self.failure_is_buried && self.kin.number.is_none())
+        {
             self.printer.say(&format!("ripstop: {conclusion}"));
         }
         // A reader that never takes the last output must not make the launcher ignore Ctrl-C.

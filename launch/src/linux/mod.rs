@@ -17,8 +17,8 @@ pub(crate) use process::{
     raise_memlock_limit, raise_open_file_limit,
 };
 pub(crate) use procfs::{
-    SignalUse, an_ancestor_has_marker, descendants_of, library_of_an_ancestor, set_marker,
-    signal_use,
+    SignalUse, an_ancestor_has_marker, descendants_of, file_holding, library_of_an_ancestor,
+    set_marker, signal_use,
 };
 pub(crate) use signals::Signals;
 pub use signals::{spawn_without_signals, without_signals};

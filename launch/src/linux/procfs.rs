@@ -8,6 +8,16 @@ use std::{fs, io, iter};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, getppid};
 
+/// The file that this process has mapped at `address`.
+pub(crate) fn file_holding(address: *const ()) -> Option<PathBuf> {
+    let maps = fs::read("/proc/self/maps").ok()?;
+    String::from_utf8_lossy(&maps).lines().find_map(|line| {
+        let mut bounds = line.split(['-', ' ']).map(|it| usize::from_str_radix(it, 16).ok());
+        let range = bounds.next()??..bounds.next()??;
+        range.contains(&address.addr()).then_some(line[line.find('/')?..].into())
+    })
+}
+
 /// The processes that descend from `leader` or are in its session, without `leader` itself.
 pub(crate) fn descendants_of(leader: Pid) -> Vec<Pid> {
     // The numbers in another PID namespace's /proc would name the wrong processes.

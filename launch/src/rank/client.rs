@@ -2,11 +2,11 @@
 
 use std::env;
 use std::io::Write;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::error::Error;
-use crate::wire::Parcel;
+pub(super) use crate::waits::lock;
+use crate::wire::{Answer, Parcel, Request};
 
 /// A rank's place in its job.
 #[derive(Clone, Copy)]
@@ -41,6 +41,10 @@ pub(super) trait Client: Send + Sync {
         false
     }
     fn relay(&self, _: Parcel) {}
+    /// Waits for the answer of the job's family. `None` if this kind of launcher keeps none.
+    fn ask(&self, _: Request) -> Option<Answer> {
+        None
+    }
 }
 
 pub(super) type Joined = (Identity, Box<dyn Client>);
@@ -49,11 +53,6 @@ pub(super) type Joined = (Identity, Box<dyn Client>);
 /// has waited, the less of the CPU it takes from the ranks that it waits for.
 pub(super) fn idle_period(start: Instant) -> Duration {
     (start.elapsed() / 2).clamp(Duration::from_micros(200), Duration::from_millis(4))
-}
-
-/// Locks even after a panic elsewhere: a job must still be able to abort.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Prints whole lines in one write, so that no other rank's output lands inside them.

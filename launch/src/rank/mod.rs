@@ -3,7 +3,10 @@
 mod client;
 mod events;
 mod foreign;
+mod names;
 mod native;
+mod progenitor;
+mod services;
 mod singleton;
 
 use std::sync::{Arc, Mutex, MutexGuard};

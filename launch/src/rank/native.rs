@@ -1,5 +1,6 @@
 //! A rank under ripstop's own launcher.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -18,9 +19,11 @@ use super::events::Events;
 use crate::error::{Attempt, Error};
 use crate::libraries::{OPEN_MPI_LIBRARY, rebuild_advice};
 use crate::linux;
-use crate::wire::{Contact, Frame, FromRank, Hello, HelloReply, Inbox, Parcel, ToRank, variable};
+use crate::wire::{
+    Answer, Contact, Frame, FromRank, Hello, HelloReply, Inbox, Parcel, Request, ToRank, variable,
+};
 
-const NAME: &str = "ripstop";
+pub(super) const NAME: &str = "ripstop";
 
 /// Joins through this host's agent. A program that a rank has run gets `None`: it inherited the
 /// rank's environment, but is not the rank.
@@ -37,14 +40,17 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     };
 
     let (replier, replies) = mpsc::channel();
-    let (listened, events) = (Arc::clone(&socket), Arc::clone(events));
+    let askers = Arc::<Mutex<Askers>>::default();
+    let (listened, events, answered) =
+        (Arc::clone(&socket), Arc::clone(events), Arc::clone(&askers));
     linux::spawn_without_signals("ripstop-launch", move || {
-        listen(&listened, inbox, &events, &replier)
+        listen(&listened, inbox, &events, &replier, &answered)
     })
     .to("start a thread that listens to the launcher")?;
     linux::withhold_from_forks(socket.as_fd());
     let host_timeout = parse_variable(variable::HOST_TIMEOUT).ok().map(Duration::from_millis);
-    let native = Native { socket: Mutex::new(socket), replies: Mutex::new(replies), host_timeout };
+    let native =
+        Native { socket: Mutex::new(socket), replies: Mutex::new(replies), askers, host_timeout };
 
     // The agent sees only the program's own libraries, not those behind a script or a library.
     if env::var_os(variable::PRELOADED).is_some() && linux::has_loaded(OPEN_MPI_LIBRARY) {
@@ -83,10 +89,19 @@ fn connect_to_agent(contact: &Contact, rank: usize) -> Result<UnixStream, Error>
 }
 
 /// Sleeps on the socket for the life of the process, so that news arrives while the rank computes.
-fn listen(socket: &UnixStream, mut inbox: Inbox, events: &Events, replier: &Sender<ToRank>) {
+fn listen(
+    socket: &UnixStream,
+    mut inbox: Inbox,
+    events: &Events,
+    replier: &Sender<ToRank>,
+    askers: &Mutex<Askers>,
+) {
     while let Ok(message) = inbox.receive(socket) {
         match message {
             ToRank::Event(event) => events.push(event),
+            ToRank::Answer { id, answer } => {
+                lock(askers).waiting.remove(&id).map(|asker| asker.send(answer));
+            }
             reply => drop(replier.send(reply)),
         }
     }
@@ -97,7 +112,15 @@ fn listen(socket: &UnixStream, mut inbox: Inbox, events: &Events, replier: &Send
 struct Native {
     socket: Mutex<Arc<UnixStream>>,
     replies: Mutex<Receiver<ToRank>>,
+    askers: Arc<Mutex<Askers>>,
     host_timeout: Option<Duration>,
+}
+
+/// The threads that wait for an answer, by the numbers of their requests.
+#[derive(Default)]
+struct Askers {
+    requests: u64,
+    waiting: HashMap<u64, Sender<Answer>>,
 }
 
 impl Native {
@@ -158,6 +181,21 @@ impl Client for Native {
     /// A launcher that is too old to relay gives no host timeout either.
     fn can_relay(&self) -> bool {
         self.host_timeout.is_some()
+    }
+
+    fn ask(&self, request: Request) -> Option<Answer> {
+        // A launcher that is too old to answer does not set it.
+        env::var_os(variable::PARENT)?;
+        let ((asker, answer), mut askers) = (mpsc::channel(), lock(&self.askers));
+        askers.requests += 1;
+        let id = askers.requests;
+        askers.waiting.insert(id, asker);
+        drop(askers);
+        let sent = self.send(&FromRank::Request { id, request });
+        Some(
+            sent.and_then(|()| answer.recv().map_err(trouble))
+                .unwrap_or_else(|it| Err(it.to_string())),
+        )
     }
 
     fn relay(&self, parcel: Parcel) {

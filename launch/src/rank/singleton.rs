@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 
 use super::client::{Client, Identity, Joined, lock, print_here};
+use super::progenitor;
 use crate::error::Error;
+use crate::wire::{Answer, Request};
 
 pub(super) fn join() -> Joined {
     (Identity { rank: 0, size: 1, app_number: 0, survives: false }, Box::<Singleton>::default())
@@ -28,10 +30,17 @@ impl Client for Singleton {
         Ok(())
     }
 
-    fn leave(&self) {}
+    fn leave(&self) {
+        progenitor::await_family();
+    }
 
     fn abort(&self, _status: u8, message: &str) {
+        progenitor::end_family();
         print_here(message);
+    }
+
+    fn ask(&self, request: Request) -> Option<Answer> {
+        Some(progenitor::family().answer(request))
     }
 
     fn report(&self, key: &str, text: &str) {

@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::text::{numbered_lines, quoted, read_text};
 use crate::error::Error;
 
@@ -15,10 +17,10 @@ pub(super) const MAX_NAME_BYTES: usize = 255;
 /// The hosts of a job, in order, each with its slots: the number of ranks that it is meant to take.
 ///
 /// It is parsed from a list such as `a,b:4`, or [read](Self::read) from a file.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hosts(pub(crate) Vec<Host>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Host {
     /// As the remote shell takes it, so perhaps with a user in front.
     pub(crate) name: String,

@@ -4,7 +4,10 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::hosts::Hosts;
+use super::load::Load;
 use super::pin::CpuMap;
 use super::policy::{BindTo, Binding, MapBy, RankBy};
 use super::streams::{Output, Readers};
@@ -32,6 +35,11 @@ pub struct Launch {
     pub(crate) readers: Readers,
     pub(crate) output: Output,
     pub(crate) debugged_rank: Option<usize>,
+    pub(crate) universe_size: Option<usize>,
+    /// Empty unless the job is spawned.
+    pub(crate) parent_port: String,
+    /// The slots that the rest of its family has taken.
+    pub(crate) load: Load,
 }
 
 impl Launch {
@@ -66,6 +74,9 @@ impl Launch {
             readers: Readers::Rank(0),
             output: Output::default(),
             debugged_rank: None,
+            universe_size: None,
+            parent_port: String::new(),
+            load: Load::default(),
         }
     }
 
@@ -170,6 +181,12 @@ impl Launch {
         Self { debugged_rank: Some(rank), ..self.stdin(Readers::Rank(rank)) }
     }
 
+    /// Tells ranks that so many processes may run in all, in place of the hosts' slots. For ranks
+    /// to spawn any, this executable must answer [`SPAWN_FLAG`](crate::SPAWN_FLAG).
+    pub fn universe_size(self, processes: usize) -> Self {
+        Self { universe_size: Some(processes), ..self }
+    }
+
     pub(crate) fn binding(&self) -> Binding {
         Binding {
             to: self.bind_to,
@@ -185,7 +202,7 @@ impl Launch {
 }
 
 /// One of a job's programs, and the ranks that run it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[must_use]
 pub struct Program {
     pub(crate) path: OsString,
@@ -195,7 +212,7 @@ pub struct Program {
     pub(crate) unset: Vec<OsString>,
     pub(crate) inherits_environment: bool,
     pub(crate) search_path: Option<OsString>,
-    pub(crate) directory: Option<PathBuf>,
+    pub(crate) directory: Option<OsString>,
     pub(crate) hosts: Option<Hosts>,
 }
 
@@ -249,7 +266,7 @@ impl Program {
 
     /// Sets the working directory of its ranks, which is otherwise the launcher's.
     pub fn directory(self, directory: impl Into<PathBuf>) -> Self {
-        Self { directory: Some(directory.into()), ..self }
+        Self { directory: Some(directory.into().into()), ..self }
     }
 
     /// Runs its ranks on these hosts instead of the job's.

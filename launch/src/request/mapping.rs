@@ -86,7 +86,7 @@ impl Map {
         let capacity = |(host, &index): (&Host, &usize)| {
             let slots = per_host.unwrap_or(host.slots);
             let max = if map_by.no_oversubscribe { slots } else { usize::MAX };
-            let used = self.hosts[index].ranks.len();
+            let used = self.hosts[index].ranks.len() + launch.load.on(&self.hosts[index]);
             Capacity { slots, max: host.max_slots.map_or(max, |own| own.min(max)), used }
         };
         let mut capacities: Vec<_> = hosts.iter().zip(&indexes).map(capacity).collect();

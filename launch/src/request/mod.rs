@@ -3,6 +3,7 @@
 mod allocation;
 mod hosts;
 mod launch;
+mod load;
 mod mapping;
 mod pin;
 mod policy;
@@ -13,6 +14,7 @@ mod text;
 pub(crate) use allocation::{Allocation, Starter};
 pub use hosts::Hosts;
 pub use launch::{Launch, Program};
+pub(crate) use load::Load;
 pub(crate) use mapping::{HostRanks, map_ranks};
 pub(crate) use pin::Pin;
 pub use pin::{CpuMap, Indexes};

@@ -53,8 +53,9 @@ pub struct Output {
 }
 
 /// Text in which `%r` is a rank, `%R` the same padded with zeroes, `%h` its host, `%p` that host's
-/// number, `%t` the seconds since the start, `%T` the time in UTC, `%g` 0 and `%%` a percent sign.
-#[derive(Clone, Debug)]
+/// number, `%t` the seconds since the start, `%T` the time in UTC, `%g` 0 or the number of a spawned
+/// job, and `%%` a percent sign.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pattern(String);
 
 /// What a [`Pattern`] can tell of a job.
@@ -66,6 +67,18 @@ pub(crate) struct PatternValues {
 }
 
 impl Pattern {
+    /// Fills in the job's number. If that has no place of its own, it goes before the rank.
+    pub(crate) fn for_spawned_job(&self, number: usize) -> Self {
+        let has_place = self.0.split("%%").any(|part| part.contains("%g"));
+        let fill = |part: &str| match has_place {
+            true => part.replace("%g", &number.to_string()),
+            false => {
+                part.replace("%r", &format!("{number}.%r")).replace("%R", &format!("{number}.%R"))
+            }
+        };
+        Self(self.0.split("%%").map(fill).collect::<Vec<_>>().join("%%"))
+    }
+
     pub(crate) fn expand(&self, rank: usize, job: &PatternValues) -> String {
         let (mut text, mut letters) = (String::new(), self.0.chars());
         while let Some(letter) = letters.next() {

@@ -1,4 +1,4 @@
-//! A listener that lives only while a job starts, and the address by which it is reached.
+//! A listener that admits only those who know its key, and the address by which it is reached.
 //!
 //! The address holds the keys, so it must travel by a way that the job trusts.
 
@@ -18,6 +18,7 @@ use super::messages::Hello;
 use crate::linux;
 use crate::waits::Waits;
 
+const SOCKET_START: &str = "ripstop-";
 /// How long each IP address is tried, and how long the answer may then take.
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 const ANSWER_TIME: Duration = Duration::from_secs(20);
@@ -43,7 +44,7 @@ pub(crate) struct Address {
 impl Acceptor {
     /// Listens for about `expected` callers, on the network only if one `may_be_remote`.
     pub(crate) fn open(expected: usize, may_be_remote: bool) -> io::Result<(Self, Address)> {
-        let name = format!("ripstop-{}", hex::encode(linux::random_bytes::<12>()?));
+        let name = format!("{SOCKET_START}{}", hex::encode(linux::random_bytes::<12>()?));
         let mut listeners = vec![OwnedFd::from(linux::listen_on_name(&name)?)];
         let on_network = if may_be_remote { listen_on_network(&mut listeners)? } else { vec![] };
         listeners.iter().try_for_each(|listener| ioctl_fionbio(listener, true))?;
@@ -74,6 +75,31 @@ impl Acceptor {
 }
 
 impl Address {
+    /// How a name begins. The number is the version of its form.
+    const NAME_START: &str = "ripstop-port-1/";
+
+    /// All of it as one word of at most `limit` bytes, with as many IP addresses as fit.
+    pub(crate) fn to_name(&self, limit: usize) -> String {
+        let socket = self.name.trim_start_matches(SOCKET_START);
+        let secret = hex::encode([self.proof.0, self.key.0].concat());
+        let mut name = format!("{}{socket}/{secret}", Self::NAME_START);
+        for address in self.on_network.iter().map(|address| format!("/{address}")) {
+            if name.len() + address.len() <= limit {
+                name += &address;
+            }
+        }
+        name
+    }
+
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        let mut parts = name.strip_prefix(Self::NAME_START)?.split('/');
+        let name = format!("{SOCKET_START}{}", parts.next()?);
+        let (proof, key) = parts.next()?.split_at_checked(2 * size_of::<Key>())?;
+        let [proof, key] = [proof, key].map(|it| hex::FromHex::from_hex(it).ok().map(Key));
+        let on_network = parts.map(|address| address.parse().ok()).collect::<Option<_>>()?;
+        Some(Self { name, on_network, proof: proof?, key: key? })
+    }
+
     /// Tries each way in turn, and gives the acceptor `number`. The inbox holds whatever has come
     /// since.
     pub(crate) fn connect(&self, number: usize) -> Option<(OwnedFd, Inbox)> {

@@ -7,15 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::key::Key;
 use super::parcel::Parcel;
+use super::requests::{Answer, Request};
 use crate::request::{Binding, Readers};
 
 /// Names the messages of ranks, whose library may be older than the launcher. Change it with them.
 pub(crate) const RANK_PROTOCOL: &str = "1";
 /// The same for the messages between launcher and agent.
-pub(crate) const AGENT_PROTOCOL: &str = "3";
+pub(crate) const AGENT_PROTOCOL: &str = "4";
 
 /// From the launcher to an agent.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum ToAgent {
     Beat,
     /// For the ranks' standard input, which an empty one closes.
@@ -24,6 +25,8 @@ pub(crate) enum ToAgent {
     OutputTaken(usize),
     /// For every rank that has joined and not left.
     Tell(ToRank),
+    /// For one of them.
+    TellRank(usize, ToRank),
     /// For those of its receivers that are on the agent's host.
     Deliver(Parcel),
     Signal(i32),
@@ -134,16 +137,21 @@ pub(crate) enum FromRank {
     Abort { status: u8, message: String },
     Report { key: String, text: String },
     Relay(Parcel),
+    Request { id: u64, request: Request },
 }
 
-/// From the launcher to all ranks.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+/// From the launcher to ranks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum ToRank {
     Gathered(Vec<Vec<u8>>),
     /// The allgather cannot complete without this rank.
     Missing(usize),
     Released,
     Event(Event),
+    Answer {
+        id: u64,
+        answer: Answer,
+    },
 }
 
 /// News from the launcher.

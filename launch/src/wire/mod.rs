@@ -10,6 +10,7 @@ mod handshakes;
 mod key;
 mod messages;
 mod parcel;
+mod requests;
 
 pub(crate) use acceptor::{Acceptor, Address};
 pub(crate) use announcement::Announcement;
@@ -22,3 +23,4 @@ pub(crate) use key::Key;
 pub use messages::Event;
 pub(crate) use messages::*;
 pub(crate) use parcel::{Parcel, RankSet};
+pub(crate) use requests::*;

@@ -29,6 +29,8 @@ pub(super) enum Action {
 pub(super) struct JobState {
     ranks: Vec<Rank>,
     survives: bool,
+    /// The job's number, if it is spawned.
+    spawned: Option<usize>,
     /// How many ranks are in each [`RankState`].
     counts: [usize; 5],
     /// The allgather or barrier that ranks are waiting in, and how many.
@@ -119,6 +121,7 @@ impl JobState {
                 })
                 .collect(),
             survives,
+            spawned: None,
             exchange: None,
             reported: HashSet::new(),
             relayed: HashSet::new(),
@@ -131,6 +134,16 @@ impl JobState {
         }
     }
 
+    /// Makes it a spawned job. Any death fails that, [until](Self::begin_to_survive) its parent
+    /// has stopped waiting for it.
+    pub(super) fn set_spawned(&mut self, number: usize) {
+        (self.spawned, self.survives) = (Some(number), false);
+    }
+
+    pub(super) fn begin_to_survive(&mut self) {
+        self.survives = true;
+    }
+
     pub(super) fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.actions)
     }
@@ -140,7 +153,8 @@ impl JobState {
     }
 
     pub(super) fn status(&self) -> u8 {
-        let unsurvived = self.survived_status.filter(|_| self.count(&[RankState::Finished]) == 0);
+        let has_survivors = self.count(&[RankState::Finished]) > 0 || self.spawned.is_some();
+        let unsurvived = self.survived_status.filter(|_| !has_survivors);
         self.failure
             .as_ref()
             .map(|failure| failure.status)
@@ -189,6 +203,8 @@ impl JobState {
                     self.actions.push(Action::Deliver(parcel));
                 }
             }
+            // The launcher passes it on.
+            FromRank::Request { .. } => {}
             FromRank::Report { key, text } => {
                 if self.reported.insert(key) {
                     self.actions.push(Action::Print(text));
@@ -252,6 +268,12 @@ impl JobState {
         self.halt(Failure::of(status), message);
     }
 
+    /// The same for the failure of a spawned job, which a rank here may have given up over.
+    pub(super) fn fail_with_offspring(&mut self, status: u8, message: String) {
+        self.reconsider(Crash::Deliberate);
+        self.fail(status, message);
+    }
+
     /// The same on request, after which ranks that handle the signal can still finalize.
     pub(super) fn interrupt(&mut self, status: u8, message: String) {
         self.is_interrupted = true;
@@ -285,8 +307,9 @@ impl JobState {
         for &rank in ranks {
             self.enter(rank, RankState::Dead);
         }
+        let is_wiped_out = self.count(&[RankState::Dead]) == self.ranks.len();
         if !self.survives
-            || self.count(&[RankState::Dead]) == self.ranks.len() && self.survived_status.is_none()
+            || is_wiped_out && self.survived_status.is_none() && self.spawned.is_none()
         {
             return self.halt(failure, format!("ripstop: {news}; ending the job"));
         }
@@ -391,10 +414,9 @@ impl JobState {
     }
 
     fn name(&self, rank: usize) -> String {
-        self.ranks[rank]
-            .host
-            .as_ref()
-            .map_or_else(|| format!("rank {rank}"), |host| format!("rank {rank} on {host}"))
+        let job = self.spawned.map(|number| format!(" of spawned job {number}"));
+        let host = self.ranks[rank].host.as_ref().map(|host| format!(" on {host}"));
+        format!("rank {rank}{}{}", job.unwrap_or_default(), host.unwrap_or_default())
     }
 }
 
