@@ -6,7 +6,7 @@ pub(super) const HEADER_BYTES: usize = size_of::<Header>();
 /// What a record adds to its contents, before padding.
 pub(super) const PREFIX_BYTES: usize = size_of::<Prefix>();
 
-/// The start of every frame. A frame that has nothing else only grants credit.
+/// The start of every frame. A frame that has nothing else only deals in credit.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
@@ -14,10 +14,30 @@ pub(super) struct Header {
     pub source: u32,
     /// This frame's place among those with records from `source` to this rank. Wraps.
     pub number: u32,
-    /// This rank may send `source` frames with numbers below this one. Wraps.
+    pub terms: Terms,
+}
+
+/// All that a rank has to tell a peer about credit, so that only the newest matters. Counts wrap.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Terms {
+    /// Counts the rank's headers to this peer.
+    pub serial: u32,
+    /// All the frames that it has ever granted the peer.
     pub limit: u32,
-    /// Keeps records aligned.
-    pub padding: u32,
+    /// All the frames of the peer's grants that it has ever given back.
+    pub returned: u32,
+    /// The peer must give back any credit beyond this.
+    pub keep: u16,
+    /// Whether the peer will be granted more without asking.
+    pub renews: u8,
+    /// Whether the rank has a frame to send, and no credit.
+    pub asks: u8,
+}
+
+/// How far `later` is past `earlier`, on numbers that wrap.
+pub(super) fn lead(later: u32, earlier: u32) -> i32 {
+    later.wrapping_sub(earlier) as i32
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

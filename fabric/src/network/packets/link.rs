@@ -1,21 +1,15 @@
-//! The numbering and credit of frames between this rank and one peer.
+//! The numbering of frames between this rank and one peer.
 
 use std::collections::VecDeque;
 
-use crate::network::frame::{self, Header, Kind};
+use crate::network::frame::{self, Kind, lead};
 
 #[derive(Default)]
 pub(super) struct Link {
     /// The number of the next frame to the peer.
     next_out: u32,
-    /// Frames to the peer must have numbers below this.
-    limit: u32,
     /// The number of the next frame to deliver from the peer.
     next_in: u32,
-    /// The limit that the peer was last given.
-    pub granted: u32,
-    /// The window that it has shown a need for.
-    pub window: u32,
     /// The length of the records in the latest frame that had any.
     pub latest_bytes: usize,
     /// Copies of frames whose receives completed before an earlier one's.
@@ -27,8 +21,8 @@ pub(super) struct Link {
     pub sends_posted: usize,
     /// Whether the peer is in the list of pending ones.
     pub remembered: bool,
-    /// The [round](super::share) in which it was last heard, or zero.
-    pub heard: u32,
+    /// Whether anything has come from it.
+    pub is_heard: bool,
     pub failed: bool,
 }
 
@@ -40,46 +34,38 @@ pub(super) struct Outgoing {
     pub len: usize,
 }
 
-/// How far `later` is past `earlier`, on numbers that wrap.
-fn lead(later: u32, earlier: u32) -> i32 {
-    later.wrapping_sub(earlier) as i32
-}
-
 impl Link {
-    /// Takes in a frame, and delivers the records that are now in order.
+    /// Takes in a frame of a peer that has `credit` for so many. Delivers the records that are now
+    /// in order, and says of how many frames.
     pub fn accept(
         &mut self,
-        header: &Header,
-        records: &[u8],
+        (number, records): (u32, &[u8]),
+        credit: u32,
         mut deliver: impl FnMut(Kind, &[u8]),
-    ) -> Result<(), &'static str> {
-        if self.failed {
-            return Ok(());
-        }
-        if lead(header.limit, self.limit) > 0 {
-            self.limit = header.limit;
-        }
+    ) -> Result<u32, &'static str> {
         if records.is_empty() {
-            return Ok(());
+            return Ok(0);
         }
         self.latest_bytes = records.len();
-        let repeated = self.early.iter().any(|&(number, _)| number == header.number);
-        if repeated || lead(header.number, self.next_in) < 0 {
+        let repeated = self.early.iter().any(|early| early.0 == number);
+        if repeated || lead(number, self.next_in) < 0 {
             return Err("a frame came twice");
         }
-        if lead(self.granted, header.number) <= 0 {
+        if number.wrapping_sub(self.next_in) >= credit {
             return Err("a frame came without credit");
         }
-        if header.number != self.next_in {
-            self.early.push((header.number, records.into()));
-            return Ok(());
+        if number != self.next_in {
+            self.early.push((number, records.into()));
+            return Ok(0);
         }
         self.deliver(records, &mut deliver)?;
-        while let Some(at) = self.early.iter().position(|&(number, _)| number == self.next_in) {
+        while let Some(at) = self.early.iter().position(|early| early.0 == self.next_in) {
             let (_, records) = self.early.swap_remove(at);
             self.deliver(&records, &mut deliver)?;
         }
-        Ok(())
+        let frames = self.next_in.wrapping_sub(number);
+        // A peer may have given back credit that an early frame had used.
+        if frames <= credit { Ok(frames) } else { Err("a frame came without credit") }
     }
 
     fn deliver(
@@ -96,9 +82,9 @@ impl Link {
         Ok(())
     }
 
-    /// Whether a new frame could leave at once.
+    /// Whether a new frame with credit could leave at once.
     pub fn may_send(&self) -> bool {
-        lead(self.limit, self.next_out) > 0 && self.frames.is_empty() && !self.failed
+        self.frames.is_empty() && !self.failed
     }
 
     pub fn take_number(&mut self) -> u32 {
@@ -107,24 +93,9 @@ impl Link {
         number
     }
 
-    /// The limit to give the peer now, if none may have more than a `share` of frames on their way.
-    /// Windows narrow, but a grant is never taken back.
-    pub fn next_grant(&self, share: u32) -> u32 {
-        let limit = self.next_in.wrapping_add(self.window.min(share));
-        if lead(limit, self.granted) > 0 { limit } else { self.granted }
-    }
-
-    pub fn is_owed_credit(&self, share: u32) -> bool {
-        2 * lead(self.granted, self.next_in) < self.window.min(share) as i32 && !self.failed
-    }
-
     /// Whether nothing is waiting to be posted.
     pub fn is_clear(&self) -> bool {
         self.frames.is_empty() && self.controls.is_empty()
-    }
-
-    pub fn has_work(&self, share: u32) -> bool {
-        !self.is_clear() || self.is_owed_credit(share)
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -142,8 +113,6 @@ impl Link {
 
 #[cfg(test)]
 mod tests {
-    use bytemuck::Zeroable;
-
     use super::*;
 
     /// Gives `link` a frame whose one record is its number, and returns what it delivers.
@@ -151,7 +120,7 @@ mod tests {
         let mut records = vec![0; frame::record_bytes(4)];
         frame::begin_record(&mut records, Kind::Packet, 4).copy_from_slice(&number.to_ne_bytes());
         let mut delivered = Vec::new();
-        link.accept(&Header { number, ..Header::zeroed() }, &records, |_, contents| {
+        link.accept((number, &records), 4, |_, contents| {
             delivered.push(bytemuck::pod_read_unaligned(contents));
         })?;
         Ok(delivered)
@@ -159,7 +128,7 @@ mod tests {
 
     #[test]
     fn frames_are_delivered_in_order_across_the_wrap() {
-        let mut link = Link { next_in: u32::MAX, granted: 3, ..Link::default() };
+        let mut link = Link { next_in: u32::MAX, ..Link::default() };
         assert_eq!(accept(&mut link, 1), Ok(vec![]));
         assert_eq!(accept(&mut link, 0), Ok(vec![]));
         assert_eq!(accept(&mut link, u32::MAX), Ok(vec![u32::MAX, 0, 1]));
@@ -167,11 +136,11 @@ mod tests {
 
     #[test]
     fn repeated_frames_and_frames_without_credit_are_refused() {
-        let mut link = Link { granted: 4, ..Link::default() };
+        let mut link = Link::default();
         assert_eq!(accept(&mut link, 0), Ok(vec![0]));
         assert_eq!(accept(&mut link, 0), Err("a frame came twice"));
         assert_eq!(accept(&mut link, 2), Ok(vec![]));
         assert_eq!(accept(&mut link, 2), Err("a frame came twice"));
-        assert_eq!(accept(&mut link, 4), Err("a frame came without credit"));
+        assert_eq!(accept(&mut link, 5), Err("a frame came without credit"));
     }
 }

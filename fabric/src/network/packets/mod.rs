@@ -4,24 +4,24 @@
 //! any frame fits any buffer. A buffer is posted again before the provider is next driven, so no
 //! frame ever waits for a later one.
 //!
-//! A rank may send a peer nothing but a bare header until that peer grants it a window of frames.
-//! Every frame renews the grant. A window widens if its peer fills it, and narrows to that peer's
-//! [share](share) of the pool, which stops growing at [`POOL_BYTES`]. Should more frames arrive at
-//! once than there are buffers, the provider holds them back.
+//! A rank may send a peer nothing but a bare header until that peer grants it [credit]. Every header
+//! carries the latest terms. The pool stops growing at [`POOL_BYTES`]. Should more bare headers
+//! arrive at once than there are buffers, the provider holds them back.
 
+mod credit;
 mod link;
 mod pool;
-mod share;
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use super::endpoint::{Address, Completion, Direction, Endpoint, Label, Refusal};
 use super::frame::{self, HEADER_BYTES, Header, Kind, PREFIX_BYTES};
 use super::offer::Limits;
 use crate::Error;
+use credit::{Credits, FIRST_WINDOW};
 use link::{Link, Outgoing};
 use pool::Pool;
-use share::Share;
 
 /// The most memory for received frames, and again for frames being sent.
 const POOL_BYTES: usize = 8 << 20;
@@ -31,12 +31,10 @@ const NARROWEST_FRAME: usize = 64 << 10;
 const WIDEST_FRAME: usize = 256 << 10;
 /// What a frame has room for besides.
 const HEADERS_BYTES: usize = 192;
-/// Frames that may be on their way from a peer at first: enough for 64 KiB in the smallest.
-const FIRST_WINDOW: usize = 8;
 /// What a window may grow to. It fills a link of 400 Gb/s whose round trip takes 40 µs.
 const WINDOW_BYTES: usize = 2 << 20;
-/// Bare headers take no credit, but each needs half a window to have been used since the last.
-const BARE_HEADERS: usize = 2;
+/// The buffers that are posted for a new peer: its window, and a bare header for each half of that.
+const FIRST_BUFFERS: usize = FIRST_WINDOW as usize + 2;
 
 /// The packet endpoint, and this rank's standing with each peer.
 pub(super) struct Packets {
@@ -52,7 +50,7 @@ pub(super) struct Packets {
     links: Vec<Option<Box<Link>>>,
     /// The links on which something has arrived.
     connections: usize,
-    share: Share,
+    credits: Credits,
     /// Receive buffers that are not posted just now.
     unposted: Vec<usize>,
     receives_wanted: usize,
@@ -82,7 +80,7 @@ pub(super) enum Arrival<'a> {
 
 /// The largest frame that suits a provider. In a small job it grows as far as narrows no window.
 pub(super) fn frame_bytes(limits: &Limits, ranks: usize) -> usize {
-    let share = POOL_BYTES / (ranks * (FIRST_WINDOW + BARE_HEADERS));
+    let share = POOL_BYTES / (ranks * FIRST_BUFFERS);
     let message = 1 << share.clamp(NARROWEST_FRAME, WIDEST_FRAME).ilog2();
     limits.eager_bytes.min(message + HEADERS_BYTES) / PREFIX_BYTES * PREFIX_BYTES
 }
@@ -101,7 +99,7 @@ impl Packets {
         let sends = endpoint.room(Direction::Send);
         let inbox = pool(endpoint.room(Direction::Receive))?;
         let mut packets = Self {
-            share: Share::new(inbox.capacity()),
+            credits: Credits::new(inbox.capacity(), addresses.len() - 1),
             inbox,
             outbox: pool(sends.div_ceil(2))?,
             bare_headers: Pool::new(HEADER_BYTES, sends.div_ceil(2))?,
@@ -124,7 +122,7 @@ impl Packets {
             failure: None,
         };
         // For the greetings of peers not yet met.
-        packets.grow_inbox(FIRST_WINDOW);
+        packets.grow_inbox(FIRST_WINDOW as usize);
         packets.post_receives()?;
         Ok(packets)
     }
@@ -244,6 +242,12 @@ impl Packets {
     /// Sends what has been waiting, and credit to the peers that no frame has carried it to.
     #[inline]
     pub fn return_credits(&mut self) {
+        if self.credits.has_waiting() {
+            self.credits.serve(Instant::now());
+        }
+        while let Some(peer) = self.credits.next_affected() {
+            self.remember(peer);
+        }
         for _ in 0..self.pending.len() {
             let Some(peer) = self.pending.pop_front() else { break };
             self.link(peer).remembered = false;
@@ -274,6 +278,11 @@ impl Packets {
     }
 
     #[cfg(test)]
+    pub fn buffers(&self) -> usize {
+        self.receives_wanted
+    }
+
+    #[cfg(test)]
     pub fn is_idle(&self) -> bool {
         self.pending.is_empty()
     }
@@ -288,8 +297,9 @@ impl Packets {
 
     #[cold]
     fn meet(&mut self, peer: usize) {
-        self.links[peer].insert(Box::default()).window = FIRST_WINDOW as u32;
-        self.grow_inbox(FIRST_WINDOW + BARE_HEADERS);
+        self.links[peer] = Some(Box::default());
+        self.credits.meet(peer);
+        self.grow_inbox(FIRST_BUFFERS);
         // The next poll greets the peer with its first credits.
         self.remember(peer);
     }
@@ -322,16 +332,23 @@ impl Packets {
         if header.key != self.key || peer >= self.links.len() {
             return;
         }
-        let mut heard = self.link(peer).heard;
-        self.connections += usize::from(heard == 0);
-        self.share.count(&mut heard);
-        self.link(peer).heard = heard;
-        let accepted = self.link(peer).accept(&header, records, |kind, contents| match kind {
+        let link = self.link(peer);
+        if link.failed {
+            return;
+        }
+        let is_new = !std::mem::replace(&mut link.is_heard, true);
+        self.connections += usize::from(is_new);
+        let deliver = |kind, contents: &[u8]| match kind {
             Kind::Packet => on(peer, Arrival::Packet(contents)),
             Kind::Control => on(peer, Arrival::Control(contents)),
-        });
+        };
+        let accepted = (self.credits.hear(peer, &header.terms))
+            .and_then(|credit| self.link(peer).accept((header.number, records), credit, deliver));
         match accepted {
-            Ok(()) => self.remember(peer),
+            Ok(frames) => {
+                self.credits.count(peer, frames);
+                self.remember(peer);
+            }
             Err(what) => self.lose(peer, Error::Malformed { peer, what }),
         }
     }
@@ -345,7 +362,12 @@ impl Packets {
             if !self.link(peer).may_send() {
                 return None;
             }
+            if !self.credits.may_send(peer) {
+                self.remember(peer);
+                return None;
+            }
             let buffer = self.take_buffer(peer).or_else(|| self.take_buffer_after_reaping(peer))?;
+            self.credits.spend(peer);
             let number = self.link(peer).take_number();
             self.open = Some((peer, Outgoing { buffer, number, len: HEADER_BYTES }));
         }
@@ -410,22 +432,18 @@ impl Packets {
         }
     }
 
-    /// Sends a bare header if `peer` is short of credit.
+    /// Sends a bare header if `peer` must hear of credit now.
     fn grant(&mut self, peer: usize) {
-        let (share, frame_bytes) = (self.share.frames(), self.inbox.buffer_bytes());
-        let link = self.link(peer);
-        if !link.is_owed_credit(share) {
+        if !self.credits.needs_header(peer) {
             return;
         }
-        // It has sent more than frames going the other way could answer. If those were short, it
-        // does better to wait for credit, since packets that queue share a frame.
-        let window = link.window;
-        if link.latest_bytes < frame_bytes / 2 {
-            link.window = (window / 2).max(FIRST_WINDOW as u32);
-        } else if window < share.min((WINDOW_BYTES / frame_bytes) as u32) {
-            link.window = 2 * window;
-            self.grow_inbox(window as usize);
-        }
+        // A peer whose frames are short does better to wait for credit, since packets that queue
+        // share a frame.
+        let frame_bytes = self.inbox.buffer_bytes();
+        let are_full = self.link(peer).latest_bytes >= frame_bytes / 2;
+        let widest = are_full.then_some((WINDOW_BYTES / frame_bytes) as u32);
+        let growth = self.credits.resize(peer, widest);
+        self.grow_inbox(growth as usize);
         let Some(buffer) = self.bare_headers.take() else { return };
         // SAFETY: the buffer was free; it is freed by its completion, and outlives the endpoint.
         let is_out = unsafe {
@@ -442,28 +460,25 @@ impl Packets {
     /// As for [`Endpoint::send`].
     #[inline]
     unsafe fn post(&mut self, peer: usize, number: u32, frame: &mut [u8], label: Label) -> bool {
-        let share = self.share.frames();
-        let limit = self.link(peer).next_grant(share);
-        let header = Header { key: self.key, source: self.rank, number, limit, padding: 0 };
+        let terms = self.credits.terms(peer);
+        let header = Header { key: self.key, source: self.rank, number, terms };
         frame[..HEADER_BYTES].copy_from_slice(bytemuck::bytes_of(&header));
         // SAFETY: the caller's promise.
-        match unsafe { self.endpoint.send(self.addresses[peer], frame, label) } {
-            Ok(()) => {
-                (self.link(peer).granted, self.may_reap) = (limit, true);
-                return true;
-            }
-            Err(Refusal::Busy) => {}
-            Err(Refusal::Failed(error)) => self.lose(peer, error),
+        let sent = unsafe { self.endpoint.send(self.addresses[peer], frame, label) };
+        let is_out = sent.is_ok();
+        self.credits.note_header(peer, is_out);
+        self.may_reap |= is_out;
+        if let Err(Refusal::Failed(error)) = sent {
+            self.lose(peer, error);
         }
-        false
+        is_out
     }
 
     /// Puts `peer` among the pending if there is something to send it.
     fn remember(&mut self, peer: usize) {
-        let share = self.share.frames();
         let link = self.link(peer);
-        if !link.remembered && link.has_work(share) {
-            link.remembered = true;
+        if !link.remembered && (!link.is_clear() || self.credits.needs_header(peer)) {
+            self.link(peer).remembered = true;
             self.pending.push_back(peer);
         }
     }
@@ -480,5 +495,6 @@ impl Packets {
         for frame in self.link(peer).fail() {
             self.outbox.free(frame.buffer);
         }
+        self.credits.fail(peer);
     }
 }

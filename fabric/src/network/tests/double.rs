@@ -99,34 +99,38 @@ mod devices {
 
     #[test]
     #[ignore = "takes the double"]
-    fn credit_for_128_busy_peers_is_backed_by_buffers() {
-        let (mut job, mut sent) = (Job::new(129), [0u8; 129]);
-        while sent[1..].iter().any(|&count| count < 24) {
+    fn credit_for_more_busy_peers_than_windows_is_backed_by_buffers() {
+        // The double's shallowest queue takes 256 receives, and so has 128 windows.
+        const RANKS: usize = 150;
+        const FRAMES: u8 = 6;
+        let (mut job, mut sent) = (Job::new(RANKS), [0; RANKS]);
+        let buffers = job.network(0).packets.buffers();
+        while sent[1..].iter().any(|&count| count < FRAMES) {
             // The senders get all their credit used before the receiver looks.
             job.ranks[0].asleep = true;
-            for _ in 0..8 {
-                (1..129).for_each(|rank| {
-                    sent[rank] += u8::from(sent[rank] < 24 && job.try_send(rank, 0, &[sent[rank]]))
-                });
+            for _ in 0..4 {
+                for (rank, sent) in sent.iter_mut().enumerate().skip(1) {
+                    *sent += u8::from(*sent < FRAMES && job.try_send(rank, 0, &[*sent]));
+                }
                 job.poll();
             }
             job.ranks[0].asleep = false;
             job.poll();
         }
-        let mut next = [0u8; 129];
-        for _ in 0..128 * 24 {
+        let mut next = [0; RANKS];
+        for _ in 0..(RANKS - 1) * usize::from(FRAMES) {
             let (rank, bytes) = job.receive(0);
             assert_eq!(bytes, [next[rank]]);
             next[rank] += 1;
         }
+        (0..40).for_each(|_| job.poll());
         job.ranks[0].asleep = true;
         let mut promised = 0;
         for _ in 0..40 {
-            promised += (1..129).filter(|&rank| job.try_send(rank, 0, &[])).count();
+            promised += (1..RANKS).filter(|&rank| job.try_send(rank, 0, &[])).count();
             job.poll();
         }
-        // The double's shallowest queue takes as many receives.
-        assert!((1..=256).contains(&promised), "{promised} frames had credit");
+        assert!((1..=buffers).contains(&promised), "{promised} frames for {buffers} buffers");
     }
 }
 
