@@ -3,15 +3,13 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::ptr;
 
-use crate::profile::{INJECT_BYTES, MESSAGE_BYTES, PROFILES, Profile, QUEUE_DEPTH};
+use crate::profile::{INJECT_BYTES, MESSAGE_BYTES, PROFILES, Profile};
 use crate::rule::rule;
 use crate::sys::*;
 
 const VERSION: u32 = 1 << 16 | 18;
 const CAPABILITIES: u64 =
     FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ | FI_REMOTE_COMM;
-/// What efa's device would allow, of sends and of receives.
-const EFA_QUEUES: (usize, usize) = (4096, 8192);
 
 #[unsafe(no_mangle)]
 pub extern "C" fn fi_version() -> u32 {
@@ -95,8 +93,7 @@ unsafe fn answer(
         let info = &mut *fi_dupinfo(ptr::null());
         let order = (*hints.tx_attr).msg_order & (*hints.rx_attr).msg_order;
         let format = if profile.is_efa() { FI_ADDR_EFA } else { FI_SOCKADDR_IN };
-        let (sends, receives) =
-            if profile.is_efa() { EFA_QUEUES } else { (QUEUE_DEPTH, QUEUE_DEPTH) };
+        let (sends, receives) = profile.queues;
         (info.caps, info.mode, info.addr_format) = (hints.caps, FI_CONTEXT2, format);
         let (send, receive) = (&mut *info.tx_attr, &mut *info.rx_attr);
         (send.msg_order, send.size, send.inject_size) = (order, sends, INJECT_BYTES);

@@ -19,6 +19,8 @@ pub struct Profile {
     /// What a program must put up with to use RMA.
     pub memory_modes: c_int,
     pub events: Events,
+    /// What it would allow, of sends and of receives.
+    pub queues: (usize, usize),
 }
 
 /// What becomes of an event queue.
@@ -40,10 +42,18 @@ const PLAIN: Profile = Profile {
     name_bytes: 16,
     memory_modes: 0,
     events: Events::Taken,
+    queues: (QUEUE_DEPTH, QUEUE_DEPTH),
 };
 
 /// The worst come first, so that taking the first is not enough.
-pub static PROFILES: [Profile; 7] = [
+pub static PROFILES: [Profile; 8] = [
+    Profile {
+        name: c"psm2",
+        devices: &[(c"hfi1_0", 100), (c"hfi1_1", 100)],
+        events: Events::Refused(FI_ENOSYS),
+        queues: (usize::MAX, usize::MAX),
+        ..PLAIN
+    },
     Profile { name: c"psm3", events: Events::Refused(FI_ENOSYS), ..PLAIN },
     Profile { name: c"opx", memory_modes: FI_MR_VIRT_ADDR, events: Events::Unknown, ..PLAIN },
     Profile { name: c"ucx", memory_modes: FI_MR_RAW, events: Events::Refused(FI_EINVAL), ..PLAIN },
@@ -74,6 +84,7 @@ pub static PROFILES: [Profile; 7] = [
         name_bytes: 32,
         memory_modes: PINNED | FI_MR_VIRT_ADDR,
         events: Events::Needed,
+        queues: (4096, 8192),
     },
 ];
 
