@@ -12,7 +12,15 @@ pub trait OutOfBand {
 
     /// Gives `mine` to every rank and returns what each gave, in rank order.
     fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, String>;
+
+    /// How endpoints are to be opened once the program is running.
+    fn adopt(&self) -> Adopt {
+        |work| work()
+    }
 }
+
+/// Runs work in which libfabric may start threads, and keeps those apart from the program's.
+pub type Adopt = fn(&mut dyn FnMut());
 
 /// The choices that a fabric does not make for itself.
 #[derive(Clone, Debug)]

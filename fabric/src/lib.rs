@@ -33,7 +33,7 @@ mod wire;
 
 pub use backoff::Backoff;
 pub use business_cards::BusinessCards;
-pub use config::{Config, OutOfBand};
+pub use config::{Adopt, Config, OutOfBand};
 pub use error::Error;
 pub use fabric::Fabric;
 pub use late::{Departure, Line, Switchboard};

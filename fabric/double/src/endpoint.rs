@@ -38,6 +38,7 @@ struct Peer {
     /// To its device, once there has been a read for that.
     device: Option<Connection>,
     connected: bool,
+    handshake: Handshake,
     /// The provider's own datagrams.
     answers: VecDeque<Header>,
     /// Its reads, which are answered when they can leave.
@@ -46,6 +47,14 @@ struct Peer {
     unsent: VecDeque<(Header, Vec<u8>)>,
     /// An unmatched message, and all that came after it.
     held: VecDeque<(Header, Vec<u8>)>,
+}
+
+/// efa takes reads at once, but holds them until something has come from the peer's endpoint.
+#[derive(Clone, Copy, PartialEq)]
+enum Handshake {
+    Due,
+    Begun,
+    Done,
 }
 
 impl Endpoint {
@@ -150,6 +159,10 @@ impl Endpoint {
                 DEVICES_READING.set_bit(domain.device);
                 FAILING_READS.get() & 1 << domain.device != 0
             };
+            if access == FI_READ && peer.handshake == Handshake::Due {
+                peer.handshake = Handshake::Begun;
+                peer.answers.push_back(Header::new(Kind::Connect, 0));
+            }
             peer.unsent.extend((!fails).then_some((header, Vec::new())));
         }
         self.queue().reserve(buffer.context);
@@ -193,6 +206,7 @@ impl Endpoint {
                 device: None,
                 reads: VecDeque::new(),
                 connected: connect.is_none(),
+                handshake: if profile.is_efa() { Handshake::Due } else { Handshake::Done },
                 answers: connect.into_iter().collect(),
                 unsent: VecDeque::new(),
                 held: VecDeque::new(),
@@ -222,6 +236,7 @@ impl Endpoint {
         TRIPS.raise_to(header.trips as usize);
         let domain = Rc::clone(&self.domain);
         let peer = self.peer(header.from);
+        peer.handshake = Handshake::Done;
         match header.kind() {
             Kind::Connect => {
                 peer.connected = true;
@@ -279,7 +294,7 @@ impl Endpoint {
             }
             peer.reads.pop_front();
         }
-        while !peer.unsent.is_empty() && !domain.one_in(8) {
+        while !peer.unsent.is_empty() && peer.handshake != Handshake::Begun && !domain.one_in(8) {
             let mut at = domain.below(peer.unsent.len());
             let is_message = |(header, _): &(Header, _)| header.kind() == Kind::Message;
             if is_message(&peer.unsent[at]) && domain.order & FI_ORDER_SAS != 0 {

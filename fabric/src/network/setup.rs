@@ -272,7 +272,7 @@ impl<'a> Setup<'a> {
             is_read_by_device: infos.iter().all(|info| info.is_read_by_device),
             survives: infos.iter().any(|info| info.survives),
         };
-        let bulk = Bulk::new(&mut packets, self.rails(choice, infos), terms)?;
+        let bulk = Bulk::new(&mut packets, self.rails(choice, infos), terms, self.oob.adopt())?;
         let replaces_bbr = self.config.replaces_bbr && self.reach != Reach::Devices;
         let names = infos.iter().map(|info| &info.name[..]);
         // Hosts mostly have the same things to say, so the first that has any speaks for all.

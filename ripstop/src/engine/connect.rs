@@ -1,7 +1,7 @@
 //! Exchanging addresses with the other ranks, and opening the fabric to them.
 
 use ripstop_coll::{Link, Place, Tuning};
-use ripstop_fabric::{BusinessCards, Config, Fabric, OutOfBand};
+use ripstop_fabric::{Adopt, BusinessCards, Config, Fabric, OutOfBand};
 use ripstop_launch::Job;
 use ripstop_ops::Kernels;
 use ripstop_topology::Host;
@@ -131,5 +131,9 @@ impl OutOfBand for Launcher {
 
     fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, String> {
         self.0.allgather(mine).map_err(|error| error.to_string())
+    }
+
+    fn adopt(&self) -> Adopt {
+        |work| threads::adopt(work)
     }
 }

@@ -36,6 +36,8 @@ pub(super) enum Control {
     Opened {
         epoch: u32,
         names: Vec<Vec<u8>>,
+        /// What a [trial](super::rails) reads on each.
+        words: Vec<Remote>,
     },
     /// I have begun a long read, which moves only while you poll.
     Reading {

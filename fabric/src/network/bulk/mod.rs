@@ -33,7 +33,7 @@ use slab::Slab;
 use super::endpoint::{Completion, Label, Region};
 use super::offer::{Limits, Offer};
 use super::packets::Packets;
-use crate::Error;
+use crate::{Adopt, Error};
 pub(crate) use control::Rkey;
 use control::{Control, MOST_RAILS};
 use leases::Leases;
@@ -90,14 +90,19 @@ pub(super) struct Terms {
 
 impl Bulk {
     /// `offers` has one for each rail, and begins with that of `packets`.
-    pub fn new(packets: &mut Packets, offers: Vec<Rc<Offer>>, terms: Terms) -> Result<Self, Error> {
+    pub fn new(
+        packets: &mut Packets,
+        offers: Vec<Rc<Offer>>,
+        terms: Terms,
+        adopt: Adopt,
+    ) -> Result<Self, Error> {
         let is_shared = terms.is_read_by_device && !terms.survives;
         Ok(Self {
             limits: offers[0].limits,
             flags: FxHashMap::default(),
             writes: VecDeque::new(),
             has_new_writes: false,
-            rails: Rails::new(offers, is_shared, terms.ranks),
+            rails: Rails::new(offers, is_shared, terms.ranks, adopt),
             leases: is_shared.then(|| Leases::new(packets.endpoint(), MOST_SOURCES)).transpose()?,
             is_read_by_device: terms.is_read_by_device,
             chunk_bytes: terms.read_bytes.min(LARGEST_CHUNK_BYTES),
@@ -133,9 +138,9 @@ impl Bulk {
         let control = postcard::from_bytes(control)
             .map_err(|_| Error::Malformed { peer, what: "an unknown control" })?;
         match control {
-            Control::Opened { epoch, names } => {
+            Control::Opened { epoch, names, words } => {
                 self.pulls_from(peer).into_iter().for_each(|token| self.fail(packets, token));
-                self.rails.follow(peer, epoch, names);
+                self.rails.follow(peer, epoch, names, words);
             }
             Control::Reading { token } => self.note_reading(peer, token),
             Control::Write(request) => {
@@ -223,6 +228,7 @@ impl Bulk {
         for (rail, (label, result)) in reads.drain(..) {
             match label {
                 Label::Read { token } => self.complete(packets, rail, token, result.is_ok()),
+                Label::Trial { peer } => self.rails.conclude(peer, rail, result.is_ok()),
                 Label::Signal { token } => self.end_written(packets, token),
                 _ => has_lost_a_write |= result.is_err(),
             }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::control::{Control, MOST_RAILS, Rkey};
 use super::{Bulk, rails_for};
 use crate::Error;
-use crate::network::endpoint::{Refusal, Region, Remote};
+use crate::network::endpoint::{Label, Refusal, Region, Remote};
 use crate::network::packets::Packets;
 
 /// Reads that are posted to one peer, which so cannot take up an endpoint's queue by not polling.
@@ -118,13 +118,16 @@ impl Bulk {
         let bytes =
             ptr::slice_from_raw_parts_mut(start, chunk_bytes.min(pull.buffer.len() - pull.offset));
         for rail in (pull.chunks..).take(pull.rails).map(|turn| turn % pull.rails) {
-            let from = self.rails.address(packets, pull.peer, rail).map_err(Refusal::Failed)?;
+            let from = match self.rails.address_to_read(packets, pull.peer, rail) {
+                Err(Refusal::Busy) => continue,
+                from => from?,
+            };
             let Remote { key, address } = pull.rkey.starts[rail];
             let remote = Remote { key, address: address.wrapping_add(pull.offset as u64) };
-            let endpoint = self.rails.endpoint(packets, rail);
+            let (endpoint, label) = (self.rails.endpoint(packets, rail), Label::Read { token });
             // SAFETY: the chunk is within the buffer, which is given back only when its reads have
             // ended or the endpoint is closed.
-            match unsafe { endpoint.read((from, remote), (bytes, pull.regions[rail]), token) } {
+            match unsafe { endpoint.read((from, remote), (bytes, pull.regions[rail]), label) } {
                 Err(Refusal::Busy) => {}
                 posted => {
                     (pull.offset, pull.chunks) = (pull.offset + bytes.len(), pull.chunks + 1);
@@ -141,7 +144,7 @@ impl Bulk {
         let (index, place) = leases.begin_check().ok_or(Refusal::Busy)?;
         let from = (packets.address(pull.peer), pull.rkey.lease.word);
         // SAFETY: the place is this read's alone, and outlives the endpoint.
-        let posted = unsafe { packets.endpoint().read(from, place, token) };
+        let posted = unsafe { packets.endpoint().read(from, place, Label::Read { token }) };
         match posted {
             Ok(()) => pull.check = Some(index),
             Err(_) => _ = leases.end_check(index, &pull.rkey.lease),

@@ -1,14 +1,21 @@
 //! The endpoints that bulk data goes through, one for each device, and their peers' addresses.
+//!
+//! efa accepts the first read between two endpoints, but holds it until the peer has polled. Where
+//! an abandoned pull must wait for its reads, a *trial* read of one word therefore goes first.
 
+use std::ptr;
 use std::rc::Rc;
+use std::sync::atomic::AtomicU64;
 
 use rustc_hash::FxHashMap;
 
 use super::control::{Control, MOST_RAILS};
-use crate::Error;
-use crate::network::endpoint::{Address, Completion, Endpoint};
+use crate::network::endpoint::{
+    Address, Completion, Destination, Endpoint, Label, Refusal, Remote,
+};
 use crate::network::offer::Offer;
 use crate::network::packets::Packets;
+use crate::{Adopt, Error};
 
 pub(super) struct Rails {
     /// Whether the first rail is the packet endpoint. That is so on all ranks or none.
@@ -17,6 +24,11 @@ pub(super) struct Rails {
     offers: Vec<Rc<Offer>>,
     /// The others, as far as they would open.
     own: Vec<Endpoint>,
+    /// For each of them, if the first rail is shared: what trials read, and where they put it.
+    trials: Vec<(Remote, Destination)>,
+    /// Those two words, which must outlive the endpoints.
+    words: Box<[AtomicU64; 2]>,
+    adopt: Adopt,
     /// How often that has been tried.
     epoch: u32,
     ranks: usize,
@@ -29,6 +41,8 @@ pub(super) struct Rails {
 struct Peer {
     epoch: u32,
     names: Vec<Vec<u8>>,
+    words: Vec<Remote>,
+    trials: [Trial; MOST_RAILS],
     /// Entered on first use.
     addresses: [Option<Address>; MOST_RAILS],
     /// The rails before the first on which a read from it has failed.
@@ -37,13 +51,21 @@ struct Peer {
     told: u32,
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Trial {
+    #[default]
+    Due,
+    Posted,
+    Passed,
+}
+
 impl Rails {
     /// `offers` begins with that of the packet endpoint.
-    pub fn new(mut offers: Vec<Rc<Offer>>, is_shared: bool, ranks: usize) -> Self {
+    pub fn new(mut offers: Vec<Rc<Offer>>, is_shared: bool, ranks: usize, adopt: Adopt) -> Self {
         offers.truncate(MOST_RAILS);
         offers.drain(..usize::from(is_shared));
-        let (own, peers, new_names) = Default::default();
-        Self { is_shared, offers, own, epoch: 0, ranks, peers, new_names }
+        let (own, trials, words, peers, new_names) = Default::default();
+        Self { is_shared, offers, own, trials, words, adopt, epoch: 0, ranks, peers, new_names }
     }
 
     pub fn epoch(&self) -> u32 {
@@ -58,10 +80,24 @@ impl Rails {
     #[cold]
     pub fn open(&mut self) {
         let open = |offer| Endpoint::open(offer, self.ranks).ok();
-        self.own = self.offers.iter().map_while(open).collect();
+        (self.adopt)(&mut || self.own = self.offers.iter().map_while(open).collect());
+        if self.is_shared {
+            self.prepare_trials();
+        }
         self.epoch += 1;
         self.new_names.extend(self.names());
         self.peers.values_mut().for_each(|peer| peer.addresses = Default::default());
+    }
+
+    fn prepare_trials(&mut self) {
+        let [source, copy] = (self.words.each_ref())
+            .map(|word| ptr::slice_from_raw_parts_mut(word.as_ptr().cast(), size_of_val(word)));
+        // SAFETY: the words outlive the endpoints, and nothing looks at them.
+        let prepare = |endpoint: &mut Endpoint| unsafe {
+            Some((endpoint.expose(source).ok()?.1, (copy, endpoint.prepare(copy).ok()?)))
+        };
+        self.trials = self.own.iter_mut().map_while(prepare).collect();
+        self.own.truncate(self.trials.len());
     }
 
     /// Closes all endpoints for good, the packet endpoint too.
@@ -82,16 +118,17 @@ impl Rails {
     pub fn introduce(&mut self, packets: &mut Packets, peer: usize) {
         if std::mem::replace(&mut self.peers.entry(peer).or_default().told, self.epoch) < self.epoch
         {
-            Control::Opened { epoch: self.epoch, names: self.names() }.send(packets, peer);
+            let words = self.trials.iter().map(|trial| trial.0).collect();
+            Control::Opened { epoch: self.epoch, names: self.names(), words }.send(packets, peer);
         }
     }
 
     /// Turns to the new endpoints of `peer`.
-    pub fn follow(&mut self, peer: usize, epoch: u32, names: Vec<Vec<u8>>) {
+    pub fn follow(&mut self, peer: usize, epoch: u32, names: Vec<Vec<u8>>, words: Vec<Remote>) {
         self.new_names.extend(names.iter().cloned());
         let usable = (self.first_own() + names.len()).min(MOST_RAILS);
         let known = self.peers.entry(peer).or_default();
-        *known = Peer { epoch, names, addresses: Default::default(), usable, told: known.told };
+        *known = Peer { epoch, names, words, usable, told: known.told, ..Peer::default() };
     }
 
     /// How many rails lead to the endpoints that `peer` had in `epoch`.
@@ -121,6 +158,35 @@ impl Rails {
             None => {
                 Ok(*known.addresses[index].insert(self.own[index].insert(&known.names[index])?))
             }
+        }
+    }
+
+    /// The same for a read into a user's buffer, unless that might have to wait for `peer`.
+    pub fn address_to_read(
+        &mut self,
+        packets: &Packets,
+        peer: usize,
+        rail: usize,
+    ) -> Result<Address, Refusal> {
+        let address = self.address(packets, peer, rail).map_err(Refusal::Failed)?;
+        if !self.is_shared || rail == 0 {
+            return Ok(address);
+        }
+        let (index, known) = (rail - 1, self.peers.get_mut(&peer).expect("a rail leads to it"));
+        if let (Trial::Due, Some(&word)) = (known.trials[rail], known.words.get(index)) {
+            let (place, label) = (self.trials[index].1, Label::Trial { peer });
+            // SAFETY: the place outlives the endpoint, and nothing looks at it.
+            unsafe { self.own[index].read((address, word), place, label) }?;
+            known.trials[rail] = Trial::Posted;
+        }
+        if known.trials[rail] == Trial::Passed { Ok(address) } else { Err(Refusal::Busy) }
+    }
+
+    /// Takes in the end of a trial.
+    pub fn conclude(&mut self, peer: usize, rail: usize, has_passed: bool) {
+        match self.peers.get_mut(&peer) {
+            Some(known) if has_passed => known.trials[rail] = Trial::Passed,
+            _ => self.avoid(peer, rail),
         }
     }
 

@@ -71,6 +71,10 @@ pub(super) enum Label {
     Read {
         token: u64,
     },
+    /// A read that only shows whether a rail to `peer` works.
+    Trial {
+        peer: usize,
+    },
     Write,
     /// No operation of this rank's: a peer's write has arrived, with this signal.
     Signal {

@@ -38,8 +38,7 @@ impl Endpoint {
     /// reads, which has locked the pages, they need only be readable now.
     pub unsafe fn expose(&mut self, bytes: *const [u8]) -> Result<(Region, Remote), Error> {
         // SAFETY: the caller's promise.
-        let region = unsafe { self.acquire(bytes, Access::Source) }?;
-        Ok((region, self.regions.remote(&self.domain, region, bytes.addr())))
+        unsafe { self.open_to_peers(bytes, Access::Source) }
     }
 
     /// Makes `bytes` fit to be read into. Left to do this itself, efa would answer any failure with
@@ -61,8 +60,7 @@ impl Endpoint {
     /// As for [`prepare`](Self::prepare).
     pub unsafe fn open_to_writes(&mut self, bytes: *mut [u8]) -> Result<(Region, Remote), Error> {
         // SAFETY: the caller's promise.
-        let region = unsafe { self.acquire(bytes, Access::Target) }?;
-        Ok((region, self.regions.remote(&self.domain, region, bytes.addr())))
+        unsafe { self.open_to_peers(bytes, Access::Target) }
     }
 
     pub fn release(&mut self, region: Region) {
@@ -77,12 +75,12 @@ impl Endpoint {
         &mut self,
         (from, Remote { key, address }): (Address, Remote),
         (bytes, region): Destination,
-        token: u64,
+        label: Label,
     ) -> Result<(), Refusal> {
         let local = region.map_or(NO_DESCRIPTOR, |region| self.regions.descriptor(region));
         let (start, len) = (bytes.cast(), bytes.len());
         // SAFETY: the caller's promise.
-        self.post(Direction::Send, Label::Read { token }, |endpoint, context| unsafe {
+        self.post(Direction::Send, label, |endpoint, context| unsafe {
             call!(endpoint, rma.read(start, len, local, from.0, address, key, context))
         })
     }
@@ -109,6 +107,18 @@ impl Endpoint {
                 ),
             }
         })
+    }
+
+    /// # Safety
+    /// As for [`acquire`](Self::acquire).
+    unsafe fn open_to_peers(
+        &mut self,
+        bytes: *const [u8],
+        access: Access,
+    ) -> Result<(Region, Remote), Error> {
+        // SAFETY: the caller's promise.
+        let region = unsafe { self.acquire(bytes, access) }?;
+        Ok((region, self.regions.remote(&self.domain, region, bytes.addr())))
     }
 
     /// # Safety

@@ -218,7 +218,7 @@ impl Packets {
                     self.arrivals.push((buffer, result.unwrap_or(0)));
                     continue;
                 }
-                Label::Read { .. } | Label::Write | Label::Signal { .. } => {
+                Label::Read { .. } | Label::Trial { .. } | Label::Write | Label::Signal { .. } => {
                     self.reads.push((label, result));
                     continue;
                 }

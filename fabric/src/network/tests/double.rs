@@ -67,6 +67,19 @@ mod devices {
 
     #[test]
     #[ignore = "takes the double"]
+    fn the_first_pull_over_a_spare_device_never_waits_for_its_sender() {
+        let mut job = Job::new(2);
+        let mut transfers = [1, 2].map(|token| Transfer::new((0, 1), 8 * LARGE, token));
+        assert!(transfers.iter_mut().all(|transfer| transfer.offer(&mut job)));
+        job.ranks[0].asleep = true;
+        assert!(transfers.iter_mut().all(|transfer| transfer.pull(&mut job)));
+        // Had it waited in vain, it would have closed the network.
+        job.network(1).abandon(1);
+        assert!(transfers[1].arrive(&mut job));
+    }
+
+    #[test]
+    #[ignore = "takes the double"]
     fn a_failed_send_is_reported_however_short() {
         let mut job = Job::new(3);
         job.send(0, 1, b"hello");
@@ -104,7 +117,6 @@ mod devices {
         const RANKS: usize = 150;
         const FRAMES: u8 = 6;
         let (mut job, mut sent) = (Job::new(RANKS), [0; RANKS]);
-        let buffers = job.network(0).packets.buffers();
         while sent[1..].iter().any(|&count| count < FRAMES) {
             // The senders get all their credit used before the receiver looks.
             job.ranks[0].asleep = true;
@@ -130,6 +142,7 @@ mod devices {
             promised += (1..RANKS).filter(|&rank| job.try_send(rank, 0, &[])).count();
             job.poll();
         }
+        let buffers = job.network(0).packets.buffers();
         assert!((1..=buffers).contains(&promised), "{promised} frames for {buffers} buffers");
     }
 }
