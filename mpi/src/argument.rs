@@ -89,6 +89,11 @@ pub(crate) fn natural(number: impl Width, name: &str) -> Result<usize> {
     usize::try_from(number.widen()).map_err(|_| negative(number.widen(), name))
 }
 
+/// A function that the program must pass.
+pub(crate) fn function<F>(function: Option<F>) -> Result<F> {
+    function.ok_or_else(|| missing("the function"))
+}
+
 /// Stores as many of `values` as fit.
 pub(crate) fn write_array<T>(to: &[Cell<T>], values: impl IntoIterator<Item = T>) {
     to.iter().zip(values).for_each(|(cell, value)| cell.set(value));

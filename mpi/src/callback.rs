@@ -1,6 +1,7 @@
 //! Calling the program's functions in the middle of an MPI call.
 
-use std::mem;
+use std::ffi::c_void;
+use std::{mem, ptr};
 
 use crate::abi::MPI_ERR_OTHER;
 use crate::process;
@@ -20,5 +21,40 @@ impl Drop for Abort<'_> {
     fn drop(&mut self) {
         let advice = "catch it there, since only an error handler may throw through MPI";
         process::abort(MPI_ERR_OTHER, &format!("{} threw an exception; {advice}", self.0))
+    }
+}
+
+/// `MPIX_Destructor_function`.
+pub(crate) type Destructor = unsafe extern "C-unwind" fn(*mut c_void);
+
+/// A function of the program's, with the extra state that it is passed.
+pub(crate) struct WithState<F> {
+    pub(crate) function: F,
+    state: usize,
+    destructor: Option<Destructor>,
+}
+
+#[cfg_attr(standard, expect(dead_code, reason = "only extensions take extra state"))]
+impl<F> WithState<F> {
+    pub(crate) fn new(function: F, state: *mut c_void, destructor: Option<Destructor>) -> Self {
+        Self { function, state: state.expose_provenance(), destructor }
+    }
+
+    pub(crate) fn state(&self) -> *mut c_void {
+        ptr::with_exposed_provenance_mut(self.state)
+    }
+
+    /// Whether the program is told when it is dropped.
+    pub(crate) fn owns_state(&self) -> bool {
+        self.destructor.is_some()
+    }
+}
+
+impl<F> Drop for WithState<F> {
+    fn drop(&mut self) {
+        if let Some(destructor) = self.destructor {
+            // SAFETY: the program vouched for its function.
+            run("the destructor of a callback's state", || unsafe { destructor(self.state()) });
+        }
     }
 }

@@ -75,7 +75,7 @@ fn describe(panic: Box<dyn Any + Send>) -> Error {
 #[cold]
 fn refuse_while_stopped(name: &str) -> ! {
     let when = if process::is_finalized() { "after MPI_Finalize" } else { "before MPI_Init" };
-    process::abort(1, &format!("{name} was called {when}"))
+    process::abort(1, &clash_of_abis().unwrap_or(format!("{name} was called {when}")))
 }
 
 /// The call is over and holds no lock, so the handler may throw or jump out of it.

@@ -1,13 +1,15 @@
 //! The 32-bit names by which C knows objects.
 //!
-//! A predefined object has the value that its ABI fixes. Any other is, from the top, 4 bits for its
+//! A predefined object has the bits that its ABI gives it. Any other has, from the top, 4 bits for its
 //! kind, 7 for a generation and 21 for a place in its kind's [table], so that a stale or garbage
 //! handle is an error and never a wild pointer. Looking one up takes no lock.
 
 use std::cell::Cell;
+use std::ffi::c_int;
 use std::marker::PhantomData;
+use std::ops::Range;
 
-use crate::abi::Word;
+use crate::abi::{self, Word};
 use crate::error::{Error, Result, error};
 use crate::table::{self, Object, Ref};
 
@@ -19,6 +21,15 @@ macro_rules! predefined_handles {
 }
 pub(crate) use predefined_handles;
 
+/// A kind of handle that has a type in C. [`predefined_handles`] implements it.
+pub(crate) trait Named {
+    /// For [`Object::NULL`].
+    #[allow(dead_code)]
+    const NULL_BITS: u32;
+    /// The bits of the handles that Fortran counts from 0, if it does.
+    const NUMBERED: Range<u32>;
+}
+
 /// A handle as C passes it, not yet checked.
 #[repr(transparent)]
 pub(crate) struct Handle<T, W = Word>(W, PhantomData<fn() -> T>);
@@ -28,21 +39,39 @@ impl<T, W> Handle<T, W> {
         Self(word, PhantomData)
     }
 
+    #[cfg(mpich)]
     pub(crate) fn word(self) -> W {
         self.0
     }
 }
 
-#[allow(clippy::unnecessary_cast, reason = "a word is 32 bits in one ABI only")]
 impl<T> Handle<T> {
     #[inline]
     pub(crate) const fn from_bits(bits: u32) -> Self {
-        Self::new(bits as Word)
+        Self::new(abi::word_of(bits))
     }
 
+    #[cfg(not(open_mpi))]
     #[inline]
     pub(crate) const fn bits(self) -> u32 {
-        self.0 as u32
+        abi::bits_of(self.0)
+    }
+
+    #[cfg(open_mpi)]
+    #[inline]
+    pub(crate) fn bits(self) -> u32 {
+        abi::bits_of(self.0)
+    }
+
+    pub(crate) fn from_fortran(number: c_int) -> Self
+    where
+        T: Named,
+    {
+        Self::from_bits(abi::bits_from_fortran(number, T::NUMBERED))
+    }
+
+    pub(crate) fn to_fortran(self) -> c_int {
+        abi::bits_to_fortran(self.bits())
     }
 }
 
@@ -114,18 +143,22 @@ impl<T: Object> Handle<T> {
 
     #[cold]
     fn invalid(self) -> Error {
-        let (noun, bits) = (T::NOUN, self.bits());
-        match bits >> 28 {
-            _ if self.is_null() => error!(T::CLASS, "the {noun} is the null handle"),
-            tag if tag == T::TAG => error!(T::CLASS, "{noun} {bits:#x} has been freed"),
-            _ => error!(T::CLASS, "{bits:#x} is not the handle of any {noun}"),
+        let (noun, word) = (T::NOUN, self.0);
+        if self.is_null() {
+            error!(T::CLASS, "the {noun} is the null handle")
+        } else if let Some(clash) = abi::clash_of_abis() {
+            error!(T::CLASS, "{clash}")
+        } else if self.bits() >> 28 == T::TAG {
+            error!(T::CLASS, "{noun} {word:#x} has been freed")
+        } else {
+            error!(T::CLASS, "{word:#x} is not the handle of any {noun}")
         }
     }
 
     #[cold]
     fn exhausted() -> Error {
         let (noun, limit) = (T::NOUN, table::CAPACITY);
-        error!(crate::abi::MPI_ERR_NO_MEM, "all {limit} {noun} handles are in use; free some")
+        error!(abi::MPI_ERR_NO_MEM, "all {limit} {noun} handles are in use; free some")
     }
 }
 

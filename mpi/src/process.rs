@@ -40,6 +40,9 @@ pub(crate) fn engine() -> &'static Engine {
 
 /// Starts the engine if it is not running, and keeps MPI running until [`leave`] is called.
 pub(crate) fn enter(thread_level: c_int) -> Result<&'static Engine> {
+    if let Some(clash) = clash_of_abis() {
+        abort(1, &clash);
+    }
     let mut users = lock(&USERS);
     let threaded = thread_level == MPI_THREAD_MULTIPLE;
     let threads = if threaded { Threads::Concurrent } else { Threads::OneAtATime };

@@ -128,6 +128,8 @@ const TABLE: &str = concat!(
     include_str!("../functions/files.txt"),
     include_str!("../functions/processes.txt"),
     include_str!("../functions/tools.txt"),
+    include_str!("../functions/bindings.txt"),
+    include_str!("../functions/open_mpi.txt"),
     include_str!("../functions/callbacks.txt"),
 );
 
@@ -137,7 +139,7 @@ fn table(abi: Abi, select: fn(&'static str) -> Option<&'static str>) -> Vec<Func
         .map(|(section, row)| {
             Function::parse(section, row).unwrap_or_else(|| panic!("bad row in functions/: {row}"))
         })
-        .filter(|function| abi == Abi::Mpich || !function.has_flag("mpich"))
+        .filter(|function| function.is_in(abi))
         .collect()
 }
 
@@ -145,6 +147,18 @@ impl Function {
     /// Whether its row has this flag.
     pub fn has_flag(&self, flag: &str) -> bool {
         self.flags.contains(&flag)
+    }
+
+    fn is_in(&self, abi: Abi) -> bool {
+        self.has_flag(abi.flag()) || !Abi::ALL.iter().any(|it| self.has_flag(it.flag()))
+    }
+
+    /// The other name that it has in `abi`. Open MPI 4.1 had persistent collectives as extensions.
+    pub(crate) fn older_name(&self, abi: Abi) -> Option<String> {
+        let has = |name| self.parameters.iter().any(|it| it.name == name);
+        let is_collective = has("comm") && has("info") && !has("tag");
+        (abi == Abi::OpenMpi && is_collective && self.name.ends_with("_init"))
+            .then(|| self.name.replacen("MPI_", "MPIX_", 1))
     }
 
     /// Its plain form, and its large-count one if any parameter differs in that.
@@ -183,7 +197,7 @@ impl Function {
             result = Some(Kind::parse(flags.get(1)?)?);
             flags.drain(..2);
         }
-        let known = ["anytime", "fast", "c_only", "no_f08", "mpich"];
+        let known = ["anytime", "fast", "c_only", "no_f08", "mpich", "open_mpi"];
         flags.iter().all(|flag| known.contains(flag)).then_some(())?;
         let parameters = list.split(", ").filter(|text| !["", "..."].contains(text));
         let parameters = parameters.map(Parameter::parse).collect::<Option<_>>()?;

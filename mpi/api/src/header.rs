@@ -1,4 +1,4 @@
-//! `mpi.h` and `mpi_abi.h`.
+//! `mpi.h`, `mpi_abi.h`, and the header with which the companions of `libmpi.so.40` are built.
 
 use crate::function::callback_name;
 use crate::{Abi, Constant, Direction, Form, Function, Kind, Number, Parameter, Value};
@@ -8,6 +8,7 @@ pub fn header(abi: Abi) -> String {
     let template = match abi {
         Abi::Mpich => include_str!("../mpi.h.in"),
         Abi::Standard => include_str!("../mpi_abi.h.in"),
+        Abi::OpenMpi => include_str!("../open_mpi.h.in"),
     };
     let mut text = String::from("/* Callbacks */\n");
     for callback in crate::callbacks(abi) {
@@ -36,6 +37,9 @@ fn definition(constant: &Constant) -> String {
         Value::Number(value @ 0x20..) => format!("#define {name} (({c_type}){value:#x})\n"),
         Value::Number(value) => format!("#define {name} (({c_type}){value})\n"),
         Value::Function(function) => format!("#define {name} (({c_type}){function})\n"),
+        Value::Object { symbol, .. } => {
+            format!("extern char {symbol}[];\n#define {name} (({c_type}){symbol})\n")
+        }
         Value::Variable if name.starts_with("MPI_F") => format!("extern {c_type} {name};\n"),
         Value::Variable => format!("extern {c_type} const {name};\n"),
     }

@@ -1,6 +1,6 @@
 //! The MPI interface as data, and the files that follow from it.
 //!
-//! `functions/` states each signature once, for every language and both ABIs, and
+//! `functions/` states each signature once, for every language and every ABI, and
 //! `constants.txt` gives each constant's value in each ABI; both open with their syntax. The
 //! emitters here only declare and forward: behaviour is in `mpi/src`.
 //!
@@ -13,6 +13,7 @@ pub mod fortran;
 mod function;
 pub mod header;
 pub mod manual;
+mod open_mpi;
 pub mod rust;
 mod table;
 

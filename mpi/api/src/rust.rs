@@ -1,6 +1,7 @@
 //! The Rust that `mpi/src` includes: an ABI's constants, and its exported functions.
 
 use crate::function::{HANDLES, callback_name};
+use crate::open_mpi::Objects;
 use crate::{Abi, Direction, Form, Function, Kind, Length, Number, Parameter, Value};
 
 /// The constants of `abi` that are not handles, and the list of its error classes.
@@ -11,7 +12,7 @@ pub fn constants(abi: Abi) -> String {
         let (name, Value::Number(value)) = (constant.name, constant.value) else { continue };
         text += &match constant.c_type {
             "int" => format!("pub const {name}: c_int = {value};\n"),
-            other if other.strip_prefix("MPI_").and_then(Kind::handle).is_some() => continue,
+            _ if constant.handle_kind().is_some() => continue,
             _ => format!("pub const {name}: usize = {value}_isize as usize;\n"),
         };
         if !constant.meaning.is_empty() {
@@ -23,17 +24,34 @@ pub fn constants(abi: Abi) -> String {
 
 /// Each kind of handle, such as `Comm`, with the predefined handles of that kind.
 pub fn handles(abi: Abi) -> impl Iterator<Item = (&'static str, String)> {
-    let constants = crate::constants(abi);
+    let (constants, objects) = (crate::constants(abi), Objects::new());
     HANDLES.split(' ').map(move |kind| {
         let rust_type = value_type(Kind::Handle(kind), Form::Plain);
+        let places = if abi == Abi::OpenMpi { objects.places(kind) } else { 0..0 };
         let mut text = String::new();
-        for constant in constants.iter().filter(|it| it.c_type.strip_prefix("MPI_") == Some(kind)) {
-            let (name, Value::Number(value)) = (constant.name, constant.value) else { continue };
-            text += "#[allow(dead_code, clippy::unnecessary_cast)]\n";
-            text += &format!("pub const {name}: {rust_type} = Handle::new({value}_u32 as _);\n");
+        for constant in constants.iter().filter(|it| it.handle_kind() == Some(kind)) {
+            let (name, Some(number)) = (constant.name, constant.in_fortran()) else { continue };
+            let bits = number as u32 + places.start as u32;
+            let value = match abi {
+                Abi::OpenMpi => format!("Handle::from_bits({bits})"),
+                _ => format!("Handle::new({bits})"),
+            };
+            text += &format!("#[allow(dead_code)]\npub const {name}: {rust_type} = {value};\n");
+            if name.ends_with("_NULL") {
+                text += &format!(
+                    "impl crate::handle::Named for {} {{\n    const NULL_BITS: u32 = {bits};\n    \
+                     const NUMBERED: std::ops::Range<u32> = {places:?};\n}}\n",
+                    if kind == "Datatype" { "Type" } else { kind }
+                );
+            }
         }
         (kind, text)
     })
+}
+
+/// The objects that Open MPI's predefined handles point to.
+pub fn open_mpi_objects() -> String {
+    Objects::new().source()
 }
 
 /// The types of the functions that programs pass.
@@ -66,7 +84,12 @@ pub fn exports(abi: Abi) -> String {
                 result(&function),
                 body(&function, form),
             );
-            aliases += &format!("    \".weak {name}\", \".set {name}, P{name}\",\n");
+            let older = function.older_name(abi).filter(|_| form == Form::Plain);
+            for alias in
+                older.into_iter().flat_map(|it| [format!("P{it}"), it]).chain([name.clone()])
+            {
+                aliases += &format!("    \".weak {alias}\", \".set {alias}, P{name}\",\n");
+            }
         }
     }
     format!("{text}std::arch::global_asm!(\n{aliases});\n")
@@ -216,7 +239,7 @@ fn value_type(kind: Kind, form: Form) -> String {
         (Some(Number::Double), _) => "f64".into(),
         (_, Kind::String) => "u8".into(),
         (_, Kind::Handle("Datatype")) => "Handle<Type>".into(),
-        (_, Kind::Handle("File")) => "Handle<File, usize>".into(),
+        (_, Kind::Handle("File")) => "Handle<File, crate::abi::FileWord>".into(),
         (_, Kind::Handle(name)) => format!("Handle<{name}>"),
         (_, Kind::Callback(name)) => format!("Option<{}>", callback_name(name, form)),
         (_, Kind::Void) => "()".into(),

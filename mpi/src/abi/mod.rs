@@ -1,20 +1,24 @@
-//! All that differs between the two ABIs: the width of a handle, constants, the status layout and
+//! All that differs between the ABIs: what holds a handle, constants, the status layout and
 //! exported variables.
 
+#[cfg(open_mpi)]
+mod addresses;
+#[cfg(not(open_mpi))]
+mod integers;
+mod libraries;
 mod status;
 #[cfg(mpich)]
 mod variables;
 
+#[cfg(open_mpi)]
+pub(crate) use addresses::*;
 pub(crate) use constants::*;
+#[cfg(not(open_mpi))]
+pub(crate) use integers::*;
+pub(crate) use libraries::{LIBRARY, clash_of_abis};
 pub(crate) use status::Status;
 #[cfg(mpich)]
 pub(crate) use variables::{unweighted, weights_empty};
-
-/// What C holds a handle in.
-#[cfg(mpich)]
-pub(crate) type Word = u32;
-#[cfg(not(mpich))]
-pub(crate) type Word = usize;
 
 /// The address that `MPI_UNWEIGHTED` stands for.
 #[cfg(not(mpich))]

@@ -13,13 +13,15 @@ pub(crate) struct Status {
     pub(crate) source: Cell<c_int>,
     pub(crate) tag: Cell<c_int>,
     pub(crate) error: Cell<c_int>,
-    #[cfg(not(mpich))]
+    #[cfg(standard)]
     private: [Cell<u32>; 5],
+    #[cfg(open_mpi)]
+    private: [Cell<u32>; 3],
 }
 
 impl Status {
     /// The status as Fortran's older interfaces see it.
-    #[cfg(mpich)]
+    #[cfg(not(standard))]
     pub(crate) fn integers(&self) -> &[Cell<c_int>; super::constants::MPI_F_STATUS_SIZE as usize] {
         // SAFETY: it is that many cells of 32 bits, with no padding.
         unsafe { &*std::ptr::from_ref(self).cast() }

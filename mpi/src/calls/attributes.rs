@@ -69,6 +69,8 @@ fn predefined<T: Holder>(key: c_int) -> Option<Option<&'static AtomicI32>> {
         MPI_LASTUSEDCODE => (5, error_codes::last_used()),
         // No more ranks can be started.
         MPI_UNIVERSE_SIZE => return Some(None),
+        #[cfg(open_mpi)]
+        MPI_FT => return Some(None),
         _ => return None,
     };
     PLACES[place].store(value, Relaxed);
@@ -92,7 +94,7 @@ extern "C" fn MPIR_Dup_fn(
 }
 
 /// What Fortran's bindings call after the C function, so that a profiler still sees that one.
-#[cfg(mpich)]
+#[cfg(not(standard))]
 pub(crate) mod fortran {
     use super::*;
 

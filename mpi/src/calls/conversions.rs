@@ -1,46 +1,52 @@
 //! Handles and statuses as integers, and what a library says about its ABI.
 
 use super::prelude::*;
+use crate::handle::Named;
 
 pub(crate) fn to_int<T>(handle: Handle<T>) -> c_int {
-    handle.bits() as c_int
+    handle.to_fortran()
 }
 
-pub(crate) fn from_int<T>(number: c_int) -> Handle<T> {
-    Handle::from_bits(number as u32)
+pub(crate) fn from_int<T: Named>(number: c_int) -> Handle<T> {
+    Handle::from_fortran(number)
 }
 
-/// A file's handle is a pointer in both ABIs.
+#[cfg(not(mpich))]
+pub(crate) use {from_int as file_from_int, to_int as file_to_int};
+
+/// A file's handle is wider than the others.
+#[cfg(mpich)]
 pub(crate) fn file_to_int(file: Handle<File, usize>) -> c_int {
     file.word() as c_int
 }
 
+#[cfg(mpich)]
 pub(crate) fn file_from_int(number: c_int) -> Handle<File, usize> {
     Handle::new(number as usize)
 }
 
 /// A status has the same layout in C and in every Fortran interface.
-#[cfg(mpich)]
+#[cfg(not(standard))]
 pub(crate) fn copy_status(from: &Status, to: &Status) -> Result {
     status_to_integers(from, to.integers())
 }
 
-#[cfg(mpich)]
+#[cfg(not(standard))]
 pub(crate) fn status_to_integers(from: &Status, to: &[Cell<c_int>]) -> Result {
     to.iter().zip(from.integers()).for_each(|(to, from)| to.set(from.get()));
     Ok(())
 }
 
-#[cfg(mpich)]
+#[cfg(not(standard))]
 pub(crate) fn status_from_integers(from: &[c_int], to: &Status) -> Result {
     to.integers().iter().zip(from).for_each(|(to, &from)| to.set(from));
     Ok(())
 }
 
 pub(crate) fn abi_version(major: &Cell<c_int>, minor: &Cell<c_int>) -> Result {
-    #[cfg(mpich)]
+    #[cfg(not(standard))]
     let version = (-1, -1);
-    #[cfg(not(mpich))]
+    #[cfg(standard)]
     let version = (MPI_ABI_VERSION, MPI_ABI_SUBVERSION);
     major.set(version.0);
     minor.set(version.1);

@@ -24,8 +24,7 @@ pub(crate) fn version(version: &Cell<c_int>, subversion: &Cell<c_int>) -> Result
 }
 
 pub(crate) fn library_version(text: &[Cell<u8>], len: &Cell<c_int>) -> Result {
-    let abi = if cfg!(mpich) { "libmpi.so.12" } else { "libmpi_abi.so.1" };
-    len.set(write_string(text, &format!("ripstop {} ({abi})", env!("CARGO_PKG_VERSION"))));
+    len.set(write_string(text, &format!("ripstop {} ({LIBRARY})", env!("CARGO_PKG_VERSION"))));
     Ok(())
 }
 
@@ -75,7 +74,7 @@ pub(crate) unsafe fn deallocate(memory: *mut u8) -> Result {
 }
 
 /// No buffer may lie in a GPU's memory.
-#[cfg(mpich)]
+#[cfg(not(standard))]
 pub(crate) fn supports_gpus() -> c_int {
     false.into()
 }
@@ -84,4 +83,11 @@ pub(crate) fn supports_gpus() -> c_int {
 pub(crate) fn query_gpu_support(flag: &Cell<c_int>) -> Result {
     flag.set(supports_gpus());
     Ok(())
+}
+
+/// No hint changes a session.
+#[cfg(open_mpi)]
+pub(crate) fn ignore_hints(session: Handle<Session>, info: Handle<Info>) -> Result {
+    session.get()?;
+    info.get().map(drop)
 }

@@ -2,6 +2,8 @@
 
 use super::error_codes;
 use super::prelude::*;
+#[cfg(not(standard))]
+use crate::callback::{Destructor, WithState};
 
 type Variable = Cell<Handle<Errhandler>>;
 
@@ -9,8 +11,19 @@ pub(crate) fn create<T: Handled>(
     function: Option<ErrhandlerFunction<T>>,
     variable: &Variable,
 ) -> Result {
-    let function = function.ok_or_else(|| error!(MPI_ERR_ARG, "the function is a null pointer"))?;
-    variable.set(Handle::create(Errhandler::calling(function))?);
+    variable.set(Handle::create(Errhandler::calling(argument::function(function)?))?);
+    Ok(())
+}
+
+#[cfg(not(standard))]
+pub(crate) fn create_with_state<T: Handled>(
+    function: Option<ErrhandlerFunctionWithState<T>>,
+    destructor: Option<Destructor>,
+    state: *mut c_void,
+    variable: &Variable,
+) -> Result {
+    let function = WithState::new(argument::function(function)?, state, destructor);
+    variable.set(Handle::create(Errhandler::calling_with_state(function))?);
     Ok(())
 }
 

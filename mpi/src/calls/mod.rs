@@ -6,6 +6,8 @@ pub(crate) mod collectives;
 pub(crate) mod communicators;
 pub(crate) mod completion;
 pub(crate) mod conversions;
+#[cfg(not(standard))]
+pub(crate) mod cxx;
 mod data;
 pub(crate) mod datatypes;
 pub(crate) mod environment;

@@ -1,19 +1,31 @@
 //! Reduction operations, and applying one on this rank alone.
 
-use std::sync::Arc;
-
 use ripstop::raw::Buffer;
 
 use super::data::Data;
 use super::prelude::*;
+#[cfg(not(standard))]
+use crate::callback::{Destructor, WithState};
 
 pub(crate) fn create<N: Width>(
     function: Option<UserFunction<N>>,
     commutative: bool,
     op: &Cell<Handle<Op>>,
 ) -> Result {
-    let function = function.ok_or_else(|| error!(MPI_ERR_ARG, "the function is a null pointer"))?;
-    op.set(Handle::create(Op::User { function: Arc::new(function), commutative })?);
+    op.set(Handle::create(Op::user(argument::function(function)?, commutative))?);
+    Ok(())
+}
+
+#[cfg(not(standard))]
+pub(crate) fn create_with_state(
+    function: Option<UserFunctionWithState>,
+    destructor: Option<Destructor>,
+    commutative: bool,
+    state: *mut c_void,
+    op: &Cell<Handle<Op>>,
+) -> Result {
+    let function = WithState::new(argument::function(function)?, state, destructor);
+    op.set(Handle::create(Op::user(function, commutative))?);
     Ok(())
 }
 

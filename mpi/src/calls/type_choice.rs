@@ -47,7 +47,7 @@ pub(crate) fn match_size(class: c_int, size: c_int, found: &Cell<Handle<Type>>) 
         }
         MPI_TYPECLASS_REAL => &[MPI_REAL2, MPI_REAL4, MPI_REAL8, MPI_REAL16],
         MPI_TYPECLASS_COMPLEX => &[MPI_COMPLEX4, MPI_COMPLEX8, MPI_COMPLEX16, MPI_COMPLEX32],
-        #[cfg(not(mpich))]
+        #[cfg(standard)]
         MPIX_TYPECLASS_LOGICAL => {
             &[MPI_LOGICAL1, MPI_LOGICAL2, MPI_LOGICAL4, MPI_LOGICAL8, MPI_LOGICAL16]
         }

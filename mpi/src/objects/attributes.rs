@@ -79,7 +79,7 @@ pub(crate) enum Value {
 impl Value {
     pub(crate) fn new(language: Language, value: isize) -> Self {
         match language {
-            Language::C => Self::Pointer(value as usize),
+            Language::C | Language::Cxx { .. } => Self::Pointer(value as usize),
             Language::Fortran => Self::Address(Arc::new(value)),
             Language::OldFortran => Self::Integer(Arc::new(value as c_int)),
         }
@@ -104,13 +104,18 @@ impl Value {
 
 /// Whose conventions a value or a callback follows.
 #[derive(Clone, Copy, PartialEq)]
-#[cfg_attr(not(mpich), expect(dead_code, reason = "the Fortran library uses MPICH's ABI"))]
+#[cfg_attr(not(mpich), expect(dead_code, reason = "not every ABI has every binding"))]
 pub(crate) enum Language {
     C,
     /// With values of kind `MPI_ADDRESS_KIND`.
     Fortran,
     /// With default integers, as in MPI-1.
     OldFortran,
+    /// As in C, but through the proxies of MPICH's C++ binding, which have these addresses.
+    Cxx {
+        copy: usize,
+        delete: usize,
+    },
 }
 
 /// The key to an attribute.
@@ -140,6 +145,21 @@ pub(crate) type CopyFunction<T> = unsafe extern "C-unwind" fn(
 pub(crate) type DeleteFunction<T> =
     unsafe extern "C-unwind" fn(Handle<T>, c_int, *mut c_void, *mut c_void) -> c_int;
 
+/// The proxies also take the function itself, and the kind of the value, which is a [`POINTER`].
+type CopyProxy = unsafe extern "C-unwind" fn(
+    usize,
+    u32,
+    c_int,
+    usize,
+    c_int,
+    *mut c_void,
+    &Cell<*mut c_void>,
+    &Cell<c_int>,
+) -> c_int;
+type DeleteProxy =
+    unsafe extern "C-unwind" fn(usize, u32, c_int, c_int, *mut c_void, usize) -> c_int;
+const POINTER: c_int = 0;
+
 /// Fortran passes everything by address. An integer is the low half of a word on the little-endian
 /// machines that ripstop runs on, so words serve as either kind.
 type ByAddress<'a> = &'a Cell<isize>;
@@ -155,13 +175,13 @@ type FortranCopy = unsafe extern "C-unwind" fn(
 type FortranDelete =
     unsafe extern "C-unwind" fn(ByAddress, ByAddress, ByAddress, ByAddress, ByAddress);
 
-#[cfg(not(mpich))]
+#[cfg(standard)]
 fn is_plain_copy(function: usize) -> bool {
     function == MPI_DUP_FN
 }
 
-/// `MPIR_Dup_fn` is a real function, and is called like any other.
-#[cfg(mpich)]
+/// Here `MPI_DUP_FN` is a real function, and is called like any other.
+#[cfg(not(standard))]
 fn is_plain_copy(_: usize) -> bool {
     false
 }
@@ -171,22 +191,31 @@ impl Ref<Keyval> {
         self.language.get().copied().unwrap_or(Language::C)
     }
 
+    fn is_fortran(&self) -> bool {
+        matches!(self.language(), Language::Fortran | Language::OldFortran)
+    }
+
     fn copy(&self, owner: u32, value: &Value) -> Result<Option<Value>> {
         let Callbacks { copy, state, .. } = self.callbacks;
         let key = self.handle().bits() as c_int;
         if copy == 0 || is_plain_copy(copy) {
             return Ok((copy != 0).then(|| value.clone()));
         }
-        let (code, wanted, copied) = if self.language() == Language::C {
+        let (code, wanted, copied) = if !self.is_fortran() {
             let (copied, wanted) = (Cell::new(ptr::null_mut::<c_void>()), Cell::new(0));
-            let (owner, copied_at) = (Handle::from_bits(owner), &raw const copied);
             // SAFETY: the program vouched for its function; all kinds of handle are passed alike.
             let code = unsafe {
-                let copy = mem::transmute::<usize, CopyFunction<()>>(copy);
-                copy(owner, key, state as _, value.in_c(), copied_at, &wanted)
+                if let Language::Cxx { copy: proxy, .. } = self.language() {
+                    let proxy = mem::transmute::<usize, CopyProxy>(proxy);
+                    proxy(copy, owner, key, state, POINTER, value.in_c(), &copied, &wanted)
+                } else {
+                    let copy = mem::transmute::<usize, CopyFunction<()>>(copy);
+                    copy(Handle::from_bits(owner), key, state as _, value.in_c(), &copied, &wanted)
+                }
             };
             (code, wanted.get(), copied.get().expose_provenance() as isize)
         } else {
+            let owner = bits_to_fortran(owner);
             let arguments = [owner as isize, key as isize, state as isize, value.in_fortran()];
             let [owner, key, state, value] = &arguments.map(Cell::new);
             let [copied, wanted, code] = &[0; 3].map(Cell::new);
@@ -198,7 +227,7 @@ impl Ref<Keyval> {
             (code.get() as c_int, wanted.get() as c_int, copied.get())
         };
         ensure!(code == MPI_SUCCESS, code, "an attribute's copy function returned error {code}");
-        let is_same = self.language() == Language::C && copied as usize == value.in_c().addr();
+        let is_same = !self.is_fortran() && copied as usize == value.in_c().addr();
         let copied = if is_same { value.clone() } else { Value::new(self.language(), copied) };
         Ok((wanted != 0).then_some(copied))
     }
@@ -208,6 +237,12 @@ impl Ref<Keyval> {
         let key = self.handle().bits() as c_int;
         let code = if delete == 0 {
             MPI_SUCCESS
+        } else if let Language::Cxx { delete: proxy, .. } = self.language() {
+            // SAFETY: the binding vouched for its proxy.
+            unsafe {
+                let proxy = mem::transmute::<usize, DeleteProxy>(proxy);
+                proxy(delete, owner, key, POINTER, value.in_c(), state)
+            }
         } else if self.language() == Language::C {
             // SAFETY: the program vouched for its function; all kinds of handle are passed alike.
             unsafe {
@@ -215,6 +250,7 @@ impl Ref<Keyval> {
                 delete(Handle::from_bits(owner), key, value.in_c(), state as _)
             }
         } else {
+            let owner = bits_to_fortran(owner);
             let arguments = [owner as isize, key as isize, value.in_fortran(), state as isize, 0];
             let [owner, key, value, state, code] = &arguments.map(Cell::new);
             // SAFETY: the program vouched for its subroutine.

@@ -9,7 +9,7 @@ use super::attributes::{Attributes, Holder};
 use super::errhandler::{Errhandler, ErrhandlerSlot, Handled};
 use crate::abi::*;
 use crate::error::{Error, Result, ensure, error};
-use crate::handle::{Handle, predefined_handles};
+use crate::handle::{Handle, Named, predefined_handles};
 use crate::table::{Object, Ref, own_table};
 
 predefined_handles!("Comm");
@@ -71,7 +71,7 @@ impl Handled for Comm {
 impl Object for Comm {
     const NOUN: &str = "communicator";
     const CLASS: c_int = MPI_ERR_COMM;
-    const NULL: u32 = MPI_COMM_NULL.bits();
+    const NULL: u32 = Self::NULL_BITS;
     const TAG: u32 = 0x9;
     own_table!(Comm);
 }

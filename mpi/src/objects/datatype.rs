@@ -10,7 +10,7 @@ use ripstop::raw::{Datatype, Element, Operator, UserFunction};
 use super::attributes::{Attributes, Holder};
 use crate::abi::*;
 use crate::error::{Result, ensure};
-use crate::handle::{Handle, predefined_handles};
+use crate::handle::{Handle, Named, predefined_handles};
 use crate::table::{Object, Ref, own_table};
 
 predefined_handles!("Datatype");
@@ -37,6 +37,7 @@ pub(crate) struct Cached {
 pub(crate) struct FunctionKey {
     pub(crate) address: usize,
     pub(crate) count_bytes: usize,
+    pub(crate) state: Option<usize>,
 }
 
 /// Which predefined operations MPI allows on a type, of those that its element has a kernel for.
@@ -85,7 +86,7 @@ impl Type {
     /// All predefined types.
     pub(crate) fn named() -> impl Iterator<Item = Ref<Self>> {
         let handles = PREDEFINED.iter().map(|row| row.0);
-        #[cfg(mpich)]
+        #[cfg(not(standard))]
         let handles = handles.chain([MPI_LB, MPI_UB]);
         handles.filter_map(Handle::find)
     }
@@ -114,7 +115,7 @@ impl Holder for Type {
 impl Object for Type {
     const NOUN: &str = "datatype";
     const CLASS: c_int = MPI_ERR_TYPE;
-    const NULL: u32 = MPI_DATATYPE_NULL.bits();
+    const NULL: u32 = Self::NULL_BITS;
     const TAG: u32 = 0xb;
     const LINGERS: bool = true;
     own_table!(Type);
@@ -127,7 +128,7 @@ impl Object for Type {
             };
             handle.define(Type::predefined(layout, operators));
         }
-        #[cfg(mpich)]
+        #[cfg(not(standard))]
         {
             MPI_LB
                 .define(Type::predefined(Datatype::lower_bound_marker("MPI_LB"), Operators::NONE));
@@ -138,8 +139,8 @@ impl Object for Type {
 }
 
 macro_rules! predefined {
-    ($($operators:ident $element:expr => $($name:ident)+;)+) => {
-        &[$($(($name, stringify!($name), $element, Operators::$operators),)+)+]
+    ($($operators:ident $element:expr => $($(#[$only:meta])? $name:ident)+;)+) => {
+        &[$($($(#[$only])? ($name, stringify!($name), $element, Operators::$operators),)+)+]
     };
 }
 
@@ -186,5 +187,12 @@ const PREDEFINED: &[(Handle<Type>, &str, Element, Operators)] = {
         NONE U8 => MPI_PACKED;
         NONE if c_char::MIN == 0 { U8 } else { I8 } => MPI_CHARACTER;
         NONE I32 => MPI_WCHAR;
+        ALL Complex16 => #[cfg(open_mpi)] MPIX_C_SHORT_FLOAT_COMPLEX;
+        ALL Complex16 => #[cfg(open_mpi)] MPIX_CXX_SHORT_FLOAT_COMPLEX;
+        ALL Complex32 => #[cfg(open_mpi)] OMPI_OLD_C_COMPLEX;
+        ALL ComplexLongDouble => #[cfg(open_mpi)] OMPI_LONG_DOUBLE_COMPLEX;
+        // Pairs of complex numbers have no order, so only their sizes matter.
+        NONE Complex64 => #[cfg(open_mpi)] MPI_2COMPLEX;
+        NONE Complex128 => #[cfg(open_mpi)] MPI_2DOUBLE_COMPLEX;
     }
 };

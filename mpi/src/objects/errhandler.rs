@@ -2,15 +2,16 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::mem;
 use std::rc::Rc;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::abi::*;
+#[cfg(not(standard))]
+use crate::callback::WithState;
 use crate::classes;
 use crate::error::{Handler, Result, ensure};
-use crate::handle::{Handle, predefined_handles};
+use crate::handle::{Handle, Named, predefined_handles};
 use crate::process;
 use crate::sync::lock;
 use crate::table::{Object, Ref, own_table};
@@ -21,20 +22,49 @@ pub(crate) struct Errhandler {
     action: Action,
     /// How many times the program has been given the handle and not yet freed it.
     holders: Mutex<usize>,
+    proxy: OnceLock<ErrhandlerProxy>,
 }
 
-/// `MPI_Comm_errhandler_function` and its kin. Fortran's convention is the same as C's.
+/// `MPI_Comm_errhandler_function` and its kin.
 pub(crate) type ErrhandlerFunction<T> =
     unsafe extern "C-unwind" fn(*const Cell<Handle<T>>, *const Cell<c_int>, ...);
 
+/// `MPIX_Comm_errhandler_function_x` and its kin.
+#[cfg(not(standard))]
+pub(crate) type ErrhandlerFunctionWithState<T> =
+    unsafe extern "C-unwind" fn(Handle<T>, c_int, *mut std::ffi::c_void);
+
+/// How MPICH 4's C++ binding calls a handler. It takes the kind of object, the handler's
+/// arguments, and the handler.
+pub(crate) type ErrhandlerProxy =
+    unsafe extern "C-unwind" fn(c_int, *const (), *const Cell<c_int>, *const ());
+
+/// What Open MPI's C++ binding throws an error code with.
+#[cfg(open_mpi)]
+pub(crate) type Thrower = unsafe extern "C-unwind" fn(c_int);
+#[cfg(open_mpi)]
+pub(crate) static THROWER: OnceLock<Thrower> = OnceLock::new();
+
+#[cfg(open_mpi)]
+fn throw(_: u32, code: c_int, _: Option<ErrhandlerProxy>) {
+    match THROWER.get() {
+        // SAFETY: the binding vouched for its function.
+        Some(thrower) => unsafe { thrower(code) },
+        None => process::abort(code, &classes::describe(code).unwrap_or_default()),
+    }
+}
+
 /// What is done about an error.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Action {
     Abort,
     Return,
-    /// The program's function, and the [`Object::NOUN`] of what it was made for.
-    Call(ErrhandlerFunction<()>, &'static str),
+    /// With the [`Object::NOUN`] of what it was made for, unless it suits everything.
+    Call(Arc<Call>, Option<&'static str>),
 }
+
+/// Calls the program's function with the bits of a handle and an error code.
+type Call = dyn Fn(u32, c_int, Option<ErrhandlerProxy>) + Send + Sync;
 
 /// A kind of object that has an error handler.
 pub(crate) trait Handled: Object {
@@ -50,26 +80,54 @@ impl<T: Handled> Ref<T> {
 
 impl Errhandler {
     fn new(action: Action) -> Self {
-        Self { action, holders: Mutex::new(1) }
+        Self { action, holders: Mutex::new(1), proxy: OnceLock::new() }
     }
 
     pub(crate) fn calling<T: Handled>(function: ErrhandlerFunction<T>) -> Self {
-        // SAFETY: all kinds of handle are passed alike.
-        let function =
-            unsafe { mem::transmute::<ErrhandlerFunction<T>, ErrhandlerFunction<()>>(function) };
-        Self::new(Action::Call(function, T::NOUN))
+        let kind = match T::CLASS {
+            MPI_ERR_FILE => 1,
+            MPI_ERR_WIN => 2,
+            _ => 0,
+        };
+        let call = move |owner, code, proxy: Option<ErrhandlerProxy>| {
+            let (owner, code) = (&Cell::new(Handle::from_bits(owner)), &Cell::new(code));
+            // SAFETY: the program vouched for its function, and the binding for its proxy.
+            unsafe {
+                match proxy {
+                    Some(proxy) => proxy(kind, owner.as_ptr().cast(), code, function as _),
+                    None => function(owner, code),
+                }
+            }
+        };
+        Self::new(Action::Call(Arc::new(call), Some(T::NOUN)))
+    }
+
+    #[cfg(not(standard))]
+    pub(crate) fn calling_with_state<T: Handled>(
+        callback: WithState<ErrhandlerFunctionWithState<T>>,
+    ) -> Self {
+        // SAFETY: the program vouched for its function.
+        let call = move |owner, code, _| unsafe {
+            (callback.function)(Handle::from_bits(owner), code, callback.state())
+        };
+        Self::new(Action::Call(Arc::new(call), Some(T::NOUN)))
+    }
+
+    #[cfg(mpich)]
+    pub(crate) fn set_proxy(&self, proxy: ErrhandlerProxy) {
+        self.proxy.get_or_init(|| proxy);
     }
 
     /// The handler that does what this one does, about errors of `owner`.
     pub(crate) fn bind<T>(&self, owner: Handle<T>) -> Handler {
-        let (action, owner) = (self.action, Handle::from_bits(owner.bits()));
-        let call = Rc::new(move |code, message: &str| match action {
+        let (action, owner, proxy) = (self.action.clone(), owner.bits(), self.proxy.get().copied());
+        let is_fatal = matches!(action, Action::Abort);
+        let call = Rc::new(move |code, message: &str| match &action {
             Action::Abort => process::abort(code, &format!("{message} ({})", classes::name(code))),
             Action::Return => {}
-            // SAFETY: the program vouched for its function.
-            Action::Call(function, _) => unsafe { function(&Cell::new(owner), &Cell::new(code)) },
+            Action::Call(function, _) => function(owner, code, proxy),
         });
-        Handler { call, is_fatal: matches!(action, Action::Abort) }
+        Handler { call, is_fatal }
     }
 }
 
@@ -105,7 +163,7 @@ impl Handle<Errhandler> {
     /// The handler, which must suit objects like `T`.
     pub(crate) fn suiting<T: Handled>(self) -> Result<Ref<Errhandler>> {
         let handler = self.get()?;
-        if let Action::Call(_, noun) = handler.action {
+        if let Action::Call(_, Some(noun)) = handler.action {
             ensure!(noun == T::NOUN, MPI_ERR_ERRHANDLER, "the error handler was made for {noun}s");
         }
         Ok(handler)
@@ -141,7 +199,7 @@ impl ErrhandlerSlot {
 impl Object for Errhandler {
     const NOUN: &str = "error handler";
     const CLASS: c_int = MPI_ERR_ERRHANDLER;
-    const NULL: u32 = MPI_ERRHANDLER_NULL.bits();
+    const NULL: u32 = Self::NULL_BITS;
     const TAG: u32 = 0xd;
     const ALWAYS_SHARED: bool = true;
     own_table!(Errhandler);
@@ -150,5 +208,7 @@ impl Object for Errhandler {
         MPI_ERRORS_ARE_FATAL.define(Errhandler::new(Action::Abort));
         MPI_ERRORS_ABORT.define(Errhandler::new(Action::Abort));
         MPI_ERRORS_RETURN.define(Errhandler::new(Action::Return));
+        #[cfg(open_mpi)]
+        OMPI_ERRORS_THROW_EXCEPTIONS.define(Errhandler::new(Action::Call(Arc::new(throw), None)));
     }
 }

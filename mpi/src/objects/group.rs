@@ -5,7 +5,7 @@ use std::ffi::c_int;
 pub(crate) use ripstop::Group;
 
 use crate::abi::*;
-use crate::handle::{Handle, predefined_handles};
+use crate::handle::{Handle, Named, predefined_handles};
 use crate::table::{Object, own_table};
 
 predefined_handles!("Group");
@@ -13,7 +13,7 @@ predefined_handles!("Group");
 impl Object for Group {
     const NOUN: &str = "group";
     const CLASS: c_int = MPI_ERR_GROUP;
-    const NULL: u32 = MPI_GROUP_NULL.bits();
+    const NULL: u32 = Self::NULL_BITS;
     const TAG: u32 = 0xa;
     own_table!(Group);
 

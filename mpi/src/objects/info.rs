@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use crate::abi::*;
 use crate::error::Result;
-use crate::handle::{Handle, predefined_handles};
+use crate::handle::{Handle, Named, predefined_handles};
 use crate::ordered_map::OrderedMap;
 use crate::sync::lock;
 use crate::table::{Object, own_table};
@@ -63,7 +63,7 @@ impl Handle<Info> {
 impl Object for Info {
     const NOUN: &str = "info object";
     const CLASS: c_int = MPI_ERR_INFO;
-    const NULL: u32 = MPI_INFO_NULL.bits();
+    const NULL: u32 = Self::NULL_BITS;
     const TAG: u32 = 0xe;
     const ALWAYS_SHARED: bool = true;
     own_table!(Info);

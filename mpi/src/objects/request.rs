@@ -10,7 +10,7 @@ use super::comm::Comm;
 use crate::abi::*;
 use crate::callback;
 use crate::error::{Error, Result, ensure};
-use crate::handle::{Handle, predefined_handles};
+use crate::handle::{Handle, Named, predefined_handles};
 use crate::sync::{is_threaded, lock};
 use crate::table::{Object, Ref, own_table};
 
@@ -93,7 +93,7 @@ impl Request {
 impl Object for Request {
     const NOUN: &str = "request";
     const CLASS: c_int = MPI_ERR_REQUEST;
-    const NULL: u32 = MPI_REQUEST_NULL.bits();
+    const NULL: u32 = Self::NULL_BITS;
     const TAG: u32 = 0xf;
     own_table!(Request);
 }
@@ -151,7 +151,7 @@ pub(crate) struct Message {
 impl Object for Message {
     const NOUN: &str = "message";
     const CLASS: c_int = MPI_ERR_REQUEST;
-    const NULL: u32 = MPI_MESSAGE_NULL.bits();
+    const NULL: u32 = Self::NULL_BITS;
     const TAG: u32 = 0x7;
     own_table!(Message);
 }

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use super::attached::Attached;
 use super::errhandler::{ErrhandlerSlot, Handled};
 use crate::abi::*;
-use crate::handle::{Handle, predefined_handles};
+use crate::handle::{Handle, Named, predefined_handles};
 use crate::table::{Object, own_table};
 
 predefined_handles!("Session");
@@ -26,7 +26,7 @@ impl Handled for Session {
 impl Object for Session {
     const NOUN: &str = "session";
     const CLASS: c_int = MPI_ERR_SESSION;
-    const NULL: u32 = MPI_SESSION_NULL.bits();
+    const NULL: u32 = Self::NULL_BITS;
     const TAG: u32 = 0x2;
     const ALWAYS_SHARED: bool = true;
     own_table!(Session);
