@@ -39,7 +39,7 @@ impl Buffer<'_> {
 
     /// Where the data starts, if it is one run of bytes.
     #[inline]
-    pub(crate) fn contiguous(&self) -> Option<*mut u8> {
+    pub fn contiguous(&self) -> Option<*mut u8> {
         let offset = self.datatype.contiguous_offset(self.count)?;
         Some(self.address.wrapping_offset(offset))
     }

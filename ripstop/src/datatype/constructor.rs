@@ -111,6 +111,33 @@ impl Constructor {
         }
     }
 
+    /// The same arrangement, of the types that `change` gives for its own.
+    pub(super) fn of_others(
+        &self,
+        change: impl Fn(&Datatype) -> Result<Datatype, DatatypeError>,
+    ) -> Result<Self, DatatypeError> {
+        let mut changed = self.clone();
+        match &mut changed {
+            Self::Struct { fields } => {
+                for (_, item) in fields {
+                    *item = change(item)?;
+                }
+            }
+            Self::Dup { item }
+            | Self::Contiguous { item, .. }
+            | Self::Vector { item, .. }
+            | Self::Hvector { item, .. }
+            | Self::Indexed { item, .. }
+            | Self::Hindexed { item, .. }
+            | Self::IndexedBlock { item, .. }
+            | Self::HindexedBlock { item, .. }
+            | Self::Subarray { item, .. }
+            | Self::Darray { item, .. }
+            | Self::Resized { item, .. } => *item = change(item)?,
+        }
+        Ok(changed)
+    }
+
     /// The types that it is made from, in the order of MPI's arguments.
     pub(super) fn items(&self) -> impl Iterator<Item = &Datatype> {
         self.parts(0).map(|(_, item)| item)

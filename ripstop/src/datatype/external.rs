@@ -1,10 +1,12 @@
 //! MPI's portable `external32` format: big-endian, IEEE, and the same sizes on every machine.
 
+use std::ops::Range;
+
 use ripstop_ops::Element;
 
-use super::Datatype;
 use super::basic::real_part;
 use super::signature::members;
+use super::{Constructor, Datatype, DatatypeError, Origin};
 
 impl Datatype {
     /// Bytes of one item in `external32`.
@@ -15,6 +17,21 @@ impl Datatype {
         }
     }
 
+    /// The type as it lies in a file in `external32`: made by the same calls, of numbers that have
+    /// the format's sizes and no alignment.
+    pub fn external(&self) -> Result<Datatype, DatatypeError> {
+        match &self.0.origin {
+            Origin::Derived { constructor, .. } => {
+                Self::new(constructor.of_others(Self::external)?)
+            }
+            _ if self.size() == 0 => Ok(self.clone()),
+            _ => {
+                let (count, item) = (self.external_size(), Self::bytes("MPI_BYTE"));
+                Self::new(Constructor::Contiguous { count, item })
+            }
+        }
+    }
+
     /// Writes `count` items in `external32`. An integer too wide for the format loses its top.
     ///
     /// # Safety
@@ -22,18 +39,10 @@ impl Datatype {
     ///
     /// # Panics
     /// If `external` is too short for them.
-    pub unsafe fn pack_external(&self, base: *const u8, count: usize, mut external: &mut [u8]) {
-        let mut offset = 0;
-        self.for_each_scalar(count, &mut |scalar| {
-            let mut native = [0; 16];
-            // SAFETY: the scalar is part of those items, and fits `native`.
-            unsafe { self.pack(base, offset, native.as_mut_ptr(), scalar.element.bytes()) };
-            offset += scalar.element.bytes();
-            scalar.encode(
-                native,
-                external.split_off_mut(..scalar.external_bytes).expect("room for every item"),
-            );
-        });
+    pub unsafe fn pack_external(&self, base: *const u8, count: usize, external: &mut [u8]) {
+        // SAFETY: the caller's promise is the same.
+        let (packed, _) = unsafe { self.pack_external_from(base, count, 0, external) };
+        assert!(packed == count * self.size(), "there is no room for every item");
     }
 
     /// Reads `count` items from `external32`.
@@ -43,26 +52,91 @@ impl Datatype {
     ///
     /// # Panics
     /// If `external` holds too few of them.
-    pub unsafe fn unpack_external(&self, base: *mut u8, count: usize, mut external: &[u8]) {
-        let mut offset = 0;
-        self.for_each_scalar(count, &mut |scalar| {
-            let native = scalar
-                .decode(external.split_off(..scalar.external_bytes).expect("data for every item"));
-            // SAFETY: the scalar is part of those items, and fits `native`.
-            unsafe { self.unpack(base, offset, native.as_ptr(), scalar.element.bytes()) };
-            offset += scalar.element.bytes();
-        });
+    pub unsafe fn unpack_external(&self, base: *mut u8, count: usize, external: &[u8]) {
+        // SAFETY: the caller's promise is the same.
+        let (unpacked, _) = unsafe { self.unpack_external_from(base, count, 0, external) };
+        assert!(unpacked == count * self.size(), "there is no data for every item");
     }
 
-    fn for_each_scalar(&self, items: usize, visit: &mut impl FnMut(Scalar)) {
-        if self.is_basic() {
-            let scalars: Vec<Scalar> = self.scalars().collect();
-            (0..items).for_each(|_| scalars.iter().copied().for_each(&mut *visit));
-        } else {
-            (0..items).for_each(|_| {
-                self.parts().for_each(|(count, item)| item.for_each_scalar(count, visit))
+    /// Writes as many whole numbers of `count` items as fit, from the one at `offset` of their packed
+    /// stream on. Gives how many bytes those are in the stream, and in `external`.
+    ///
+    /// # Safety
+    /// As for [`pack_external`](Self::pack_external).
+    pub unsafe fn pack_external_from(
+        &self,
+        base: *const u8,
+        count: usize,
+        offset: usize,
+        external: &mut [u8],
+    ) -> (usize, usize) {
+        self.convert(count, offset, external.len(), |scalar, at, place| {
+            let mut native = [0; 16];
+            // SAFETY: the scalar is part of those items, and fits `native`.
+            unsafe { self.pack(base, at, native.as_mut_ptr(), scalar.element.bytes()) };
+            scalar.encode(native, &mut external[place]);
+        })
+    }
+
+    /// The reverse of [`pack_external_from`](Self::pack_external_from).
+    ///
+    /// # Safety
+    /// As for [`unpack_external`](Self::unpack_external).
+    pub unsafe fn unpack_external_from(
+        &self,
+        base: *mut u8,
+        count: usize,
+        offset: usize,
+        external: &[u8],
+    ) -> (usize, usize) {
+        self.convert(count, offset, external.len(), |scalar, at, place| {
+            let native = scalar.decode(&external[place]);
+            // SAFETY: the scalar is part of those items, and fits `native`.
+            unsafe { self.unpack(base, at, native.as_ptr(), scalar.element.bytes()) };
+        })
+    }
+
+    /// Gives `each` the numbers from `offset` on that fit `room`, with their offsets in the packed
+    /// stream and their places in that room.
+    fn convert(
+        &self,
+        count: usize,
+        offset: usize,
+        room: usize,
+        mut each: impl FnMut(Scalar, usize, Range<usize>),
+    ) -> (usize, usize) {
+        let (mut native, mut external) = (0, 0);
+        self.for_each_scalar(count, &mut { offset }, &mut |scalar| {
+            let end = Some(external + scalar.external_bytes).filter(|&end| end <= room)?;
+            each(scalar, offset + native, external..end);
+            (native, external) = (native + scalar.element.bytes(), end);
+            Some(())
+        });
+        (native, external)
+    }
+
+    /// Visits the numbers after the first `skip` bytes, until `visit` gives `None`.
+    fn for_each_scalar(
+        &self,
+        items: usize,
+        skip: &mut usize,
+        visit: &mut impl FnMut(Scalar) -> Option<()>,
+    ) -> Option<()> {
+        let skipped = skip.checked_div(self.size()).unwrap_or(items).min(items);
+        *skip -= skipped * self.size();
+        if !self.is_basic() {
+            return (skipped..items).try_for_each(|_| {
+                self.parts().try_for_each(|(count, item)| item.for_each_scalar(count, skip, visit))
             });
         }
+        let scalars: Vec<Scalar> = self.scalars().collect();
+        for &scalar in (skipped..items).flat_map(|_| &scalars) {
+            match skip.checked_sub(scalar.element.bytes()) {
+                Some(left) => *skip = left,
+                None => visit(scalar)?,
+            }
+        }
+        Some(())
     }
 
     /// The numbers that make up a basic type.

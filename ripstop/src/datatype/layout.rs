@@ -1,6 +1,8 @@
 //! The algebra of type maps. Every constructor is some mix of shifting, repeating, joining and
 //! resizing.
 
+use std::ops::Range;
+
 use super::DatatypeError::{self, Overflow};
 use super::program::Program;
 
@@ -42,6 +44,12 @@ impl Layout {
             ..Edges::default()
         };
         Layout { program: Program::run(bytes), edges }
+    }
+
+    /// Plain bytes, which lie within `span`.
+    pub fn of_program(program: Program, span: Range<isize>) -> Layout {
+        let (data_start, data_end) = (Some(span.start), Some(span.end));
+        Layout { program, edges: Edges { data_start, data_end, alignment: 1, ..Edges::default() } }
     }
 
     pub fn markers(lower_marker: Option<isize>, upper_marker: Option<isize>) -> Layout {

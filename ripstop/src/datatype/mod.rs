@@ -12,6 +12,7 @@ mod external;
 mod layout;
 mod moves;
 mod program;
+mod runs;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ pub use contents::{Combiner, Contents, Integer};
 use copy::Piece;
 use layout::{Bounds, Layout};
 use moves::{Pack, Unpack};
+pub use runs::{RunOrder, Runs, Spread};
 use signature::Signature;
 
 /// A description of data in memory: a basic element, or any arrangement of other datatypes that MPI

@@ -307,6 +307,46 @@ proptest! {
     }
 
     #[test]
+    fn any_part_has_the_runs_of_its_bytes(datatype in any_datatype(), a: usize, b: usize) {
+        let stream = TypeMap::of(&datatype).addresses(3);
+        let (a, b) = (a % (stream.len() + 1), b % (stream.len() + 1));
+        let range = a.min(b)..a.max(b);
+        let (part, bytes) = (datatype.part(range.clone()), &stream[range.clone()]);
+        prop_assert!(range.map(|at| datatype.offset_of(at)).eq(bytes.iter().copied()));
+        let runs = part.runs(0);
+        let listed = runs.iter().flat_map(|it| {
+            (0..it.count as isize).flat_map(|index| (it.offset + index * it.stride..).take(it.len))
+        });
+        prop_assert!(listed.eq(bytes.iter().copied()));
+        check_piece(&Datatype::of_runs(&runs), bytes, 0..bytes.len());
+
+        let Spread { runs, order, .. } = part.spread();
+        prop_assert_eq!(runs, bytes.chunk_by(|a, b| a + 1 == *b).count());
+        prop_assert_eq!(order == RunOrder::Ascending, bytes.is_sorted_by(|a, b| a < b));
+        let (low, high) = (bytes.iter().min().unwrap_or(&0), bytes.iter().max().unwrap_or(&-1));
+        prop_assert_eq!((part.true_lower_bound(), part.true_extent()), (*low, high + 1 - low));
+    }
+
+    #[test]
+    fn conversion_in_batches_gives_what_it_does_at_once(datatype in any_datatype(), room in 8..40_usize) {
+        let stream = TypeMap::of(&datatype).addresses(2);
+        let lowest = stream.iter().copied().min().unwrap_or(0);
+        let memory = noise((stream.iter().max().unwrap_or(&0) - lowest + 1) as usize);
+        let base = memory.as_ptr().wrapping_offset(-lowest);
+        let (mut whole, mut batch) = (vec![0; 2 * datatype.external_size()], vec![0; room]);
+        // SAFETY: `memory` spans the items.
+        unsafe { datatype.pack_external(base, 2, &mut whole) };
+        let (mut offset, mut joined) = (0, Vec::<u8>::new());
+        while offset < stream.len() {
+            // SAFETY: likewise.
+            let (native, external) = unsafe { datatype.pack_external_from(base, 2, offset, &mut batch) };
+            offset += native;
+            joined.extend(&batch[..external]);
+        }
+        prop_assert_eq!(joined, whole);
+    }
+
+    #[test]
     fn elements_are_counted_at_every_byte(datatype in any_datatype()) {
         let map = TypeMap::of(&datatype);
         let mut bytes = 0;

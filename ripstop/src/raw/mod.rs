@@ -31,7 +31,7 @@ pub use crate::buffer::{Blocks, Buffer};
 pub use crate::create::Locality;
 pub use crate::datatype::{
     ArrayOrder, Block, Combiner, Constructor, Contents, Datatype, DatatypeError, DistributedAxis,
-    Distribution, FortranKind, Integer, SubarrayAxis,
+    Distribution, FortranKind, Integer, RunOrder, Runs, Spread, SubarrayAxis,
 };
 pub use crate::engine::{Communicator, Engine, Route, Threads};
 pub use crate::message::{SendMode, Source};
