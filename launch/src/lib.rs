@@ -42,7 +42,7 @@ pub use fanout::{AGENT_FLAG, serve_as_agent};
 pub use launcher::{run, serve_spawned_job};
 pub use linux::{spawn_without_signals, without_signals};
 pub use port::{Call, Port};
-pub use rank::Job;
+pub use rank::{Job, Store};
 pub use request::{
     BindTo, CpuMap, Hosts, Indexes, Launch, MapBy, Output, Pattern, Program, RankBy, Readers,
     read_text,

@@ -15,6 +15,7 @@ use std::{env, fmt};
 
 use client::{Client, Identity, Joined, lock};
 use events::Events;
+pub use foreign::Store;
 
 use crate::error::Error;
 use crate::linux;
@@ -41,6 +42,22 @@ impl Job {
         Ok(Self { identity, client, events, left: Mutex::new(false) })
     }
 
+    /// Joins, as `rank`, the job of the `size` processes that make this call on `store` within
+    /// `timeout`. It needs no launcher, and ignores any. The store is not used afterwards.
+    ///
+    /// The job [survives](Self::survives), and every rank hears of its first death.
+    pub fn join_through(
+        store: &dyn Store,
+        rank: usize,
+        size: usize,
+        timeout: Duration,
+    ) -> Result<Self, Error> {
+        linux::reserve_standard_descriptors();
+        let events = Arc::new(Events::default());
+        let (identity, client) = foreign::join_through(store, (rank, size), timeout, &events)?;
+        Ok(Self { identity, client, events, left: Mutex::new(false) })
+    }
+
     /// Whether some launcher started this process. It joins nothing.
     pub fn has_launcher() -> bool {
         env::var_os(variable::CONTACT).is_some() || foreign::has_launcher()
@@ -61,7 +78,7 @@ impl Job {
         self.identity.app_number
     }
 
-    /// What started the job: `ripstop`, `PMI-1`, `PMIx` or `none`.
+    /// What started the job: `ripstop`, `PMI-1`, `PMIx`, `a store` or `none`.
     pub fn launcher(&self) -> &'static str {
         self.client.name()
     }

@@ -5,6 +5,8 @@
 //! each. A socket that closes without a `Leave` is a death. Messages for the user travel up to the
 //! root, which prints each once; the order to exit travels back down. The same threads pass
 //! parcels on, and hand over what belongs to an exchange.
+//!
+//! In a job that survives, each neighbour of a dead rank tells its own piece of the tree instead.
 
 use std::collections::HashSet;
 use std::io;
@@ -33,7 +35,8 @@ const ROOT_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) struct Detector {
     tree: Arc<Tree>,
-    store: Arc<dyn Kvs>,
+    /// The launcher's, if there is one.
+    store: Option<Arc<dyn Kvs>>,
     events: Arc<Events>,
     /// The keys of the parcels that have passed.
     relayed: Mutex<HashSet<u64>>,
@@ -49,10 +52,10 @@ impl Detector {
     pub(super) fn start(
         tree: &Arc<Tree>,
         inboxes: Vec<Inbox>,
-        store: &Arc<dyn Kvs>,
+        store: Option<&Arc<dyn Kvs>>,
         events: &Arc<Events>,
     ) -> Result<(Arc<Self>, Vec<Receiver<Parts>>), Error> {
-        let (tree, store, events) = (Arc::clone(tree), Arc::clone(store), Arc::clone(events));
+        let (tree, store, events) = (Arc::clone(tree), store.cloned(), Arc::clone(events));
         let (relayed, reported, ending, has_left) = Default::default();
         let this = Arc::new(Self { tree, store, events, relayed, reported, ending, has_left });
         // The sockets stay open until the process ends, since that is what their closing means.
@@ -108,8 +111,9 @@ impl Detector {
         await_output_read();
         self.tree.send_down(&Message::Exit { status });
         sleep(TURN / 4);
-        if !self.has_left.load(Ordering::Relaxed) {
-            self.store.abort(status);
+        if let Some(store) = self.store.as_ref().filter(|_| !self.has_left.load(Ordering::Relaxed))
+        {
+            store.abort(status);
         }
         linux::exit_now(status)
     }
@@ -125,6 +129,7 @@ impl Detector {
                 Ok(Message::Report { key, text }) => self.report(&key, &text),
                 Ok(Message::Abort { status, message }) => self.abort(status, &message),
                 Ok(Message::Exit { status }) => self.exit(status),
+                Ok(Message::Failed { rank, cause }) => self.spread_death(rank, cause, neighbour),
                 Err(error) => break error,
             }
         };
@@ -133,15 +138,20 @@ impl Detector {
         if parts.is_none() || self.has_left.load(Ordering::Relaxed) {
             return;
         }
-        // A launcher that is ending the job anyway goes first, then the parent, then each child.
-        let me = self.tree.rank;
-        sleep(TURN * if neighbour.rank > me { 1 } else { 3 - me as u32 % 2 });
         let fate = match error.kind() {
             io::ErrorKind::TimedOut | io::ErrorKind::HostUnreachable => {
                 "is lost, as its host has gone silent"
             }
+            _ if self.tree.survives => "has died",
             _ => "ended before calling MPI_Finalize",
         };
+        if self.tree.survives {
+            let cause = format!("on {} {fate}", neighbour.host);
+            return self.spread_death(neighbour.rank, cause, neighbour);
+        }
+        // A launcher that is ending the job anyway goes first, then the parent, then each child.
+        let me = self.tree.rank;
+        sleep(TURN * if neighbour.rank > me { 1 } else { 3 - me as u32 % 2 });
         self.abort(
             1,
             &format!(
@@ -149,6 +159,14 @@ impl Detector {
                 neighbour.rank, neighbour.host
             ),
         );
+    }
+
+    fn spread_death(&self, rank: usize, cause: String, came_from: &Neighbour) {
+        // The others hear first, since this rank may act on the news by ending.
+        let frame = Frame::of(&Message::Failed { rank, cause: cause.clone() });
+        let others = self.tree.neighbours.iter().filter(|it| it.rank != came_from.rank);
+        others.for_each(|neighbour| _ = neighbour.send(&frame));
+        self.events.push(Event::Failed { rank, cause });
     }
 
     fn exit(&self, status: u8) -> ! {

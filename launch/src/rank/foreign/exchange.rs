@@ -58,7 +58,8 @@ impl Exchanges {
     }
 }
 
-/// Returns the parts of all ranks. A send that fails is left to the failure detector.
+/// Returns the parts of all ranks that the tree still joins. A send that fails is left to the failure
+/// detector.
 fn sweep(
     tree: &Tree,
     arrivals: &[Receiver<Parts>],
@@ -70,16 +71,17 @@ fn sweep(
         idle();
         match arrivals.recv_timeout(idle_period(start)) {
             Err(RecvTimeoutError::Timeout) => {}
-            result => return result.map_err(|_| Error::RankGone(rank)),
+            Err(RecvTimeoutError::Disconnected) if tree.survives => return Ok(None),
+            result => return result.map(Some).map_err(|_| Error::RankGone(rank)),
         }
     };
     let mut neighbours = tree.neighbours.iter().map(|neighbour| neighbour.rank).zip(arrivals);
     for (child, arrivals) in neighbours.clone().filter(|&(rank, _)| rank > tree.rank) {
-        parts.extend(receive(child, arrivals)?);
+        parts.extend(receive(child, arrivals)?.into_iter().flatten());
     }
     if let Some((parent, arrivals)) = neighbours.find(|&(rank, _)| rank < tree.rank) {
-        tree.send_up(&Message::Parts(parts));
-        parts = receive(parent, arrivals)?;
+        tree.send_up(&Message::Parts(parts.clone()));
+        parts = receive(parent, arrivals)?.unwrap_or(parts);
     }
     tree.send_down(&Message::Parts(parts.clone()));
     Ok(parts)

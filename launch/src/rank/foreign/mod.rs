@@ -1,4 +1,4 @@
-//! A rank under another launcher, which offers little more than a table of keys and values.
+//! A rank under another launcher or none, with little more than a table of keys and values.
 
 mod detector;
 mod exchange;
@@ -8,16 +8,20 @@ mod pmi;
 mod pmix;
 mod process_mapping;
 mod shape;
+mod store;
 mod tree;
 mod wireup;
 
 use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use detector::Detector;
 use exchange::Exchanges;
 use kvs::Kvs;
+use store::Session;
+pub use store::Store;
 
 use super::client::{Client, Identity, Joined, lock, parse_variable};
 use super::events::Events;
@@ -40,12 +44,37 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     let (identity, store) = if has_pmi() { pmi::connect()? } else { pmix::connect()? };
     let (tree, inboxes) = wireup::connect(identity, &*store)?;
     let (can_relay, tree) = (tree.is_whole, Arc::new(tree));
-    let (detector, arrivals) = Detector::start(&tree, inboxes, &store, events)?;
+    let (detector, arrivals) = Detector::start(&tree, inboxes, Some(&store), events)?;
     let exchanges = Mutex::new(match tree.is_whole {
         true => Exchanges::OverTree { tree, arrivals },
         false => Exchanges::ThroughStore { store: Arc::clone(&store), allgathers: 0 },
     });
+    let store = Some(store);
     Ok(Some((identity, Box::new(Foreign { identity, store, exchanges, detector, can_relay }))))
+}
+
+/// Joins the ranks that meet in `store`. With no launcher to end it, their job survives a death.
+pub(super) fn join_through(
+    store: &dyn Store,
+    (rank, size): (usize, usize),
+    timeout: Duration,
+    events: &Arc<Events>,
+) -> Result<Joined, Error> {
+    if rank >= size {
+        return Err(Error::Request(format!("a job of {size} ranks has no rank {rank}")));
+    }
+    let identity = Identity { rank, size, app_number: 0, survives: true };
+    let (tree, inboxes) = wireup::connect(identity, &Session::open(store, identity, timeout)?)?;
+    if !tree.is_whole {
+        let problem = "some of the job's hosts cannot connect to each other; check their firewalls";
+        return Err(Error::Request(problem.into()));
+    }
+    let tree = Arc::new(tree);
+    let (detector, arrivals) = Detector::start(&tree, inboxes, None, events)?;
+    let exchanges = Mutex::new(Exchanges::OverTree { tree, arrivals });
+    // A death cuts the tree, and notices must get through after that too.
+    let client = Foreign { identity, store: None, exchanges, detector, can_relay: false };
+    Ok((identity, Box::new(client)))
 }
 
 /// Whether the environment tells of a job, even of one that cannot be joined.
@@ -86,7 +115,8 @@ fn refuse_bare_srun() -> Result<(), Error> {
 
 struct Foreign {
     identity: Identity,
-    store: Arc<dyn Kvs>,
+    /// The launcher's, if there is one.
+    store: Option<Arc<dyn Kvs>>,
     exchanges: Mutex<Exchanges>,
     detector: Arc<Detector>,
     can_relay: bool,
@@ -94,7 +124,7 @@ struct Foreign {
 
 impl Client for Foreign {
     fn name(&self) -> &'static str {
-        self.store.name()
+        self.store.as_ref().map_or(store::NAME, |store| store.name())
     }
 
     fn allgather(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
@@ -107,7 +137,7 @@ impl Client for Foreign {
 
     fn leave(&self) {
         self.detector.leave();
-        self.store.finalize();
+        self.store.iter().for_each(|store| store.finalize());
     }
 
     fn abort(&self, status: u8, message: &str) {

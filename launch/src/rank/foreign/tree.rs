@@ -29,6 +29,11 @@ pub(super) enum Message {
     /// Upwards, those of the sender's subtree. Downwards, those of all ranks.
     Parts(Parts),
     Parcel(Parcel),
+    /// A rank has died, and the job goes on.
+    Failed {
+        rank: usize,
+        cause: String,
+    },
 }
 
 pub(super) struct Tree {
@@ -36,6 +41,8 @@ pub(super) struct Tree {
     pub(super) neighbours: Vec<Neighbour>,
     /// Whether it joins all ranks. They all have the same answer.
     pub(super) is_whole: bool,
+    /// Whether the pieces into which a death cuts it carry on.
+    pub(super) survives: bool,
 }
 
 impl Tree {

@@ -20,7 +20,7 @@ use crate::waits::Waits;
 use crate::wire::{Acceptor, Address, Frame, Inbox, RankSet};
 
 /// Names the messages of the tree. Change it with them.
-const PROTOCOL: u8 = 2;
+const PROTOCOL: u8 = 3;
 /// The kernels probe an idle connection this often.
 const PROBE_PERIOD: Duration = Duration::from_secs(2);
 /// A host is silent if it has answered neither probes nor data for so long.
@@ -81,6 +81,10 @@ fn attempt(me: Identity, place: &Place, store: &dyn Kvs, this: Try) -> Result<Wi
         match address.connect(me.rank) {
             Some((socket, inbox)) => parent = Some((rank, host, socket, inbox)),
             None if this == Try::First => {}
+            None if me.survives => print_here(&format!(
+                "ripstop: rank {} on {} cannot reach rank {rank} on {host} (tried {:?})",
+                me.rank, card.host, address.on_network
+            )),
             None => print_here(&format!(
                 "ripstop: rank {} on {} cannot reach rank {rank} on {host} (tried {:?}), so only \
                  the launcher will notice if either dies, and the job starts and ends through the \
@@ -152,7 +156,7 @@ fn take_census(
         neighbours.push(Neighbour::new(rank, their_host, socket, others));
         inboxes.push(inbox);
     }
-    let tree = Tree { rank: me.rank, neighbours, is_whole };
+    let tree = Tree { rank: me.rank, neighbours, is_whole, survives: me.survives };
     tree.children().try_for_each(|child| Frame::of(&is_whole).send(&child.socket))?;
     Ok((tree, inboxes))
 }
