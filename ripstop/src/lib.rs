@@ -17,10 +17,10 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Join the job | [`init`] |
+//! | Join the job | [`init`], or with no launcher [`join`] |
 //! | Make the everyday calls, or a new set of ranks | [`Communicator`] |
 //! | Make any collective or message | [`Call`] |
-//! | Compute while it runs | [`scope`] |
+//! | Compute while it runs | [`scope`], or with buffers of its own [`OwnedRequest`] |
 //! | Repeat it | [`Persistent`] |
 //! | Choose a reduction, or write one | [`Operation`], [`UserOperation`] |
 //! | Send a struct, or a column of a matrix | [`Data`], [`Layout`] |
@@ -66,6 +66,7 @@ pub use group::Group;
 pub use half::{bf16, f16};
 pub use neighbours::{Axis, Grid, TopologyError, balanced_sides};
 pub use num_complex::Complex;
+pub use ripstop_launch::Store;
 pub use survey::Survey;
 pub use typed::*;
 

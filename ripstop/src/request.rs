@@ -1,5 +1,6 @@
 //! Operations in flight.
 
+use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -401,6 +402,26 @@ pub(crate) fn wait_any<'a>(
         requests.clone().find(|(_, request)| request.pending.is_complete(progress))
     })?;
     Ok(number)
+}
+
+/// Waits until one of these active requests is complete, or `goes_on` says no. That is told the
+/// tick between passes, with the lock released.
+pub(crate) fn wait_any_while<'a>(
+    worker: &Worker,
+    requests: impl Iterator<Item = &'a Request> + Clone,
+    mut goes_on: impl FnMut(u32) -> bool,
+) -> Result<()> {
+    let need =
+        || match <[_; 1]>::try_from(Vec::from_iter(requests.clone().map(|it| it.pending.need()))) {
+            Ok([only]) => only,
+            Err(several) => Need::AnyOf(several),
+        };
+    let is_stopped = Cell::new(false);
+    let ready = |progress: &mut Progress| {
+        (is_stopped.get() || requests.clone().any(|it| it.pending.is_complete(progress)))
+            .then_some(())
+    };
+    worker.wait_with(need, ready, |tick| is_stopped.set(!goes_on(tick)))
 }
 
 /// The error of a failed transfer, in terms of the deadlock, death or revocation behind it.

@@ -68,7 +68,23 @@ impl Call {
         };
         let misplaced = call.in_place && on.is_inter();
         ensure!(!misplaced, Buffer, "no call works in place on an intercommunicator");
-        Ok(Self { label: Label::new(collective, &call.signature), ..call }.with_item_size())
+        let call = Self { label: Label::new(collective, &call.signature), ..call };
+        Ok(call.with_item_size().with_note(collective))
+    }
+
+    /// Ranks must agree on what they have noted of a reduction's items.
+    fn with_note(mut self, collective: Collective<'_>) -> Self {
+        use Collective::{Allreduce, Exscan, Reduce, ReduceScatter, Scan};
+        if let Reduce { data, .. }
+        | Allreduce(data)
+        | Scan(data)
+        | Exscan(data)
+        | ReduceScatter { data, .. } = collective
+            && let Some(note) = data.datatype.note().filter(|_| !self.signature.moves_nothing())
+        {
+            self.signature.size = Size::Listed(FxBuildHasher.hash_one((self.signature.size, note)));
+        }
+        self
     }
 
     /// Vectors are cut between items, so ranks must agree on the size of those of a user's operation.

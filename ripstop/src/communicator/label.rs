@@ -148,7 +148,7 @@ impl Label {
         let data = match datatype {
             _ if datatype.is_empty() || self.is_bystander() => None,
             // A derived type has a description for a name.
-            _ if datatype.contains(' ') => {
+            _ if datatype.ends_with(" type") => {
                 Some(format!("{count} x {datatype} of {item_bytes} bytes"))
             }
             _ => Some(format!("{count} x {datatype}")),

@@ -11,6 +11,7 @@ mod copy;
 mod external;
 mod layout;
 mod moves;
+mod note;
 mod program;
 mod runs;
 mod signature;
@@ -57,6 +58,8 @@ struct Definition {
     signature: Signature,
     name: &'static str,
     origin: Origin,
+    /// A hash of its [note](Datatype::noted), or 0.
+    note: u64,
 }
 
 enum Origin {
@@ -147,7 +150,8 @@ impl Datatype {
         };
         // Allocated first, so that the fields go straight there: `Arc::new` would copy them all.
         let room = Arc::<Definition>::new_uninit();
-        let definition = Definition { layout, bounds, contiguous_items, signature, name, origin };
+        let definition =
+            Definition { layout, bounds, contiguous_items, signature, name, origin, note: 0 };
         // SAFETY: nothing else refers to the new allocation, and the write fills it.
         unsafe {
             Arc::as_ptr(&room).cast_mut().cast::<Definition>().write(definition);

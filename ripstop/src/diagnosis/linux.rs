@@ -7,7 +7,8 @@ use super::signals;
 use crate::threads::ADOPTED;
 
 /// How the names of ripstop's own threads begin. None of them wakes a thread of the program.
-const OWN: [&str; 6] = [
+const OWN: [&str; 7] = [
+    "ripstop-detecto",
     "ripstop-launch",
     "ripstop-lifelin",
     "ripstop-ops-",

@@ -11,6 +11,9 @@ use crate::threads;
 /// How long the interpreter's lock is waited for. Its holder may be waiting for ripstop's.
 const TIMEOUT: Duration = Duration::from_millis(500);
 
+/// The code in these folders only passes a program's calls on.
+const LIBRARIES: [&str; 2] = ["-packages/ripstop/", "-packages/torch/"];
+
 /// The address of one of the interpreter's objects, or 0.
 type Object = usize;
 
@@ -42,6 +45,7 @@ interpreter! {
     Py_IsInitialized() -> c_int;
     Py_DecRef(Object);
     PyErr_Clear();
+    PyFrame_GetBack(Object) -> Object;
     PyFrame_GetCode(Object) -> Object;
     PyFrame_GetLineNumber(Object) -> c_int;
     PyGILState_Check() -> c_int;
@@ -89,9 +93,24 @@ impl Interpreter {
     /// # Safety
     /// The caller holds the interpreter's lock, and `thread` is the state of a live thread.
     unsafe fn line_of(self, thread: Object) -> Option<String> {
+        let is_the_programs = |place: &String| !LIBRARIES.iter().any(|it| place.contains(it));
+        // SAFETY: as the caller says. Each frame is a new reference, and is let go of once.
+        unsafe {
+            let (mut frame, mut place) = ((self.PyThreadState_GetFrame)(thread), None);
+            while frame != 0 {
+                place = self.place_of(frame).filter(is_the_programs);
+                let caller = if place.is_none() { (self.PyFrame_GetBack)(frame) } else { 0 };
+                (self.Py_DecRef)(mem::replace(&mut frame, caller));
+            }
+            place
+        }
+    }
+
+    /// # Safety
+    /// The caller holds the interpreter's lock, and `frame` is a live frame.
+    unsafe fn place_of(self, frame: Object) -> Option<String> {
         // SAFETY: as the caller says. A frame has code, and that has a file name, which is a string.
         unsafe {
-            let frame = Some((self.PyThreadState_GetFrame)(thread)).filter(|&frame| frame != 0)?;
             let (code, line) = ((self.PyFrame_GetCode)(frame), (self.PyFrame_GetLineNumber)(frame));
             let name = (self.PyObject_GetAttrString)(code, c"co_filename".as_ptr());
             let text = (self.PyUnicode_AsUTF8)(name);
@@ -101,7 +120,7 @@ impl Interpreter {
             } else {
                 Some(format!("{}:{line}", CStr::from_ptr(text).to_string_lossy()))
             };
-            [name, code, frame].into_iter().for_each(|object| (self.Py_DecRef)(object));
+            [name, code].into_iter().for_each(|object| (self.Py_DecRef)(object));
             place
         }
     }

@@ -60,6 +60,15 @@ impl Engine {
         JOB.get_or_init(|| Ok(threads::adopt(Job::join)?)).as_ref().map_err(Error::clone)
     }
 
+    /// Makes the job that `join` gives this process's own, in place of its launcher's.
+    pub(crate) fn choose_job(join: impl FnOnce() -> Result<Job>) -> Result<()> {
+        let joined = || Error::from(ripstop_launch::Error::AlreadyJoined);
+        if JOB.get().is_some() {
+            return Err(joined());
+        }
+        JOB.set(Ok(threads::adopt(join)?)).map_err(|_| joined())
+    }
+
     /// How this rank reaches other hosts, if the engine has started and the job has any.
     pub fn route() -> Option<Route> {
         let progress = ENGINE.get()?.as_ref().ok()?.worker.lock();

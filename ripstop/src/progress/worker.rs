@@ -97,7 +97,18 @@ impl Worker {
     pub(crate) fn wait<T>(
         &self,
         need: impl Fn() -> Need,
+        ready: impl FnMut(&mut Progress) -> Option<T>,
+    ) -> Result<T> {
+        self.wait_with(need, ready, |_| ())
+    }
+
+    /// [`wait`](Self::wait), which between passes tells `meanwhile` the tick, with the lock released.
+    #[inline(always)]
+    pub(crate) fn wait_with<T>(
+        &self,
+        need: impl Fn() -> Need,
         mut ready: impl FnMut(&mut Progress) -> Option<T>,
+        mut meanwhile: impl FnMut(u32),
     ) -> Result<T> {
         let mut progress = self.lock();
         let mut backoff = Backoff::new(self.process.crowded);
@@ -110,7 +121,10 @@ impl Worker {
             if !backoff.is_spinning() && progress.fabric.needs_driving() {
                 backoff.stay_awake();
             }
-            progress.unlocked(|| if moved { backoff.reset() } else { backoff.pause() });
+            progress.unlocked(|| {
+                meanwhile(waiter.tick);
+                if moved { backoff.reset() } else { backoff.pause() }
+            });
             match self.step_in_wait(&mut progress, &mut waiter, &need) {
                 Ok(any) => moved = any,
                 Err(error) => break Err(error),

@@ -1,6 +1,7 @@
 //! A request that cannot be dropped while it uses its buffers.
 
-use super::{Data, data};
+use super::average::Division;
+use super::{Call, Data, data};
 use crate::Result;
 use crate::raw::{self, Engine};
 
@@ -10,25 +11,27 @@ pub(super) struct Flight {
     pub(super) engine: &'static Engine,
     output: (*mut u8, usize),
     validate: unsafe fn(*mut u8, usize) -> Result<()>,
+    division: Option<Division>,
 }
 
-// SAFETY: the pointer is to `Data`, which is `Send`, and is lent to whoever holds the request.
+// SAFETY: the pointers are to `Data`, which is `Send`, and are lent to whoever holds the request.
 unsafe impl Send for Flight {}
 
 impl Flight {
     /// # Safety
-    /// The buffers of `request`, whose output is `output`, outlive the result and are untouched
-    /// while it is active.
+    /// `request` was made of `call`, whose buffers outlive the result and are untouched while it
+    /// is active.
     #[inline]
     pub(super) unsafe fn new<T: Data>(
         on: &raw::Communicator,
         request: Result<raw::Request>,
-        output: *mut [T],
+        call: &Call<'_, '_, T>,
     ) -> Result<Self> {
+        let output = call.output();
         let (output, validate) = ((output.cast(), output.len()), data::validate::<T>);
         // SAFETY: a call that failed to start has ended, though it may have written something.
         let request = request.inspect_err(|_| drop(unsafe { validate(output.0, output.1) }))?;
-        Ok(Self { request, engine: on.engine(), output, validate })
+        Ok(Self { request, engine: on.engine(), output, validate, division: call.division(on) })
     }
 
     /// Starts a prepared call.
@@ -46,7 +49,12 @@ impl Flight {
     /// Whatever the result, the buffers are free and valid afterwards.
     #[inline]
     pub(super) fn wait(&mut self) -> Result<raw::Status> {
+        let division = self.division.filter(|_| self.request.is_active());
         let (status, valid) = (self.request.wait(), self.validate());
+        if let (Ok(_), Some(division)) = (&status, division) {
+            // SAFETY: the call has just succeeded, and its output is not yet the owner's again.
+            unsafe { division.apply() };
+        }
         status.and_then(|status| valid.map(|()| status))
     }
 

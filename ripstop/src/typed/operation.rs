@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use half::{bf16, f16};
 use num_complex::Complex;
 
+use super::average::Divide;
 use super::{Communicator, Data, Located, data};
 use crate::Result;
 use crate::datatype::Datatype;
@@ -46,6 +47,8 @@ pub trait Bind<'a, T> {
 pub struct Bound<'a> {
     pub(super) operation: &'a raw::Operation,
     pub(super) datatype: &'a Datatype,
+    /// For an average, what turns the sum into it.
+    pub(super) divide: Option<Divide>,
 }
 
 impl Communicator {
@@ -67,10 +70,14 @@ impl Communicator {
     ) -> Result<()> {
         let (count, len) = (input.len(), inout.len());
         ensure!(count == len, Count, "the input has {count} items, but the output has {len}");
-        let Bound { operation, datatype } = operation.bind();
+        let Bound { operation, datatype, divide } = operation.bind();
         let inout = Buffer { address: inout.as_mut_ptr().cast(), count, datatype };
         // SAFETY: both slices hold `count` items of the datatype, and valid ones give valid ones.
-        unsafe { self.0.engine().reduce_local(input.as_ptr().cast(), inout, operation) }
+        unsafe {
+            self.0.engine().reduce_local(input.as_ptr().cast(), inout, operation)?;
+            divide.into_iter().for_each(|divide| divide(inout.address, count, 2));
+        }
+        Ok(())
     }
 }
 
@@ -86,7 +93,7 @@ macro_rules! built_in {
             fn bind(self) -> Bound<'a> {
                 const OPERATION: &raw::Operation = &raw::Operation::Predefined(Operator::$name);
                 let datatype = data::basic::<T>().expect("built-in operations take elements only");
-                Bound { operation: OPERATION, datatype }
+                Bound { operation: OPERATION, datatype, divide: None }
             }
         }
 
@@ -187,7 +194,7 @@ impl<'a, T> Operation<'a, T> for &'a UserOperation<T> {}
 impl<'a, T> Bind<'a, T> for &'a UserOperation<T> {
     #[inline]
     fn bind(self) -> Bound<'a> {
-        Bound { operation: &self.operation, datatype: &self.datatype }
+        Bound { operation: &self.operation, datatype: &self.datatype, divide: None }
     }
 }
 

@@ -58,7 +58,7 @@ impl Communicator {
             let mut call = describe(&*from, &mut *into);
             call.adopt(from);
             call.adopt(into);
-            Flight::new(&self.0, call.prepare(&self.0), call.output())
+            Flight::new(&self.0, call.prepare(&self.0), &call)
         }?;
         Ok(Persistent { flight, input, output })
     }

@@ -85,7 +85,7 @@ impl Communicator {
         let output = call.output();
         // SAFETY: the buffers are borrowed for `'scope`, and the scope, which its user cannot leak,
         // drops the flight before that ends.
-        let flight = unsafe { Flight::new(&self.0, call.start(&self.0), output) }?;
+        let flight = unsafe { Flight::new(&self.0, call.start(&self.0), &call) }?;
         let key = scope.flights.borrow_mut().insert(flight);
         Ok(Request { flights: &scope.flights, key, output })
     }

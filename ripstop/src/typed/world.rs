@@ -4,6 +4,9 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
+use std::time::Duration;
+
+use ripstop_launch::{Job, Store};
 
 use super::Communicator;
 use crate::Result;
@@ -27,6 +30,40 @@ pub fn init() -> Result<World> {
     // MPI's attached buffer only sets a limit, and a Rust program has its allocator for that.
     engine.allow_buffered(usize::MAX);
     Ok(World(Communicator(engine.world().clone())))
+}
+
+/// Joins a job that no launcher has started, in place of [`init`]. Each of `size` processes calls it
+/// within `timeout`, with a `rank` of its own and the same [`Store`].
+///
+/// What an earlier job has left in the store does no harm, and it is not used after this call. When
+/// a rank dies, the calls that need it fail with [`RankFailed`](crate::ErrorKind::RankFailed).
+/// Every rank hears of the job's first death, but perhaps not of a later one.
+///
+/// ```
+/// use std::{fs, io, path::PathBuf, time::Duration};
+///
+/// struct Folder(PathBuf);
+///
+/// impl ripstop::Store for Folder {
+///     fn set(&self, key: &str, value: &[u8]) -> io::Result<()> {
+///         let draft = self.0.join(format!("{key}.draft"));
+///         fs::write(&draft, value).and_then(|()| fs::rename(&draft, self.0.join(key)))
+///     }
+///
+///     fn get(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
+///         let path = self.0.join(key);
+///         path.try_exists()?.then(|| fs::read(path)).transpose()
+///     }
+/// }
+///
+/// # let (folder, rank, size) = (tempfile::tempdir()?, 0, 1);
+/// let world = ripstop::join(&Folder(folder.path().into()), rank, size, Duration::from_secs(60))?;
+/// assert_eq!(world.size(), size);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn join(store: &impl Store, rank: usize, size: usize, timeout: Duration) -> Result<World> {
+    Engine::choose_job(|| Ok(Job::join_through(store, rank, size, timeout)?))?;
+    init()
 }
 
 /// Ends every rank at once with this exit status. However many call it, one message is printed.

@@ -7,6 +7,7 @@ use crate::Result;
 use crate::error::ensure;
 use crate::raw::{self, Buffer, Communicator, Reduction, Request, Status};
 use crate::typed::Data;
+use crate::typed::average::Division;
 
 /// # Safety
 /// The call's buffers stay borrowed, and untouched, for as long as [`raw`] asks.
@@ -71,6 +72,30 @@ impl<'a, T: Data> Call<'_, 'a, T> {
     #[inline(always)]
     fn check_writable(&self) -> Result<()> {
         if let Cut::Layout(layout) = self.output.cut { layout.check_writable() } else { Ok(()) }
+    }
+
+    /// What must follow the call's success, if it is an average with a result on this rank.
+    #[inline(always)]
+    pub(in crate::typed) fn division(&self, on: &Communicator) -> Option<Division> {
+        use Collective::{Allreduce, Exscan, Reduce, ReduceScatter, Scan};
+        let Kind::Collective(kind) = self.kind else { return None };
+        let (Reduce(bound, _)
+        | Allreduce(bound)
+        | Scan(bound)
+        | Exscan(bound)
+        | ReduceScatter(bound)) = kind
+        else {
+            return None;
+        };
+        let divide = bound.divide?;
+        let (len, ranks) = match kind {
+            Reduce(_, root) if !root.is_caller(on) => return None,
+            Scan(_) => (self.output.len, on.rank() + 1),
+            Exscan(_) => (self.output.len, on.rank()),
+            ReduceScatter(_) => (self.kept(on).ok()?.0, on.peer_count()),
+            _ => (self.output.len, on.peer_count()),
+        };
+        (ranks > 1).then_some(Division { divide, sums: self.output.address.cast(), len, ranks })
     }
 
     /// Hands `make` the untyped form of a collective.
@@ -168,7 +193,11 @@ impl<'a, T: Data> Call<'_, 'a, T> {
     }
 
     #[inline(always)]
-    fn reduction(&self, Bound { operation, datatype }: Bound<'a>, count: usize) -> Reduction<'a> {
+    fn reduction(
+        &self,
+        Bound { operation, datatype, .. }: Bound<'a>,
+        count: usize,
+    ) -> Reduction<'a> {
         let send = (!self.in_place).then_some(self.input.address.cast_const().cast());
         Reduction { send, receive: self.output.address.cast(), count, datatype, operation }
     }
@@ -199,17 +228,21 @@ impl<'a, T: Data> Call<'_, 'a, T> {
 
     fn to_owners(&self, on: &Communicator, bound: Bound<'a>) -> Result<raw::Collective<'a>> {
         self.output.check_plain()?;
-        let (kept, counts) = if let Cut::Counts(counts) = self.input.cut {
-            self.input.check_counts(counts, on.size())?;
-            (counts[on.rank()], Some(counts))
-        } else {
-            self.input.check_plain()?;
-            (self.input.share(on.size())?, None)
-        };
+        let (kept, counts) = self.kept(on)?;
         if !self.in_place {
             self.output.check_len(kept)?;
         }
         Ok(raw::Collective::ReduceScatter { data: self.reduction(bound, kept), counts })
+    }
+
+    /// The length of this rank's block of a reduce-scatter, and those of all if they were given.
+    fn kept(&self, on: &Communicator) -> Result<(usize, Option<&'a [usize]>)> {
+        if let Cut::Counts(counts) = self.input.cut {
+            self.input.check_counts(counts, on.size())?;
+            return Ok((counts[on.rank()], Some(counts)));
+        }
+        self.input.check_plain()?;
+        Ok((self.input.share(on.size())?, None))
     }
 }
 

@@ -199,6 +199,9 @@ impl Communicator {
         // SAFETY: the call borrows its buffers, and has ended before they are looked at.
         unsafe {
             let status = call.run(&self.0);
+            if let (Ok(_), Some(division)) = (&status, call.division(&self.0)) {
+                division.apply();
+            }
             let valid = data::validate::<T>(output.cast(), output.len());
             Done::new(output, status.and_then(|status| valid.map(|()| status))?)
         }
