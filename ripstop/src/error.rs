@@ -59,6 +59,12 @@ pub enum ErrorKind {
     Transport,
     /// The memory that the call needs cannot be had.
     OutOfMemory,
+    /// An access lies outside its target's part of a window.
+    Range,
+    /// A call on a window does not fit the epoch that its rank is in.
+    Epoch,
+    /// The ranks of a call that shares memory are not all on one host.
+    NotShared,
 }
 
 impl Error {

@@ -14,7 +14,7 @@ const LAYERS: &[&[&str]] = &[
     &["communicator"],
     &["collective", "message"],
     &["create", "observer"],
-    &["diagnosis", "inspect", "recovery"],
+    &["diagnosis", "inspect", "recovery", "window"],
     &["engine"],
     &["raw"],
     &["typed"],

@@ -59,6 +59,7 @@ mod settings;
 mod survey;
 mod threads;
 mod typed;
+mod window;
 
 pub use create::Locality;
 pub use error::{Error, ErrorKind, Result};

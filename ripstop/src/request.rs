@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use ripstop_fabric::{Delivery, Error as Failure, Outcome, Transfer};
 
 use crate::error::ensure;
-use crate::progress::{EXPLANATION_TIME, Need, Progress, TaskId, Worker};
+use crate::progress::{Condition, EXPLANATION_TIME, Need, Progress, TaskId, Worker};
 use crate::{Error, ErrorKind, Result};
 
 /// An operation that has been started, or a persistent one that can be.
@@ -68,6 +68,7 @@ pub(crate) enum Pending {
     Both(Box<[Request; 2]>),
     /// Ends when the request has, and is waited for by the epilogue.
     Wrapped(Box<Wrapped>),
+    Condition(Arc<dyn Condition>),
     External(Arc<AtomicBool>),
     /// Ends when this count of the bytes that buffered sends hold is 0.
     Flush(Arc<AtomicUsize>),
@@ -102,6 +103,7 @@ impl Pending {
             Self::Task(task) => progress.tasks.is_finished(*task),
             Self::Both(both) => both.iter().all(|request| request.pending.is_complete(progress)),
             Self::Wrapped(wrapped) => wrapped.request.pending.is_complete(progress),
+            Self::Condition(condition) => condition.is_settled(progress),
             // Acquire: pairs with the release in `Completer::complete`.
             Self::External(done) => done.load(Ordering::Acquire),
             Self::Flush(used) => used.load(Ordering::Relaxed) == 0,
@@ -115,6 +117,7 @@ impl Pending {
             Self::Task(task) => Need::Task(*task),
             Self::Both(both) => Need::AllOf(both.iter().map(|it| it.pending.need()).collect()),
             Self::Wrapped(wrapped) => wrapped.request.pending.need(),
+            Self::Condition(condition) => Need::Condition(condition.clone()),
             Self::Flush(used) => Need::Flush(used.clone()),
         }
     }
@@ -294,6 +297,7 @@ impl Request {
             Pending::Inactive
             | Pending::Complete
             | Pending::FromNobody
+            | Pending::Condition(_)
             | Pending::External(_)
             | Pending::Flush(_) => {}
         }

@@ -31,7 +31,7 @@ impl Call {
         let lower = Lowering { on, mode };
         let call = match collective {
             Collective::Barrier => {
-                Self::empty(Signature::new(Kind::Barrier, mode, Size::Bytes(0)), Shape::Barrier)
+                Self::empty(Signature::new(on.barrier_kind(), mode, Size::Bytes(0)), Shape::Barrier)
             }
             Collective::Bcast { buffer, root } => lower.bcast(buffer, root)?,
             Collective::Reduce { data, root } => {

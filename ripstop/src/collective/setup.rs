@@ -90,6 +90,12 @@ pub(crate) fn allgather_by_key<T: Pod>(
     worker.wait_for_task(task).map(|()| answers)
 }
 
+#[inline]
+pub(crate) fn barrier(on: &Arc<Collectives>) -> Result<()> {
+    // SAFETY: it has no buffers.
+    unsafe { run(on, Collective::Barrier) }
+}
+
 pub(crate) fn bcast<T: Pod>(on: &Arc<Collectives>, values: &mut [T], root: usize) -> Result<()> {
     let buffer = Buffer::of_bytes(values.as_mut_ptr().cast(), size_of_val(values));
     // SAFETY: the slice is borrowed for the whole call, and any bytes are valid in it.

@@ -2,6 +2,7 @@
 
 use std::cell::RefMut;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 use ripstop_coll::Root;
@@ -11,7 +12,7 @@ use super::contexts::{ContextIds, Directory};
 use super::label::Label;
 use super::members::Members;
 use super::registry::Registry;
-use super::signature::Signature;
+use super::signature::{Kind, Signature};
 use super::stamp::{Digest, Stamp, Ticket};
 use super::state::State;
 use super::table::Table;
@@ -26,6 +27,7 @@ pub(crate) struct Communicator {
     reservation: Reservation,
     pub(crate) members: Members,
     pub(crate) topology: Option<Arc<Topology>>,
+    is_window: AtomicBool,
 }
 
 /// What a rank tells the other members of a new communicator.
@@ -92,7 +94,18 @@ impl Communicator {
         members: Members,
         topology: Option<Arc<Topology>>,
     ) -> Self {
-        Self { reservation, members, topology }
+        Self { reservation, members, topology, is_window: false.into() }
+    }
+
+    /// Has messages call it a window, and its barriers fences. It must have made no call yet.
+    pub(crate) fn mark_as_window(&self) {
+        self.is_window.store(true, Relaxed);
+        self.with_state(|state| state.summary.is_window = true);
+    }
+
+    /// What its barriers are known as.
+    pub(crate) fn barrier_kind(&self) -> Kind {
+        if self.is_window.load(Relaxed) { Kind::Fence } else { Kind::Barrier }
     }
 
     /// Takes in the offers of all members, in the order of `everyone`. It fails on all or on none.

@@ -132,6 +132,9 @@ impl Label {
             Kind::Duplicate if self.mode == Mode::Nonblocking => return "MPI_Comm_idup".into(),
             Kind::Duplicate => "comm_dup",
             Kind::Merge => "intercomm_merge",
+            Kind::Fence => "win_fence",
+            Kind::FreeWindow => "win_free",
+            Kind::Window => return "MPI_Win_create or the like".into(),
             Kind::Split | Kind::Found => return "MPI_Comm_split or the like".into(),
         };
         let v = if self.varies() && self.kind != Kind::ReduceScatter { "v" } else { "" };

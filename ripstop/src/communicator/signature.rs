@@ -38,6 +38,11 @@ pub(crate) enum Kind {
     Merge,
     /// The members of a new communicator meet, with no parent.
     Found,
+    /// A step in making a window.
+    Window,
+    /// A barrier on a window.
+    Fence,
+    FreeWindow,
 }
 
 impl Kind {
@@ -93,6 +98,6 @@ impl Signature {
     /// Such a call takes its number, and waits for nobody.
     #[inline]
     pub(crate) fn moves_nothing(&self) -> bool {
-        self.size == Size::Bytes(0) && self.kind != Kind::Barrier
+        self.size == Size::Bytes(0) && !matches!(self.kind, Kind::Barrier | Kind::Fence)
     }
 }

@@ -16,6 +16,7 @@ pub(crate) struct Summary {
     /// The same number on every member, and on no other communicator. It is 0 until founding.
     pub(crate) identity: u64,
     pub(crate) name: String,
+    pub(crate) is_window: bool,
     pub(crate) calls: u64,
     pub(crate) digest: u64,
     /// The bits of a stamp that go into the digest.
@@ -45,6 +46,7 @@ impl Summary {
         Self {
             identity: 0,
             name: String::new(),
+            is_window: false,
             calls: 0,
             digest: 0,
             agreed_bits: 0,

@@ -69,6 +69,9 @@ impl<'a> WaitGraph<'a> {
             Until::Soon | Until::Underway(_) => true,
             Until::Finish => false,
             Until::Call(ranks) => ranks.iter().any(|rank| !self.is_stuck[rank]),
+            Until::Reported { callers, server } => {
+                callers.iter().chain([*server]).any(|rank| !self.is_stuck[rank])
+            }
             Until::Collective { communicator, each, any } => {
                 let helps = |rank| self.helps(rank, *communicator);
                 each.iter().all(helps) && any.iter().any(helps)
@@ -131,7 +134,9 @@ impl<'a> WaitGraph<'a> {
         match until {
             _ if self.can_end(until) => {}
             Until::Soon | Until::Underway(_) | Until::Finish => {}
-            Until::Call(ranks) => blockers.extend(ranks.iter()),
+            Until::Call(ranks) | Until::Reported { callers: ranks, .. } => {
+                blockers.extend(ranks.iter())
+            }
             Until::Collective { communicator, each, any } => {
                 let withholds = |rank: &usize| !self.helps(*rank, *communicator);
                 let ranks = if each.iter().any(|rank| withholds(&rank)) { each } else { any };
@@ -201,7 +206,7 @@ fn mark(until: &Until, awaited: &mut [bool]) {
     match until {
         Until::Soon => {}
         Until::Finish => awaited.fill(true),
-        Until::Call(ranks) | Until::Underway(ranks) => {
+        Until::Call(ranks) | Until::Underway(ranks) | Until::Reported { callers: ranks, .. } => {
             ranks.iter().for_each(|rank| awaited[rank] = true);
         }
         Until::Collective { each, any, .. } => {

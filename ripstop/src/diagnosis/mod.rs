@@ -108,6 +108,13 @@ impl Diagnosis {
         for (transfer, _) in transfers {
             progress.failures.give_up(&mut progress.fabric, transfer, error);
         }
+        let mut conditions = Vec::new();
+        progress.waits.long.iter().for_each(|wait| wait.need.list_conditions(&mut conditions));
+        for condition in conditions {
+            if !condition.is_settled(progress) {
+                condition.give_up(progress, error);
+            }
+        }
         for wait in &mut progress.waits.long {
             // These have no request that could carry the error.
             if matches!(wait.need, Need::Probe(_) | Need::Flush(_)) {

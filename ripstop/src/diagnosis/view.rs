@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::ranks::Ranks;
 use crate::communicator::{Record, Registry, Summary, Table};
 use crate::process::Process;
-use crate::progress::{Need, Partners, Progress, Report, TaskId};
+use crate::progress::{Need, Obstacle, Partners, Progress, Report, TaskId};
 
 /// How many of the requests in a wait for any are put into words.
 const DESCRIBED: usize = 3;
@@ -32,6 +32,11 @@ pub(super) enum Until {
     Finish,
     /// One of these makes another call.
     Call(Ranks),
+    /// Likewise, by the word of a `server` that may have more to say.
+    Reported {
+        callers: Ranks,
+        server: usize,
+    },
     /// Its [`Partners`] make another call, or move in a collective on the same communicator.
     Collective {
         communicator: u64,
@@ -62,6 +67,16 @@ impl<'a> View<'a> {
             Need::Task(task) => self.until_task(*task),
             Need::Probe(pattern) if self.progress.fabric.has_message(pattern) => Until::Soon,
             Need::Probe(pattern) => Until::Call(self.counterparts(&Awaited::Message(*pattern))),
+            Need::Condition(condition) if condition.is_settled(self.progress) => Until::Soon,
+            Need::Condition(condition) => match condition.obstacle(self.progress) {
+                Obstacle { callers, server, .. } if callers.is_empty() => {
+                    Until::Underway(Ranks::from_iter(server))
+                }
+                Obstacle { callers, server: None, .. } => Until::Call(Ranks::from_iter(callers)),
+                Obstacle { callers, server: Some(server), .. } => {
+                    Until::Reported { callers: Ranks::from_iter(callers), server }
+                }
+            },
             Need::AnyOf(needs) => Until::AnyOf(each(needs)),
             Need::AllOf(needs) => Until::AllOf(each(needs)),
             Need::Flush(used) if used.load(Relaxed) == 0 => Until::Soon,
@@ -125,6 +140,14 @@ impl<'a> View<'a> {
             Need::Probe(pattern) => {
                 self.message("probed for a message", &Awaited::Message(*pattern))
             }
+            Need::Condition(condition) if condition.is_settled(self.progress) => {
+                "waited for something that has happened".into()
+            }
+            Need::Condition(condition) => {
+                let Obstacle { call, communicator, detail, .. } = condition.obstacle(self.progress);
+                let title = self.table.summary(communicator).map(title).unwrap_or_default();
+                format!("called {call} on {title}{detail}")
+            }
             Need::AnyOf(needs) | Need::AllOf(needs) => {
                 let mut each: Vec<_> =
                     needs.iter().take(DESCRIBED).map(|need| self.describe(need)).collect();
@@ -172,9 +195,10 @@ impl<'a> View<'a> {
 /// What a message calls a communicator.
 pub(super) fn title(summary: &Summary) -> String {
     let (name, members) = (&summary.name, Ranks::from_iter(summary.everyone.job_ranks()));
+    let noun = if summary.is_window { "window" } else { "communicator" };
     match name.as_str() {
         "MPI_COMM_WORLD" | "MPI_COMM_SELF" => name.clone(),
-        "" => format!("an unnamed communicator of world {members}"),
-        _ => format!("communicator {name:?} of world {members}"),
+        "" => format!("an unnamed {noun} of world {members}"),
+        _ => format!("{noun} {name:?} of world {members}"),
     }
 }

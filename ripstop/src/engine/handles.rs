@@ -9,6 +9,7 @@ use crate::observer::{Observers, Subject};
 use crate::progress::Worker;
 use crate::recovery::Recovery;
 use crate::request::{Pending, Request};
+use crate::window::Windows;
 
 /// This process's part in a job. It lives until the process exits.
 pub struct Engine {
@@ -16,6 +17,7 @@ pub struct Engine {
     pub(crate) resources: &'static Resources,
     pub(crate) allowance: Allowance,
     pub(crate) recovery: Recovery,
+    pub(crate) windows: Windows,
     pub(crate) observers: Observers,
     /// All ranks, and this one alone. They are made before the engine is handed out.
     pub(super) predefined: OnceLock<[Communicator; 2]>,

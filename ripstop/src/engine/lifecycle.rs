@@ -147,6 +147,7 @@ impl Engine {
             resources,
             allowance: Default::default(),
             recovery: Recovery::new(&worker.process),
+            windows: Default::default(),
             observers: Observers::new(observers::choose(&settings, registry)),
             predefined: OnceLock::new(),
         });
@@ -156,7 +157,8 @@ impl Engine {
         let predefined = [create::whole_job(resources)?, create::this_rank(resources)?];
         engine.predefined.get_or_init(|| predefined.map(|it| engine.handle(it)));
 
-        let mut listeners: Vec<&dyn Listener> = vec![registry, resources, &engine.recovery];
+        let mut listeners: Vec<&dyn Listener> =
+            vec![registry, resources, &engine.recovery, &engine.windows];
         listeners.extend(engine.observers.iter().map(|it| it as &dyn Listener));
         worker.start(listeners)?;
         if settings.progress_thread {

@@ -16,6 +16,8 @@ pub(crate) struct Progress {
     pub(crate) tasks: Scheduler<Box<dyn Storage>>,
     pub(crate) failures: Failures,
     pub(crate) waits: Waits,
+    /// Set when the first requests can be expected.
+    pub(crate) server: Option<&'static dyn Server>,
     /// The key to every [`Guarded`](super::lock::Guarded).
     pub(crate) held: Held,
     /// The latest tick that some thread has attended to.
@@ -40,6 +42,12 @@ pub(crate) trait Task: Send + 'static {
 
     /// Where it stands, for those who ask why it is slow.
     fn report(&self, progress: &Progress) -> Report;
+}
+
+/// Takes the fabric's requests. Unlike a task it never ends, and no call of the program's is its.
+pub(crate) trait Server: Sync {
+    /// Called in every pass. It says whether anything moved.
+    fn serve(&self, progress: &mut Progress) -> bool;
 }
 
 /// What a task wants next.
@@ -102,7 +110,7 @@ impl<T: Task> Storage for Option<T> {
 impl Progress {
     pub(super) fn new(fabric: Fabric, held: Held) -> Self {
         let (tasks, failures, waits) = Default::default();
-        Self { fabric, tasks, failures, waits, held, tick: 0, spares: Vec::new() }
+        Self { fabric, tasks, failures, waits, server: None, held, tick: 0, spares: Vec::new() }
     }
 
     /// Adds a task, which first runs in the next pass.

@@ -22,6 +22,8 @@ pub(super) struct Ticker {
     shown: AtomicU32,
     /// Each with the time at which it came.
     events: Mutex<VecDeque<(Event, Instant)>>,
+    /// For a thread that cannot attend to events where it waits.
+    dead: Mutex<Vec<usize>>,
 }
 
 impl Ticker {
@@ -43,6 +45,10 @@ impl Ticker {
         self.events().pop_front().map(|(event, _)| event)
     }
 
+    pub(super) fn has_heard_of_death(&self, rank: usize) -> bool {
+        self.dead.lock().unwrap_or_else(PoisonError::into_inner).contains(&rank)
+    }
+
     /// Prints what this rank is `doing`, for the user who has asked.
     pub(super) fn show(&self, job: &Job, doing: &str) {
         let (rank, time) = (job.rank(), self.shown.fetch_add(1, Relaxed));
@@ -53,6 +59,9 @@ impl Ticker {
     fn collect_events(&self, job: &Job) {
         let end = Instant::now() + TICK;
         while let Some(event) = job.await_event(end.saturating_duration_since(Instant::now())) {
+            if let Event::Failed { rank, .. } = event {
+                self.dead.lock().unwrap_or_else(PoisonError::into_inner).push(rank);
+            }
             let is_notice = matches!(event, Event::Relayed { .. });
             self.events().push_back((event, Instant::now()));
             if is_notice {

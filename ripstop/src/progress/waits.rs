@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use ripstop_fabric::{Pattern, Transfer};
 
+use super::condition::Condition;
 use super::scheduler::TaskId;
 use crate::{Error, Group, threads};
 
@@ -14,6 +15,7 @@ pub(crate) enum Need {
     Transfer(Transfer),
     Task(TaskId),
     Probe(Pattern),
+    Condition(Arc<dyn Condition>),
     AnyOf(Vec<Need>),
     AllOf(Vec<Need>),
     /// Receives for the buffered sends, which hold this many bytes.
@@ -24,6 +26,19 @@ pub(crate) enum Need {
     Finish,
     /// Nothing that another rank could withhold.
     Nothing,
+}
+
+impl Need {
+    /// Adds the conditions in it to `all`.
+    pub(crate) fn list_conditions(&self, all: &mut Vec<Arc<dyn Condition>>) {
+        match self {
+            Self::Condition(condition) => all.push(condition.clone()),
+            Self::AnyOf(each) | Self::AllOf(each) => {
+                each.iter().for_each(|need| need.list_conditions(all));
+            }
+            _ => {}
+        }
+    }
 }
 
 /// A thread's wait that has outlasted a tick.

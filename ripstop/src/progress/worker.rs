@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
@@ -27,6 +28,8 @@ pub(crate) struct Worker {
     ticker: Ticker,
     listeners: OnceLock<Vec<&'static dyn Listener>>,
     progress: Lock<Progress>,
+    /// How many things other ranks may make requests about at any time. It is only a hint.
+    served: AtomicIsize,
 }
 
 /// A waiting thread's own state.
@@ -46,7 +49,13 @@ impl Worker {
         let progress = Progress::new(fabric, Held::take().expect("a process has one worker"));
         // SAFETY: the caller's promise is the same.
         let progress = unsafe { Lock::new(progress) };
-        Self { process, ticker: Ticker::default(), listeners: OnceLock::new(), progress }
+        Self {
+            process,
+            ticker: Ticker::default(),
+            listeners: OnceLock::new(),
+            served: 0.into(),
+            progress,
+        }
     }
 
     /// Starts the clock. The listeners hear of each event in their order here.
@@ -81,15 +90,36 @@ impl Worker {
 impl Worker {
     /// Moves whatever can move now, without waiting.
     pub(crate) fn poll(&self) -> Result<()> {
-        let mut progress = self.lock();
-        let moved = self.step(&mut progress)?;
-        self.attend_if_due(&mut progress);
-        drop(progress);
-        if self.process.crowded && !moved {
+        if !self.pass()? && self.process.crowded {
             // The caller is probably polling, for a rank that needs this CPU.
             thread::yield_now();
         }
         Ok(())
+    }
+
+    /// Makes one pass if other ranks may be waiting for this one to serve them.
+    #[inline(always)]
+    pub(crate) fn keep_serving(&self) -> Result<()> {
+        if self.has_served() { self.pass().map(drop) } else { Ok(()) }
+    }
+
+    /// Counts more, or fewer, things that the [server](Progress::server) offers to other ranks.
+    pub(crate) fn count_served(&self, change: isize) {
+        self.served.fetch_add(change, Relaxed);
+    }
+
+    #[inline(always)]
+    fn has_served(&self) -> bool {
+        self.served.load(Relaxed) > 0
+    }
+
+    /// Says whether anything moved.
+    #[inline(never)]
+    fn pass(&self) -> Result<bool> {
+        let mut progress = self.lock();
+        let moved = self.step(&mut progress)?;
+        self.attend_if_due(&mut progress);
+        Ok(moved)
     }
 
     /// Drives all pending work until `ready` gives a value. If that takes long, `need` says why.
@@ -201,7 +231,8 @@ impl Worker {
             if progress.waits.long.is_empty() {
                 self.attend_if_due(&mut progress);
             }
-            let is_idle = progress.tasks.is_idle() && !progress.fabric.has_transfers();
+            let is_idle =
+                progress.tasks.is_idle() && !progress.fabric.has_transfers() && !self.has_served();
             drop(progress);
             if !moved && !is_idle {
                 backoff.pause();
@@ -219,7 +250,10 @@ impl Worker {
 impl Worker {
     #[inline]
     fn step(&self, progress: &mut Guard<'_, Progress>) -> Result<bool> {
-        let moved = progress.fabric.progress()?;
+        let mut moved = progress.fabric.progress()?;
+        if let Some(server) = progress.server {
+            moved |= server.serve(progress);
+        }
         Ok(if progress.tasks.is_idle() { moved } else { self.run_tasks(progress) | moved })
     }
 
@@ -284,6 +318,11 @@ fn contain<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
 /// What is rare: news from the launcher, notices, and the passing of time. It is seen to after a
 /// step, so that what listeners report has not been overtaken by what has arrived.
 impl Worker {
+    /// Whether the launcher has told of a job rank's death. It needs neither the lock nor a pass.
+    pub(crate) fn has_heard_of_death(&self, rank: usize) -> bool {
+        self.ticker.has_heard_of_death(rank)
+    }
+
     /// Takes in the death of a job rank. `cause` is worded to follow "rank 3".
     pub(crate) fn declare_dead(&self, progress: &mut Progress, rank: usize, cause: &str) {
         if progress.failures.lives(rank) {

@@ -15,6 +15,8 @@ impl Communicator {
     /// See [the module](super).
     #[inline(always)]
     pub unsafe fn run(&self, collective: Collective<'_>) -> Result<()> {
+        // A program may loop on collectives that never have to wait.
+        self.engine().worker.keep_serving()?;
         if self.engine().observers.inspect_calls() {
             // SAFETY: the buffers are lent until the wait has ended.
             let pending = unsafe { self.start_inspected(collective, Mode::Blocking) }?;
@@ -33,6 +35,7 @@ impl Communicator {
     /// See [the module](super).
     #[inline(always)]
     pub unsafe fn start(&self, collective: Collective<'_>) -> Result<Request> {
+        self.engine().worker.keep_serving()?;
         if self.engine().observers.inspect_calls() {
             // SAFETY: the buffers are lent until the request completes.
             let pending = unsafe { self.start_inspected(collective, Mode::Nonblocking) }?;

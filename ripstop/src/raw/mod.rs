@@ -21,10 +21,13 @@ mod engine;
 mod exact;
 mod local;
 mod message;
+mod window;
 
 pub use message::Claimed;
 pub use ripstop_coll::Root;
+pub use ripstop_fabric::locks::Sharing;
 pub use ripstop_ops::{Element, ExactSum, Operator};
+pub use window::Window;
 
 pub use crate::arguments::{Collective, Reduction};
 pub use crate::buffer::{Blocks, Buffer};
@@ -38,3 +41,4 @@ pub use crate::message::{SendMode, Source};
 pub use crate::neighbours::{DistGraph, Edge, Graph, Topology};
 pub use crate::operation::{Operation, UserFunction};
 pub use crate::request::{Completer, Request, Status};
+pub use crate::window::{Storage, Target, Update};

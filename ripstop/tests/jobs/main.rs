@@ -17,3 +17,4 @@ mod slices;
 mod slots;
 mod store;
 mod typed;
+mod windows;

@@ -31,7 +31,7 @@ fn scene<T>(world: &Communicator, name: &str, part: impl FnOnce(&Communicator) -
 
 /// Checks that a call failed with a message that has all these parts.
 #[track_caller]
-fn assert_fails<T>(result: Result<T>, kind: ErrorKind, parts: &[&str]) {
+pub fn assert_fails<T>(result: Result<T>, kind: ErrorKind, parts: &[&str]) {
     let error = result.err().unwrap_or_else(|| panic!("it succeeded, instead of: {parts:?}"));
     let message = error.to_string();
     assert!(parts.iter().all(|part| message.contains(part)), "{message}\nlacks one of {parts:?}");
