@@ -13,6 +13,7 @@ pub(crate) struct Benchmark {
 pub(crate) enum Kind {
     Collective(Collective, Form, Mode),
     Pairs(Traffic),
+    OneSided(Access),
     ExactSum,
 }
 
@@ -57,6 +58,17 @@ pub(crate) enum Traffic {
     BothWays,
     /// One way, reported in messages as well as bytes.
     Rate,
+}
+
+/// What the first rank of each pair does to the other's part of a window.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Access {
+    Put,
+    Get,
+    Accumulate,
+    FetchAndOp,
+    /// Both put, between two fences.
+    Fence,
 }
 
 /// Each collective comes in every mode, under the names that OSU gives those.
@@ -105,6 +117,11 @@ const ALL: &[Benchmark] = catalogue! {
     "bandwidth": Kind::Pairs(Traffic::OneWay),
     "bibandwidth": Kind::Pairs(Traffic::BothWays),
     "message-rate": Kind::Pairs(Traffic::Rate),
+    "put": Kind::OneSided(Access::Put),
+    "get": Kind::OneSided(Access::Get),
+    "accumulate": Kind::OneSided(Access::Accumulate),
+    "fetch-and-op": Kind::OneSided(Access::FetchAndOp),
+    "fence": Kind::OneSided(Access::Fence),
     "exact-sum": Kind::ExactSum,
 };
 

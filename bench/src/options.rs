@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum, value_parser};
 
-use crate::catalogue::{Benchmark, Collective, Kind, Mode, Traffic};
+use crate::catalogue::{Access, Benchmark, Collective, Kind, Mode, Traffic};
 use crate::error::{Result, require};
 use crate::rounds::Rounds;
 
@@ -121,6 +121,11 @@ impl Options {
                 require!(is_float, "exact sums are of f32 or f64, not {element}");
                 Ok(element)
             }
+            (Kind::OneSided(_), element) => {
+                let is_usual = element.is_none_or(|element| element == Element::I64);
+                require!(is_usual, "{name} works on i64; --type is for reductions");
+                Ok(Element::I64)
+            }
             (_, element) => {
                 let is_bytes = element.is_none_or(|element| element == Element::U8);
                 require!(is_bytes, "{name} only moves bytes; --type is for reductions");
@@ -157,8 +162,9 @@ impl Options {
     pub(crate) fn sizes(&self) -> Result<Vec<usize>> {
         let usual_max = match self.benchmark.kind {
             Kind::Collective(Collective::Barrier, ..) => return Ok(vec![0]),
+            Kind::OneSided(Access::FetchAndOp) => return Ok(vec![Element::I64.bytes()]),
             Kind::Collective(..) => 1 << 20,
-            Kind::Pairs(_) => 4 << 20,
+            Kind::Pairs(_) | Kind::OneSided(_) => 4 << 20,
             Kind::ExactSum => 8 << 20,
         };
         let element = self.element()?;
@@ -184,7 +190,7 @@ impl Options {
     pub(crate) fn rounds(&self, bytes: usize) -> Rounds {
         let [small, large] = match self.benchmark.kind {
             Kind::Collective(..) | Kind::ExactSum => [(1000, 200), (100, 10)],
-            Kind::Pairs(Traffic::PingPong) => [(10_000, 100), (1000, 10)],
+            Kind::Pairs(Traffic::PingPong) | Kind::OneSided(_) => [(10_000, 100), (1000, 10)],
             Kind::Pairs(_) => [(100, 10), (20, 2)],
         };
         let (timed, warmup) = if bytes <= LARGE { small } else { large };

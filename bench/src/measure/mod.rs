@@ -7,11 +7,15 @@ mod noise;
 mod overlap;
 mod pairs;
 mod shape;
+mod window;
+
+use std::cell::RefCell;
 
 use ripstop::{Communicator, bf16, f16};
 
 use collective::Measure;
 pub(crate) use pairs::Pairs;
+use window::OneSided;
 
 use crate::catalogue::{Collective, Kind};
 use crate::error::Result;
@@ -48,6 +52,16 @@ pub(crate) fn set_up<'a>(
                 let (before, row, after) =
                     (check()?, pairs.time(traffic, bytes, rounds)?, check()?);
                 Ok(Row { correct: before.min(after), ..row })
+            }))
+        }
+        Kind::OneSided(access) => {
+            options.check_memory(largest, 2)?;
+            let pairs = RefCell::new(OneSided::new(world, largest)?);
+            Ok(Box::new(move |bytes| {
+                let mut pairs = pairs.borrow_mut();
+                let row = pairs.time(access, bytes, options.rounds(bytes))?;
+                let correct = options.check.then(|| pairs.check(access, bytes)).transpose()?;
+                Ok(Row { correct, ..row })
             }))
         }
         Kind::ExactSum => {

@@ -25,13 +25,18 @@ pub(crate) struct Pairs<'a> {
     window: usize,
 }
 
+/// This rank's half of the job, whether that is the first, and its twin in the other.
+pub(super) fn pair_up(world: &Communicator) -> Result<(Communicator, bool, usize)> {
+    let (rank, size) = (world.rank(), world.size());
+    require!(size % 2 == 0, "this needs pairs of ranks, but the job has {size}; try -n 2");
+    let leads = rank < size / 2;
+    Ok((world.split(leads.into(), 0)?, leads, (rank + size / 2) % size))
+}
+
 impl<'a> Pairs<'a> {
     pub(crate) fn new(world: &'a Communicator, window: usize) -> Result<Self> {
-        let (rank, size) = (world.rank(), world.size());
-        require!(size % 2 == 0, "this needs pairs of ranks, but the job has {size}; try -n 2");
-        let leads = rank < size / 2;
-        let half = world.split(leads.into(), 0)?;
-        Ok(Self { world, half, leads, twin: (rank + size / 2) % size, window })
+        let (half, leads, twin) = pair_up(world)?;
+        Ok(Self { world, half, leads, twin, window })
     }
 
     pub(crate) fn twin(&self) -> usize {
