@@ -94,6 +94,11 @@ pub(crate) fn function<F>(function: Option<F>) -> Result<F> {
     function.ok_or_else(|| missing("the function"))
 }
 
+/// As much of a name as an object keeps.
+pub(crate) fn object_name(name: &str) -> &str {
+    name[..name.floor_char_boundary(MPI_MAX_OBJECT_NAME as usize - 1)].trim_end_matches(' ')
+}
+
 /// Stores as many of `values` as fit.
 pub(crate) fn write_array<T>(to: &[Cell<T>], values: impl IntoIterator<Item = T>) {
     to.iter().zip(values).for_each(|(cell, value)| cell.set(value));

@@ -97,6 +97,7 @@ fn report(name: &str, owner: Owner, error: Error) -> c_int {
 pub(crate) enum Owner {
     Comm(Handle<Comm>),
     Session(Handle<Session>),
+    Win(Handle<Win>),
     /// `MPI_COMM_SELF`'s or, until the program sets that, `MPI_COMM_WORLD`'s as before MPI 4. It
     /// also stands in for a communicator or session that is invalid.
     Process,
@@ -118,6 +119,7 @@ impl Owner {
         let own = match self {
             Self::Comm(comm) => comm.find().map(|comm| comm.error_handler()),
             Self::Session(session) => session.find().map(|session| session.error_handler()),
+            Self::Win(win) => win.find().map(|win| win.error_handler()),
             Self::Process => None,
             Self::Nobody => return None,
         };
@@ -139,5 +141,12 @@ impl From<Handle<Comm>> for Owner {
 impl From<Handle<Session>> for Owner {
     fn from(session: Handle<Session>) -> Self {
         Self::Session(session)
+    }
+}
+
+impl From<Handle<Win>> for Owner {
+    #[inline]
+    fn from(win: Handle<Win>) -> Self {
+        Self::Win(win)
     }
 }

@@ -93,6 +93,9 @@ impl From<ripstop::Error> for Error {
             ErrorKind::RankFailed => MPIX_ERR_PROC_FAILED,
             ErrorKind::OutOfMemory => MPI_ERR_NO_MEM,
             ErrorKind::Revoked => MPIX_ERR_REVOKED,
+            ErrorKind::Range => MPI_ERR_RMA_RANGE,
+            ErrorKind::Epoch => MPI_ERR_RMA_SYNC,
+            ErrorKind::NotShared => MPI_ERR_RMA_SHARED,
             _ => MPI_ERR_OTHER,
         };
         error!(class, "{error}")

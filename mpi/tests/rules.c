@@ -156,10 +156,9 @@ static void intercommunicators(void) {
 }
 
 static void unsupported(void) {
-    MPI_Win win;
-    int code = MPI_Win_create_dynamic(MPI_INFO_NULL, world, &win);
-    CHECK(class_of(code) == MPI_ERR_UNSUPPORTED_OPERATION && heard_on == world);
-    CHECK(mentions(code, "MPI_Win_create_dynamic"));
+    int code = MPI_Register_datarep("mine", NULL, NULL, NULL, NULL);
+    CHECK(class_of(code) == MPI_ERR_UNSUPPORTED_OPERATION && heard_on == MPI_COMM_SELF);
+    CHECK(mentions(code, "MPI_Register_datarep"));
 }
 
 int main(void) {

@@ -142,7 +142,8 @@ fn clear_handles(function: &Function, form: Form) -> String {
 /// The object whose error handler hears of the function's errors.
 fn owner(function: &Function) -> String {
     let owns = |it: &&Parameter| {
-        matches!(it.kind, Kind::Handle("Comm" | "Session")) && it.direction != Direction::Out
+        matches!(it.kind, Kind::Handle("Comm" | "Session" | "Win"))
+            && it.direction != Direction::Out
     };
     match function.parameters.iter().find(owns) {
         Some(it) if it.is_by_address() => format!("Owner::at(r#{}.as_ref())", it.name),

@@ -1,4 +1,4 @@
-//! Attributes of communicators and datatypes.
+//! Attributes of communicators, datatypes and windows.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
@@ -45,7 +45,7 @@ pub(crate) fn get<T: Holder>(
     let object = owner.get()?;
     let found = match predefined::<T>(key) {
         Some(number) => number.map(|number| number.as_ptr().cast()),
-        None => object.attributes().get(&Keyval::for_holder::<T>(key)?).map(|it| it.in_c()),
+        None => own(&*object, key)?.map(|it| it.in_c()),
     };
     flag.set(found.is_some().into());
     found.inspect(|&found| value.set(found));
@@ -54,6 +54,14 @@ pub(crate) fn get<T: Holder>(
 
 pub(crate) fn delete<T: Holder>(owner: Handle<T>, key: c_int) -> Result {
     owner.get()?.attributes().delete(owner, &Keyval::for_holder::<T>(key)?)
+}
+
+/// An attribute that belongs to this one object.
+fn own<T: Holder>(object: &T, key: c_int) -> Result<Option<Value>> {
+    match object.predefined(key) {
+        None => Ok(object.attributes().get(&Keyval::for_holder::<T>(key)?)),
+        value => Ok(value),
+    }
 }
 
 /// If `key` is predefined: the lasting place of its value, which all communicators share.
@@ -125,9 +133,7 @@ pub(crate) mod fortran {
         let object = owner.get()?;
         let found = match predefined::<T>(key) {
             Some(number) => number.map(|number| number.load(Relaxed) as isize),
-            None => {
-                object.attributes().get(&Keyval::for_holder::<T>(key)?).map(|it| it.in_fortran())
-            }
+            None => own(&*object, key)?.map(|it| it.in_fortran()),
         };
         found.inspect(|&found| value.set(found));
         Ok(())

@@ -75,8 +75,7 @@ pub(crate) fn parent(parent: &Variable) -> Result {
 }
 
 pub(crate) fn set_name(comm: Handle<Comm>, name: &str) -> Result {
-    let name = &name[..name.floor_char_boundary(MPI_MAX_OBJECT_NAME as usize - 1)];
-    comm.get()?.raw.set_name(name.trim_end_matches(' '));
+    comm.get()?.raw.set_name(argument::object_name(name));
     Ok(())
 }
 

@@ -59,6 +59,7 @@ pub(crate) fn finalize() -> Result {
             Op::table().count(),
             Request::table().count(),
             Type::table().count(),
+            Win::table().count(),
         ]
     });
     process::engine().finish()?;

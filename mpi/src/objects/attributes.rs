@@ -1,4 +1,4 @@
-//! Values that programs cache on communicators and datatypes, and the keys to them.
+//! Values that programs cache on communicators, datatypes and windows, and the keys to them.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -16,6 +16,11 @@ use crate::table::{Object, Ref, own_table};
 /// A kind of object that has attributes.
 pub(crate) trait Holder: Object {
     fn attributes(&self) -> &Attributes;
+
+    /// The value of a key that the standard defines for each such object.
+    fn predefined(&self, _key: c_int) -> Option<Value> {
+        None
+    }
 }
 
 /// An object's attributes, oldest first. The lock is never held in a callback.

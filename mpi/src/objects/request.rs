@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use ripstop::raw::{self, Claimed, Completer};
 
 use super::comm::Comm;
+use super::window::Win;
 use crate::abi::*;
 use crate::callback;
 use crate::error::{Error, Result, ensure};
@@ -22,8 +23,15 @@ pub(crate) struct Request {
     /// Keeps a cancellation by one thread apart from the completion by another.
     cancellation: Mutex<()>,
     /// Whose error handler hears of a failure.
-    comm: Option<Ref<Comm>>,
+    parent: Parent,
     pub(crate) generalized: Option<Box<Generalized>>,
+}
+
+/// What a request was made on.
+pub(crate) enum Parent {
+    None,
+    Comm(Ref<Comm>),
+    Win(Ref<Win>),
 }
 
 // SAFETY: MPI lets one thread at a time use a request, except to cancel it or to complete a
@@ -38,14 +46,24 @@ impl Request {
         comm: Option<Ref<Comm>>,
         variable: &Cell<Handle<Self>>,
     ) -> Result {
+        Self::issue_on(raw, comm.map_or(Parent::None, Parent::Comm), variable)
+    }
+
+    /// Like [`issue`](Self::issue), for any parent.
+    #[inline(always)]
+    pub(crate) fn issue_on(
+        raw: raw::Request,
+        parent: Parent,
+        variable: &Cell<Handle<Self>>,
+    ) -> Result {
         let request =
-            || Self { raw: raw.into(), cancellation: Mutex::new(()), comm, generalized: None };
+            || Self { raw: raw.into(), cancellation: Mutex::new(()), parent, generalized: None };
         Handle::create_with(request).map(|handle| variable.set(handle))
     }
 
     pub(crate) fn generalized(raw: raw::Request, generalized: Generalized) -> Self {
         let generalized = Some(Box::new(generalized));
-        Self { raw: raw.into(), cancellation: Mutex::new(()), comm: None, generalized }
+        Self { raw: raw.into(), cancellation: Mutex::new(()), parent: Parent::None, generalized }
     }
 
     #[inline]
@@ -54,7 +72,7 @@ impl Request {
         unsafe { &*self.raw.get() }
     }
 
-    /// Runs a quick `action` that changes the request. Errors go to the request's communicator.
+    /// Runs a quick `action` that changes the request. Errors go to the request's parent.
     #[inline(always)]
     pub(crate) fn change<R>(
         &self,
@@ -86,7 +104,11 @@ impl Request {
 
     #[cold]
     fn routed(&self, error: ripstop::Error) -> Error {
-        Error::from(error).via(self.comm.as_ref().map(Ref::error_handler))
+        Error::from(error).via(match &self.parent {
+            Parent::None => None,
+            Parent::Comm(comm) => Some(comm.error_handler()),
+            Parent::Win(win) => Some(win.error_handler()),
+        })
     }
 }
 
