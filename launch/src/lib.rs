@@ -24,6 +24,7 @@ mod agent;
 mod error;
 mod family;
 mod fanout;
+mod gatherer;
 mod launcher;
 mod libraries;
 #[allow(unsafe_code)]

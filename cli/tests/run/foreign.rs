@@ -30,6 +30,12 @@ fn ranks_find_each_other() {
 
 #[test]
 #[ignore = "needs other MPI libraries"]
+fn replies_get_past_a_silent_rank() {
+    under(HYDRA, "-n 7", "join poll=1 poll=4 poll 0:say=done leave").prints(&["done"]);
+}
+
+#[test]
+#[ignore = "needs other MPI libraries"]
 fn programs_have_their_numbers_and_children_run_alone() {
     for (launcher, name) in LAUNCHERS {
         let outcome = under(

@@ -70,6 +70,8 @@ fn take_part(job: &Job, verb: &str, argument: &str) {
         "event" => println!("{:?}", job.await_event(Duration::from_secs(600)).unwrap()),
         "relay" if job.launcher() == "none" => assert!(!job.can_relay()),
         "relay" => relay(job),
+        "poll" if job.launcher() == "none" => {}
+        "poll" => poll(job, argument.parse().ok()),
         _ => panic!("unknown step {verb}"),
     }
 }
@@ -88,6 +90,35 @@ fn relay(job: &Job) {
     assert!([next(), next()].into_iter().flatten().eq([(before, long(before))]), "wrong parcels");
     job.barrier(&mut || ()).unwrap_or_else(|error| fail(error));
     assert_eq!(job.next_event(), None);
+}
+
+/// How all replies to a poll begin.
+pub const COMMON: &str = "what-all-ranks-say";
+
+/// The last rank polls all, and all reply but the `silent` one.
+fn poll(job: &Job, silent: Option<usize>) {
+    let (rank, asker) = (job.rank(), job.size() - 1);
+    let reply = |rank: usize| format!("{COMMON}{rank}").into_bytes();
+    let next = || match job.await_event(Duration::from_secs(60)) {
+        Some(Event::Relayed { from, bytes }) => (from, bytes),
+        other => panic!("{other:?} in place of a parcel"),
+    };
+    // No rank is still looking for the events of an earlier step.
+    job.barrier(&mut || ()).unwrap_or_else(|error| fail(error));
+    if rank == asker {
+        job.poll(0..=asker, b"well?".into());
+    }
+    assert_eq!(next(), (asker, b"well?".into()));
+    if silent != Some(rank) {
+        job.reply(asker, reply(rank));
+    }
+    if rank == asker {
+        let repliers = (0..=asker).filter(|&rank| silent != Some(rank));
+        let mut replies = Vec::from_iter(repliers.clone().map(|_| next()));
+        replies.sort();
+        assert!(replies.into_iter().eq(repliers.map(|rank| (rank, reply(rank)))), "wrong replies");
+    }
+    job.barrier(&mut || ()).unwrap_or_else(|error| fail(error));
 }
 
 fn fail(error: ripstop_launch::Error) -> ! {

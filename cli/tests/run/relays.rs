@@ -2,6 +2,7 @@
 
 use rustix::process::{Signal, kill_process};
 
+use crate::puppet::COMMON;
 use crate::support::{EXCHANGES, Session, identities, run};
 
 const HOSTS: &str = "--fan-out 2 -H a,b,c:2,d,e,f,g,h,i";
@@ -19,6 +20,20 @@ fn no_process_logs_in_to_more_hosts_than_the_fan_out() {
     let logins = ["login a", "a b", "b c", "a d", "d e", "login f", "f g", "g h", "f i"];
     let expected = [identities(10, "ripstop"), logins.map(String::from).into()].concat();
     run(&(relayed("true", "$PUPPET") + " && cat logins"), EXCHANGES).prints(&expected);
+}
+
+#[test]
+fn replies_leave_each_host_merged_with_those_of_its_branch() {
+    // They take two messages if a rank is silent, and one more for each stall of the machine.
+    let job = format!(
+        r#"echo 'sh -c "$2" | tee from-$1' >login
+        ripstop run --rsh 'sh login' --fan-out 2 -H a:8,b:8,c $PUPPET &&
+        for host in a b; do grep -ao {COMMON} from-$host | wc -l; done |
+            awk '{{ print ($1 >= 1 && $1 < 7 ? "merged" : $1) }}'"#
+    );
+    for poll in ["poll", "poll=9"] {
+        run(&job, &format!("join {poll} leave")).prints(&["merged"; 2]);
+    }
 }
 
 #[test]

@@ -206,4 +206,4 @@ pub fn identities(size: usize, launcher: &str) -> Vec<String> {
 }
 
 /// A script that uses every exchange.
-pub const EXCHANGES: &str = "join who allgather barrier relay allgather barrier leave";
+pub const EXCHANGES: &str = "join who allgather barrier relay poll allgather barrier leave";

@@ -35,7 +35,7 @@ pub(crate) fn serve_parent(socket: OwnedFd) {
 
 /// Runs a host's part of a job to its end.
 pub(crate) fn serve(connection: Connection, assignment: Assignment) {
-    let mut upstream = Upstream { connection, unacknowledged: 0 };
+    let mut upstream = Upstream { connection, unacknowledged: 0, replies: Default::default() };
     let last_message = match Supervisor::new(assignment, &mut upstream).and_then(Supervisor::run) {
         Ok(Some(finished)) => finished,
         Ok(None) => return,

@@ -130,7 +130,12 @@ impl Process {
                         FromRank::Abort { .. } | FromRank::Report { .. } => {
                             self.drain_output(upstream)
                         }
+                        FromRank::Reply(replies) => {
+                            upstream.replies.add(replies, Instant::now());
+                            continue;
+                        }
                         FromRank::Allgather(_)
+                        | FromRank::Poll(_)
                         | FromRank::Barrier
                         | FromRank::Relay(_)
                         | FromRank::Request { .. } => {}

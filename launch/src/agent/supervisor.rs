@@ -156,6 +156,7 @@ impl<'a> Supervisor<'a> {
         self.listener.watch(&mut waits, Source::Listener);
         waits.readable(self.signals.as_fd(), Source::Signals);
         self.input.watch(&mut waits, Source::Input);
+        waits.until(self.upstream.replies.next_due());
         waits.until(self.shutdown.as_ref().map(Shutdown::next_check));
         waits.until(self.heartbeat.as_ref().map(Heartbeat::next));
         waits.until((!self.starter.is_done()).then(Instant::now));
@@ -223,9 +224,11 @@ impl<'a> Supervisor<'a> {
             }
             ToAgent::Tell(message) => self.tell_members(&message, |_| true),
             ToAgent::TellRank(rank, message) => self.tell_members(&message, |it| it == rank),
-            ToAgent::Deliver(Parcel { from, to, bytes, .. }) => {
-                let event = ToRank::Event(Event::Relayed { from, bytes });
-                self.tell_members(&event, |rank| to.contains(rank));
+            ToAgent::Deliver(parcel) => self.deliver(parcel),
+            ToAgent::Poll(poll) => {
+                let ranks = self.processes.iter().map(|process| process.rank);
+                self.upstream.replies.expect(poll.from, ranks.filter(|&it| poll.to.contains(it)));
+                self.deliver(poll);
             }
             ToAgent::Signal(number) => Signal::from_named_raw(number)
                 .into_iter()
@@ -250,6 +253,10 @@ impl<'a> Supervisor<'a> {
                 self.stop(signal.and_then(Signal::from_named_raw), grace)
             }
         }
+    }
+
+    fn deliver(&mut self, Parcel { from, to, bytes, .. }: Parcel) {
+        self.tell_members(&ToRank::Event(Event::Relayed { from, bytes }), |rank| to.contains(rank));
     }
 
     fn tell_members(&mut self, message: &ToRank, is_meant: impl Fn(usize) -> bool) {
@@ -358,6 +365,9 @@ impl<'a> Supervisor<'a> {
                 self.reap();
                 self.processes[index].end(End::Vanished, self.upstream);
             }
+        }
+        for replies in self.upstream.replies.take_due(now) {
+            self.upstream.connection.send(&FromAgent::Replies(replies));
         }
         if self.heartbeat.as_mut().is_some_and(Heartbeat::beat) {
             self.upstream.connection.send(&FromAgent::Beat);

@@ -15,7 +15,7 @@ use crate::error::{Attempt, Error};
 use crate::linux;
 use crate::waits::{Heartbeat, Waits};
 use crate::wire::{
-    Announcement, Connection, Frame, FromRelay, Inbox, News, Policy, Site, Start, Way,
+    Announcement, Connection, Frame, FromAgent, FromRelay, Inbox, News, Policy, Site, Start, Way,
 };
 use crate::wording::list_ranks;
 
@@ -100,6 +100,11 @@ impl Link {
 
     pub(super) fn is_relay(&self) -> bool {
         self.is_relay
+    }
+
+    /// The ranks behind it whose hosts have not finished.
+    pub(super) fn ranks(&self) -> impl Iterator<Item = usize> {
+        self.ranks.values().flatten().copied()
     }
 
     pub(super) fn has_answered(&self) -> bool {
@@ -204,8 +209,10 @@ impl Link {
             News::Said(said) => said.rank().is_none_or(|rank| ranks.binary_search(&rank).is_ok()),
             _ => true,
         });
-        // A relay's shell may still write when the relay's own ranks have finished.
-        match is_its_own || matches!(news, News::ShellError(_)) {
+        // A relay's shell may still write when the relay's own ranks have finished, and replies
+        // belong to no one host.
+        match is_its_own || matches!(news, News::ShellError(_) | News::Said(FromAgent::Replies(_)))
+        {
             true => Ok(()),
             false => Err(io::Error::other("it speaks of another host's rank")),
         }

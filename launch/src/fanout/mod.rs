@@ -8,15 +8,17 @@ mod login;
 mod relay;
 
 use std::collections::HashMap;
+use std::time::Instant;
 use std::{mem, thread};
 
 use link::Link;
 pub use login::AGENT_FLAG;
 pub use relay::serve_as_agent;
 
+use crate::gatherer::Gatherer;
 use crate::linux;
 use crate::waits::{Heartbeat, Waits};
-use crate::wire::{Frame, News, Policy, Site, ToAgent, Way};
+use crate::wire::{Frame, FromAgent, News, Policy, Site, ToAgent, Way};
 
 pub(crate) struct Fanout {
     /// Each is there until its agents have finished or are lost.
@@ -27,14 +29,15 @@ pub(crate) struct Fanout {
     heartbeat: Heartbeat,
     /// Each with its host's index.
     news: Vec<(usize, News)>,
+    replies: Gatherer,
 }
 
 impl Fanout {
     /// Starts the agents of all `sites`, of which only the first may be this host.
     pub(crate) fn open(mut sites: Vec<Site>, policy: Policy) -> Self {
-        let (links, link_to, news) = Default::default();
+        let (links, link_to, news, replies) = Default::default();
         let heartbeat = Heartbeat::new(policy.host_timeout);
-        let mut this = Self { links, link_to, policy, heartbeat, news };
+        let mut this = Self { links, link_to, policy, heartbeat, news, replies };
         // It is forked first, with the open-file limit that its ranks are to have.
         if let Some(Site { way: Way::Fork, .. }) = sites.first() {
             this.add(&[sites.remove(0)], 1);
@@ -86,7 +89,8 @@ impl Fanout {
         }
         let is_watched = self.links.iter().flatten().any(|link| !link.is_local());
         waits.until(is_watched.then(|| self.heartbeat.next()));
-        waits.until((!self.news.is_empty()).then(std::time::Instant::now));
+        waits.until((!self.news.is_empty()).then(Instant::now));
+        waits.until(self.replies.next_due());
     }
 
     pub(crate) fn hear(&mut self, link: usize) {
@@ -103,17 +107,29 @@ impl Fanout {
         }
     }
 
+    /// Replies come merged, as news of the first host.
     pub(crate) fn take_news(&mut self) -> Vec<(usize, News)> {
-        mem::take(&mut self.news)
+        let (now, mut news) = (Instant::now(), Vec::new());
+        for item in mem::take(&mut self.news) {
+            match item {
+                (_, News::Said(FromAgent::Replies(replies))) => self.replies.add(replies, now),
+                item => news.push(item),
+            }
+        }
+        let due = self.replies.take_due(now).into_iter();
+        news.extend(due.map(|replies| (0, News::Said(FromAgent::Replies(replies)))));
+        news
     }
 
     pub(crate) fn tell(&mut self, host: usize, order: &ToAgent) {
+        self.note_poll(order);
         if let Some(link) = self.link_to.get(&host).and_then(|&it| self.links[it].as_mut()) {
             link.send(frame_for(link, Some(host), order));
         }
     }
 
     pub(crate) fn tell_all(&mut self, order: &ToAgent) {
+        self.note_poll(order);
         // One for agents and one for relays, each shared by all of its kind.
         let mut frames = [None, None];
         for slot in &mut self.links {
@@ -123,6 +139,13 @@ impl Fanout {
                 let frame = &mut frames[usize::from(link.is_relay())];
                 link.send(frame.get_or_insert_with(|| frame_for(link, None, order)).clone());
             }
+        }
+    }
+
+    fn note_poll(&mut self, order: &ToAgent) {
+        if let ToAgent::Poll(poll) = order {
+            let behind = self.links.iter().flatten().flat_map(Link::ranks);
+            self.replies.expect(poll.from, behind.filter(|&rank| poll.to.contains(rank)));
         }
     }
 }

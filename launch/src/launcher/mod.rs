@@ -282,6 +282,15 @@ impl<'a> Launcher<'a> {
             FromAgent::Said { rank, message: FromRank::Request { id, request } } => {
                 self.ask_family(Asker { rank, id }, request)
             }
+            FromAgent::Said { message: FromRank::Poll(poll), .. } => {
+                self.deliver(poll, ToAgent::Poll)
+            }
+            FromAgent::Replies(replies) => {
+                if let Some(&host) = self.host_of.get(replies.to) {
+                    self.agents
+                        .tell(host, &ToAgent::TellRank(replies.to, ToRank::Replies(replies)));
+                }
+            }
             FromAgent::Said { rank, message } => self.state.heard(rank, message),
             FromAgent::Ended { rank, end } => self.state.ended(rank, end),
             FromAgent::Refused { status, reason } => {
@@ -400,7 +409,7 @@ impl<'a> Launcher<'a> {
                 }
                 Action::Print(text) => self.printer.say(&text),
                 Action::Tell(message) => self.agents.tell_all(&ToAgent::Tell(message)),
-                Action::Deliver(parcel) => self.deliver(parcel),
+                Action::Deliver(parcel) => self.deliver(parcel, ToAgent::Deliver),
                 Action::Halt => {
                     self.failure_is_buried = false;
                     if self.phase == Phase::Running {
@@ -418,13 +427,13 @@ impl<'a> Launcher<'a> {
         self.tell_everyone(ToAgent::Stop { signal, grace });
     }
 
-    fn deliver(&mut self, parcel: Parcel) {
+    fn deliver(&mut self, parcel: Parcel, order: fn(Parcel) -> ToAgent) {
         let mut hosts = parcel.to.iter().filter_map(|rank| self.host_of.get(rank).copied());
         let only_host = hosts.next().filter(|&first| hosts.all(|host| host == first));
         drop(hosts);
         match only_host {
-            Some(host) => self.agents.tell(host, &ToAgent::Deliver(parcel)),
-            None => self.agents.tell_all(&ToAgent::Deliver(parcel)),
+            Some(host) => self.agents.tell(host, &order(parcel)),
+            None => self.agents.tell_all(&order(parcel)),
         }
     }
 

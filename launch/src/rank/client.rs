@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crate::error::Error;
 pub(super) use crate::waits::lock;
-use crate::wire::{Answer, Parcel, Request};
+use crate::wire::{Answer, Parcel, Replies, Request};
 
 /// A rank's place in its job.
 #[derive(Clone, Copy)]
@@ -41,6 +41,8 @@ pub(super) trait Client: Send + Sync {
         false
     }
     fn relay(&self, _: Parcel) {}
+    fn poll(&self, _: Parcel) {}
+    fn reply(&self, _: Replies) {}
     /// Waits for the answer of the job's family. `None` if this kind of launcher keeps none.
     fn ask(&self, _: Request) -> Option<Answer> {
         None

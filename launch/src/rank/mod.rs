@@ -19,7 +19,7 @@ pub use foreign::Store;
 
 use crate::error::Error;
 use crate::linux;
-use crate::wire::{Event, Parcel, variable};
+use crate::wire::{Event, Parcel, Replies, variable};
 
 /// This process's membership of a job.
 pub struct Job {
@@ -137,7 +137,19 @@ impl Job {
     /// travel along the launcher's tree, whatever the ranks on the way are doing, and arrive in
     /// order. Of all the job's calls with one `key`, only the first has any effect.
     pub fn relay(&self, to: impl IntoIterator<Item = usize>, key: Option<u64>, bytes: Vec<u8>) {
-        self.client.relay(Parcel { from: self.rank(), to: to.into_iter().collect(), key, bytes });
+        self.client.relay(Parcel { key, ..Parcel::new(self.rank(), to, bytes) });
+    }
+
+    /// [Relays](Self::relay) `bytes` to ranks that are each to [reply](Self::reply).
+    pub fn poll(&self, to: impl IntoIterator<Item = usize>, bytes: Vec<u8>) {
+        self.client.poll(Parcel::new(self.rank(), to, bytes));
+    }
+
+    /// Relays `bytes` to a rank that has [polled](Self::poll). They are merged with other ranks'
+    /// replies on each host and up the tree, and what those begin with alike travels once. They may
+    /// wait 0.4 s for a rank that gives none, so what is relayed later may overtake them.
+    pub fn reply(&self, to: usize, bytes: Vec<u8>) {
+        self.client.reply(Replies::of(self.rank(), to, bytes));
     }
 
     /// The oldest event not yet taken.

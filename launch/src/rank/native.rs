@@ -20,7 +20,8 @@ use crate::error::{Attempt, Error};
 use crate::libraries::{OPEN_MPI_LIBRARY, rebuild_advice};
 use crate::linux;
 use crate::wire::{
-    Answer, Contact, Frame, FromRank, Hello, HelloReply, Inbox, Parcel, Request, ToRank, variable,
+    Answer, Contact, Frame, FromRank, Hello, HelloReply, Inbox, Parcel, Replies, Request, ToRank,
+    variable,
 };
 
 pub(super) const NAME: &str = "ripstop";
@@ -49,8 +50,15 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
     .to("start a thread that listens to the launcher")?;
     linux::withhold_from_forks(socket.as_fd());
     let host_timeout = parse_variable(variable::HOST_TIMEOUT).ok().map(Duration::from_millis);
-    let native =
-        Native { socket: Mutex::new(socket), replies: Mutex::new(replies), askers, host_timeout };
+    // An older launcher does not set it.
+    let is_recent = env::var_os(variable::PARENT).is_some();
+    let native = Native {
+        socket: Mutex::new(socket),
+        replies: Mutex::new(replies),
+        askers,
+        host_timeout,
+        is_recent,
+    };
 
     // The agent sees only the program's own libraries, not those behind a script or a library.
     if env::var_os(variable::PRELOADED).is_some() && linux::has_loaded(OPEN_MPI_LIBRARY) {
@@ -99,6 +107,7 @@ fn listen(
     while let Ok(message) = inbox.receive(socket) {
         match message {
             ToRank::Event(event) => events.push(event),
+            ToRank::Replies(replies) => replies.into_events().for_each(|it| events.push(it)),
             ToRank::Answer { id, answer } => {
                 lock(askers).waiting.remove(&id).map(|asker| asker.send(answer));
             }
@@ -114,6 +123,8 @@ struct Native {
     replies: Mutex<Receiver<ToRank>>,
     askers: Arc<Mutex<Askers>>,
     host_timeout: Option<Duration>,
+    /// Whether the launcher knows of requests and polls.
+    is_recent: bool,
 }
 
 /// The threads that wait for an answer, by the numbers of their requests.
@@ -184,8 +195,9 @@ impl Client for Native {
     }
 
     fn ask(&self, request: Request) -> Option<Answer> {
-        // A launcher that is too old to answer does not set it.
-        env::var_os(variable::PARENT)?;
+        if !self.is_recent {
+            return None;
+        }
         let ((asker, answer), mut askers) = (mpsc::channel(), lock(&self.askers));
         askers.requests += 1;
         let id = askers.requests;
@@ -201,6 +213,21 @@ impl Client for Native {
     fn relay(&self, parcel: Parcel) {
         // Without its agent this process is about to be ended.
         let _ = self.send(&FromRank::Relay(parcel));
+    }
+
+    fn poll(&self, poll: Parcel) {
+        if self.is_recent { _ = self.send(&FromRank::Poll(poll)) } else { self.relay(poll) }
+    }
+
+    fn reply(&self, replies: Replies) {
+        if self.is_recent {
+            _ = self.send(&FromRank::Reply(replies));
+        } else {
+            let to = replies.to;
+            for (bytes, from) in replies.unpack() {
+                self.relay(Parcel::new(from, [to], bytes));
+            }
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::key::Key;
 use super::parcel::Parcel;
+use super::replies::Replies;
 use super::requests::{Answer, Request};
 use crate::request::{Binding, Readers};
 
@@ -29,6 +30,8 @@ pub(crate) enum ToAgent {
     TellRank(usize, ToRank),
     /// For those of its receivers that are on the agent's host.
     Deliver(Parcel),
+    /// The same, and they will reply.
+    Poll(Parcel),
     Signal(i32),
     /// A signal only for the processes that have a use for it, since it would kill the others.
     SignalHandlers(i32),
@@ -78,6 +81,8 @@ pub(crate) enum FromAgent {
         rank: usize,
         message: FromRank,
     },
+    /// From ranks of its host, or of a relay's whole branch.
+    Replies(Replies),
     Ended {
         rank: usize,
         end: End,
@@ -102,9 +107,11 @@ impl FromAgent {
             | Self::Joined { rank }
             | Self::Said { rank, .. }
             | Self::Ended { rank, .. } => Some(rank),
-            Self::Beat | Self::InputTaken { .. } | Self::Refused { .. } | Self::Finished { .. } => {
-                None
-            }
+            Self::Beat
+            | Self::InputTaken { .. }
+            | Self::Replies(_)
+            | Self::Refused { .. }
+            | Self::Finished { .. } => None,
         }
     }
 }
@@ -138,6 +145,8 @@ pub(crate) enum FromRank {
     Report { key: String, text: String },
     Relay(Parcel),
     Request { id: u64, request: Request },
+    Poll(Parcel),
+    Reply(Replies),
 }
 
 /// From the launcher to ranks.
@@ -152,6 +161,7 @@ pub(crate) enum ToRank {
         id: u64,
         answer: Answer,
     },
+    Replies(Replies),
 }
 
 /// News from the launcher.

@@ -10,6 +10,7 @@ mod handshakes;
 mod key;
 mod messages;
 mod parcel;
+mod replies;
 mod requests;
 
 pub(crate) use acceptor::{Acceptor, Address};
@@ -23,4 +24,5 @@ pub(crate) use key::Key;
 pub use messages::Event;
 pub(crate) use messages::*;
 pub(crate) use parcel::{Parcel, RankSet};
+pub(crate) use replies::{RankReply, Replies};
 pub(crate) use requests::*;

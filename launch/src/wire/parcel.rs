@@ -16,6 +16,10 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
+    pub(crate) fn new(from: usize, to: impl IntoIterator<Item = usize>, bytes: Vec<u8>) -> Self {
+        Self { from, to: to.into_iter().collect(), key: None, bytes }
+    }
+
     /// Whether it is to be passed on, given the keys of those that have been.
     pub(crate) fn is_first(&self, keys: &mut HashSet<u64>) -> bool {
         self.key.is_none_or(|key| keys.insert(key))

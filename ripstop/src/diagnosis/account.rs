@@ -35,14 +35,15 @@ pub(super) struct CallId {
     pub(super) number: u64,
 }
 
+/// What most ranks have in common comes first, here and in its parts, so that it travels once.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Account {
-    pub(super) standing: Standing,
-    /// How many seconds its longest wait has lasted that the user has not been told of.
-    pub(super) waited: u64,
     pub(super) unfinished: Vec<CallId>,
     pub(super) disputes: Vec<Dispute>,
     pub(super) excerpts: Vec<Excerpt>,
+    pub(super) standing: Standing,
+    /// How many seconds its longest wait has lasted that the user has not been told of.
+    pub(super) waited: u64,
 }
 
 /// The part of an account that stays the same for as long as nothing happens on its rank.
@@ -64,9 +65,9 @@ pub(super) struct Standing {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Wait {
-    pub(super) serial: u64,
-    pub(super) until: Until,
     pub(super) words: String,
+    pub(super) until: Until,
+    pub(super) serial: u64,
 }
 
 /// A collective that has met data of another call.

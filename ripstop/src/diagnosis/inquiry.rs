@@ -3,7 +3,7 @@
 //! A rank that has just been asked leaves the asking to the other, and of two inquirers the lower
 //! rank goes on. A rank is never asked again before it has answered. So however many ranks are
 //! waiting, the job sends about two notices a second for each. In a large job they follow the
-//! launcher's tree, so asking opens no connection.
+//! launcher's tree, so asking opens no connection, and the answers come back merged.
 //!
 //! A deadlock is proven by two rounds in which the same ranks are stuck in the same standings, with
 //! as many packets received among them as sent. All of them then stood so at one instant between
@@ -257,7 +257,7 @@ impl Inquiry {
         let question = Question { round: self.rounds, calls, suspects: leads.suspects.clone() };
         let awaited: BTreeSet<_> =
             (0..self.process().job_size()).filter(|&rank| self.owing.insert(rank)).collect();
-        Message::Question(question.clone()).send(
+        Message::Question(question.clone()).poll(
             self.process(),
             &mut progress.fabric,
             awaited.iter().copied(),

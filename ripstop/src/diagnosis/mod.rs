@@ -143,10 +143,10 @@ impl Listener for Diagnosis {
                 inquiry.yield_to(from);
                 let account = Account::new(&view, &question, inquiry.noted, inquiry.has_left);
                 drop(view);
-                Message::Answer { round: question.round, account }.send(
+                Message::Answer { round: question.round, account }.reply(
                     self.process(),
                     &mut progress.fabric,
-                    [from],
+                    from,
                 );
             }
             Message::Answer { round, account } => {

@@ -2,7 +2,8 @@
 //!
 //! A notice is often for every rank, or from every rank. Over the network that would take a
 //! connection for each, so in a large job notices follow the launcher's tree. There one copy goes
-//! to each host, and no rank that is computing holds it up.
+//! to each host, and no rank that is computing holds it up. The replies to a poll are merged on
+//! their way back.
 
 use ripstop_fabric::Fabric;
 use serde::Serialize;
@@ -27,6 +28,25 @@ pub(crate) trait Notice: Serialize + DeserializeOwned {
             self.relay(process, to)
         } else {
             self.send_directly(fabric, to)
+        }
+    }
+
+    /// The same, to ranks that will each [reply](Self::reply).
+    fn poll(&self, process: &Process, fabric: &mut Fabric, to: impl IntoIterator<Item = usize>) {
+        if process.relays_notices {
+            process.job.poll(to, encode(self))
+        } else {
+            self.send_directly(fabric, to)
+        }
+    }
+
+    /// Sends it to a rank that has polled. Later notices may overtake it. It travels best if it
+    /// begins with what other ranks say too.
+    fn reply(&self, process: &Process, fabric: &mut Fabric, to: usize) {
+        if process.relays_notices {
+            process.job.reply(to, encode(self))
+        } else {
+            self.send_directly(fabric, [to])
         }
     }
 

@@ -203,8 +203,8 @@ impl JobState {
                     self.actions.push(Action::Deliver(parcel));
                 }
             }
-            // The launcher passes it on.
-            FromRank::Request { .. } => {}
+            // The launcher passes these on.
+            FromRank::Request { .. } | FromRank::Poll(_) | FromRank::Reply(_) => {}
             FromRank::Report { key, text } => {
                 if self.reported.insert(key) {
                     self.actions.push(Action::Print(text));

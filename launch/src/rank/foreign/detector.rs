@@ -4,7 +4,7 @@
 //! Each rank holds a socket to its parent and children in a tree, with a thread asleep on
 //! each. A socket that closes without a `Leave` is a death. Messages for the user travel up to the
 //! root, which prints each once; the order to exit travels back down. The same threads pass
-//! parcels on, and hand over what belongs to an exchange.
+//! parcels, polls and replies on, and hand over what belongs to an exchange.
 //!
 //! In a job that survives, each neighbour of a dead rank tells its own piece of the tree instead.
 
@@ -21,6 +21,7 @@ use rustix::fs::{FileType, fstat};
 use rustix::io::ioctl_fionread;
 
 use super::kvs::Kvs;
+use super::polls::Polls;
 use super::tree::{Message, Neighbour, Parts, Tree};
 use crate::error::{Attempt, Error};
 use crate::linux;
@@ -40,6 +41,7 @@ pub(super) struct Detector {
     events: Arc<Events>,
     /// The keys of the parcels that have passed.
     relayed: Mutex<HashSet<u64>>,
+    pub(super) polls: Arc<Polls>,
     reported: Mutex<HashSet<String>>,
     /// Taken for good by the one thread that ends this process.
     ending: Mutex<()>,
@@ -57,7 +59,9 @@ impl Detector {
     ) -> Result<(Arc<Self>, Vec<Receiver<Parts>>), Error> {
         let (tree, store, events) = (Arc::clone(tree), store.cloned(), Arc::clone(events));
         let (relayed, reported, ending, has_left) = Default::default();
-        let this = Arc::new(Self { tree, store, events, relayed, reported, ending, has_left });
+        let polls = Polls::new(&tree, &events);
+        let this =
+            Arc::new(Self { tree, store, events, relayed, polls, reported, ending, has_left });
         // The sockets stay open until the process ends, since that is what their closing means.
         std::mem::forget(Arc::clone(&this));
         let mut arrivals = Vec::new();
@@ -81,13 +85,21 @@ impl Detector {
     }
 
     pub(super) fn relay(&self, parcel: Parcel, came_from: Option<usize>) {
-        if !parcel.is_first(&mut lock(&self.relayed)) {
-            return;
+        if parcel.is_first(&mut lock(&self.relayed)) {
+            self.pass_on(parcel, came_from, Message::Parcel);
         }
+    }
+
+    pub(super) fn poll(&self, poll: Parcel, came_from: Option<&Neighbour>) {
+        self.polls.expect(&poll, came_from);
+        self.pass_on(poll, came_from.map(|neighbour| neighbour.rank), Message::Poll);
+    }
+
+    fn pass_on(&self, parcel: Parcel, came_from: Option<usize>, kind: fn(Parcel) -> Message) {
         let mine = parcel.to.contains(self.tree.rank).then(|| parcel.bytes.clone());
         let from = parcel.from;
         // This goes first, since the rank may act on the parcel by leaving.
-        self.tree.forward(parcel, came_from);
+        self.tree.forward(parcel, came_from, kind);
         mine.into_iter().for_each(|bytes| self.events.push(Event::Relayed { from, bytes }));
     }
 
@@ -126,6 +138,8 @@ impl Detector {
                 Ok(Message::Leave) => parts = None,
                 Ok(Message::Parts(theirs)) => drop(parts.as_ref().map(|to| to.send(theirs))),
                 Ok(Message::Parcel(parcel)) => self.relay(parcel, Some(neighbour.rank)),
+                Ok(Message::Poll(poll)) => self.poll(poll, Some(neighbour)),
+                Ok(Message::Replies(replies)) => self.polls.add(replies),
                 Ok(Message::Report { key, text }) => self.report(&key, &text),
                 Ok(Message::Abort { status, message }) => self.abort(status, &message),
                 Ok(Message::Exit { status }) => self.exit(status),

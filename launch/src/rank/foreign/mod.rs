@@ -6,6 +6,7 @@ mod kvs;
 mod pmi;
 #[allow(unsafe_code)]
 mod pmix;
+mod polls;
 mod process_mapping;
 mod shape;
 mod store;
@@ -27,7 +28,7 @@ use super::client::{Client, Identity, Joined, lock, parse_variable};
 use super::events::Events;
 use crate::error::{Attempt, Error};
 use crate::linux;
-use crate::wire::Parcel;
+use crate::wire::{Parcel, Replies};
 
 /// Joins the job that this process's environment tells of, if it tells of one.
 pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
@@ -154,5 +155,13 @@ impl Client for Foreign {
 
     fn relay(&self, parcel: Parcel) {
         self.detector.relay(parcel, None);
+    }
+
+    fn poll(&self, poll: Parcel) {
+        self.detector.poll(poll, None);
+    }
+
+    fn reply(&self, replies: Replies) {
+        self.detector.polls.add(replies);
     }
 }

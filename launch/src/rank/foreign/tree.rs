@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::rank::client::lock;
-use crate::wire::{Frame, Parcel, RankSet};
+use crate::wire::{Frame, Parcel, RankSet, Replies};
 
 /// What ranks have brought to an exchange, each with its rank.
 pub(super) type Parts = Vec<(usize, Vec<u8>)>;
@@ -29,6 +29,8 @@ pub(super) enum Message {
     /// Upwards, those of the sender's subtree. Downwards, those of all ranks.
     Parts(Parts),
     Parcel(Parcel),
+    Poll(Parcel),
+    Replies(Replies),
     /// A rank has died, and the job goes on.
     Failed {
         rank: usize,
@@ -65,13 +67,18 @@ impl Tree {
     }
 
     /// Passes a parcel towards its receivers, but not back to the neighbour that it `came_from`.
-    pub(super) fn forward(&self, parcel: Parcel, came_from: Option<usize>) {
+    pub(super) fn forward(
+        &self,
+        parcel: Parcel,
+        came_from: Option<usize>,
+        kind: fn(Parcel) -> Message,
+    ) {
         let leads_to_receiver = |neighbour: &&Neighbour| {
             Some(neighbour.rank) != came_from
                 && parcel.to.iter().any(|rank| neighbour.leads_to.contains(rank))
         };
         let next = Vec::from_iter(self.neighbours.iter().filter(leads_to_receiver));
-        let frame = Frame::of(&Message::Parcel(parcel));
+        let frame = Frame::of(&kind(parcel));
         next.into_iter().for_each(|neighbour| _ = neighbour.send(&frame));
     }
 }
