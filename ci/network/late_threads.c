@@ -9,7 +9,9 @@
 
 #define BYTES (4 << 20)
 
-static size_t count_threads(void) {
+/* Zero if one is a stranger. */
+static size_t count_own_threads(void) {
+    int strangers = 0;
     glob_t threads;
     if (glob("/proc/self/task/*/status", 0, NULL, &threads)) MPI_Abort(MPI_COMM_WORLD, 2);
     for (size_t i = 0; i < threads.gl_pathc; i++) {
@@ -24,14 +26,21 @@ static size_t count_threads(void) {
             sscanf(line, "SigBlk: %llx", &blocked);
         }
         fclose(status);
-        if (id != getpid() && (strncmp(name, "ripstop-", 8) || !(blocked >> (SIGUSR1 - 1) & 1))) {
-            fprintf(stderr, "the thread %s blocks the signals %llx\n", name, blocked);
-            MPI_Abort(MPI_COMM_WORLD, 3);
-        }
+        strangers += id != getpid() && (strncmp(name, "ripstop-", 8) || !(blocked >> (SIGUSR1 - 1) & 1));
     }
-    size_t count = threads.gl_pathc;
+    size_t count = strangers ? 0 : threads.gl_pathc;
     globfree(&threads);
     return count;
+}
+
+/* A thread may not have run yet, and given itself its name. */
+static size_t count_threads(void) {
+    for (int tries = 0; tries < 1000; tries++, usleep(10000)) {
+        size_t count = count_own_threads();
+        if (count) return count;
+    }
+    fputs("a library's thread passes for one of the program's\n", stderr);
+    return MPI_Abort(MPI_COMM_WORLD, 3);
 }
 
 int main(int argc, char **argv) {
