@@ -366,6 +366,11 @@ impl Fabric {
         self.protocol.transfers.peer_of(transfer)
     }
 
+    /// How many messages have arrived that no receive has taken.
+    pub fn unexpected_messages(&self) -> usize {
+        self.protocol.stored_messages()
+    }
+
     /// All transfers that [await](Self::awaited) something.
     pub fn unmatched(&self) -> Vec<(Transfer, Awaited)> {
         self.protocol.transfers.unmatched()

@@ -27,8 +27,7 @@ pub struct Place {
 impl Host {
     /// Describes this host, leaving I/O devices out.
     pub fn discover() -> Result<Host, Error> {
-        let binding = Binding { cpus: linux::affinity(), current: linux::current_cpu() };
-        Host::new(&hwloc::Tree::load()?, &binding, quota::cpu_quota())
+        Host::new(&hwloc::Tree::load()?, &Binding::current(), quota::cpu_quota())
     }
 
     pub(crate) fn new(
@@ -116,6 +115,12 @@ impl Host {
 pub(crate) struct Binding {
     pub(crate) cpus: Vec<usize>,
     pub(crate) current: usize,
+}
+
+impl Binding {
+    pub(crate) fn current() -> Self {
+        Self { cpus: linux::affinity(), current: linux::current_cpu() }
+    }
 }
 
 #[cfg(test)]

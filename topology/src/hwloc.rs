@@ -9,6 +9,7 @@ use hwlocality::topology::builder::{BuildFlags, TopologyBuilder, TypeFilter};
 
 use crate::error::Error;
 use crate::hardware::{Caches, Core};
+use crate::resource::{RESOURCE_NAMES, Resource};
 
 /// For hosts that hide their caches, as some virtual machines do.
 const ASSUMED: Caches =
@@ -81,6 +82,21 @@ impl Tree {
             }
         }
         caches
+    }
+
+    /// Each kind of part that the host has, with the one that holds all of `cpus`.
+    pub(crate) fn resources(&self, cpus: &[usize]) -> Vec<Resource> {
+        use ObjectType::{Core, Die, L1Cache, L2Cache, L3Cache, NUMANode, PU, Package};
+        let holds_all = |part: &&TopologyObject| {
+            part.cpuset().is_some_and(|own| cpus.iter().all(|&cpu| own.is_set(cpu)))
+        };
+        let kinds = [Package, Die, NUMANode, L3Cache, L2Cache, Core, L1Cache, PU];
+        let resource = |(name, kind)| {
+            self.0.objects_with_type(kind).next()?;
+            let holder = self.0.objects_with_type(kind).find(holds_all);
+            Some(Resource { name, instance: holder.map(TopologyObject::logical_index) })
+        };
+        RESOURCE_NAMES.into_iter().zip(kinds).filter_map(resource).collect()
     }
 
     /// The indexes of the `names` whose devices hang nearest to `cpus`.

@@ -17,11 +17,15 @@ mod hardware;
 mod host;
 mod hwloc;
 mod linux;
+mod mappings;
 mod quota;
 mod report;
+mod resource;
 
 pub use error::Error;
 pub use hardware::{Caches, Core};
 pub use host::{Host, Place};
 pub use linux::{HostId, bind_thread};
+pub use mappings::{Mapping, mappings};
 pub use report::list_cpus;
+pub use resource::{RESOURCE_NAMES, Resource};

@@ -88,7 +88,7 @@ pub(crate) fn mounts() -> io::Result<String> {
 }
 
 /// An unrelated mount point need not be UTF-8.
-fn read_lossy(path: &str) -> io::Result<String> {
+pub(crate) fn read_lossy(path: &str) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(path)?).into_owned())
 }
 

@@ -138,8 +138,9 @@ fn set_defaults(ranks: usize) {
     // receives no more can be waiting than an endpoint posts in all.
     let has_one_pool = set("FI_OFI_RXM_USE_SRX").is_none_or(|value| is_on(&value));
     let universe = ranks.clamp(16, if has_one_pool { 64 } else { 16384 }).to_string();
-    // rxm locks its buffers 1,024 at a time, and holds some besides those that are posted.
-    let receives = (ranks * 64).clamp(256, 512).to_string();
+    // As many as the peers can be granted. rxm locks its buffers 1,024 at a time, and holds some
+    // besides those that are posted.
+    let receives = (ranks * 96).clamp(256, 512).to_string();
     let defaults = [
         ("FI_UNIVERSE_SIZE", universe.as_str()),
         // One pool of receive buffers for all connections. A pool for each would pin 2 MiB for every

@@ -90,6 +90,10 @@ impl Protocol {
         space.is_some_and(|space| space.unexpected.has(Key::new(pattern.source, pattern.tag)))
     }
 
+    pub(crate) fn stored_messages(&self) -> usize {
+        self.store.messages.len()
+    }
+
     fn find(&mut self, pattern: &Pattern) -> Option<usize> {
         self.contexts.get(pattern.context)?.unexpected.find(Key::new(pattern.source, pattern.tag))
     }

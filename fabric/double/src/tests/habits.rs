@@ -67,6 +67,9 @@ fn a_device_answers_a_read_that_has_the_provider_s_key_and_an_address_in_the_reg
     let ((a, b), source, copy) = (efa_pair(), bytes(8, 1), bytes(8, 0));
     let (address, key) =
         (source.addr() as u64, unsafe { (*b.register(source, FI_REMOTE_READ)).key });
+    // Only the first waits for the peer to poll.
+    retry(|| a.try_read(bytes(8, 0), address, key));
+    assert!(a.drain().is_empty() && b.drain().is_empty() && a.wait().is_ok());
     for (address, key) in [(address, 7), (0, key), (address + 1, key)] {
         retry(|| a.try_read(bytes(8, 0), address, key));
         assert!(a.wait().is_err() && a.error().err != 0);

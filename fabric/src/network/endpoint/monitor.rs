@@ -6,10 +6,11 @@
 use std::ops::Range;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{fs, io, mem, ptr, slice, thread};
+use std::{io, mem, ptr, slice, thread};
 
 use linux_raw_sys::general::*;
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_WRITEPROTECT};
+use ripstop_topology::{Mapping, mappings};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
 
@@ -143,24 +144,16 @@ impl Monitor {
 
 /// The whole mappings that hold `bytes`, if all are private and anonymous.
 fn anonymous_mappings(bytes: &Range<usize>) -> Option<Range<usize>> {
-    let maps = fs::read("/proc/self/maps").ok()?;
     let mut first = None;
-    for line in String::from_utf8_lossy(&maps).lines() {
-        let mut fields = line.split(['-', ' ']);
-        let [start, end] = [(); 2].map(|()| usize::from_str_radix(fields.next()?, 16).ok());
-        let (start, end) = (start?, end?);
-        if end <= bytes.start {
+    for Mapping { range, is_private, file } in mappings() {
+        if range.end <= bytes.start {
             continue;
-        }
-        // The permissions have dashes of their own.
-        let mut fields = line.split(' ').skip(1);
-        let (permissions, inode) = (fields.next()?, fields.nth(2)?);
-        if !permissions.ends_with('p') || inode != "0" {
+        } else if !is_private || file.is_some() {
             return None;
         }
-        let first = *first.get_or_insert(start);
-        if bytes.end <= end {
-            return Some(first..end);
+        let first = *first.get_or_insert(range.start);
+        if bytes.end <= range.end {
+            return Some(first..range.end);
         }
     }
     None

@@ -313,7 +313,9 @@ impl Credits {
     fn end_round(&mut self) {
         let Round { has_narrowed, has_refused, .. } = std::mem::take(&mut self.round);
         let fair_share = self.fair_share;
-        for peer in self.windows.clone() {
+        // From the end, since a window that closes leaves the list.
+        for index in (0..self.windows.len()).rev() {
+            let peer = self.windows[index];
             let account = self.account(peer);
             if std::mem::take(&mut account.is_heard) || account.standing != Standing::Open {
                 continue;
