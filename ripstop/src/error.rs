@@ -65,6 +65,32 @@ pub enum ErrorKind {
     Epoch,
     /// The ranks of a call that shares memory are not all on one host.
     NotShared,
+    /// A datatype cannot be used as asked.
+    Datatype,
+    /// A file, or its folder, does not exist.
+    NoSuchFile,
+    /// A file that was to be new exists.
+    FileExists,
+    /// A name cannot be that of a file.
+    FileName,
+    /// A file is busy.
+    FileInUse,
+    /// The ways in which a file was to be opened contradict each other.
+    AccessMode,
+    /// A file may not be used in that way.
+    AccessDenied,
+    /// A file, or its file system, is only for reading.
+    ReadOnly,
+    /// A file system is full.
+    NoSpace,
+    /// A disk quota is used up.
+    Quota,
+    /// A file's data representation is not known.
+    Representation,
+    /// The call does not apply to a file that was opened in that way.
+    Unsupported,
+    /// A file failed in a way that no other kind describes.
+    Io,
 }
 
 impl Error {

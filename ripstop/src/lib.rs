@@ -24,21 +24,25 @@
 //! | Repeat it | [`Persistent`] |
 //! | Choose a reduction, or write one | [`Operation`], [`UserOperation`] |
 //! | Send a struct, or a column of a matrix | [`Data`], [`Layout`] |
+//! | Read and write another rank's memory | [`Window`], [`SharedTable`] |
 //! | Get the same bits on any number of ranks | [`Communicator::sum_exact`] |
 //! | Carry on when ranks die | [`Communicator::shrink`] |
 //!
 //! Slices carry their type and length, so a wrong type or operation does not compile and a wrong
 //! length is an [`Error`]. No safe program lets a call touch memory that it was not lent.
 //!
-//! ripstop runs on Linux. It offers no one-sided access, file I/O or GPU buffers.
+//! ripstop runs on Linux, and takes no GPU buffers. Files are in the `ripstop-io` crate.
 
 mod arguments;
 mod buffer;
 mod collective;
 mod communicator;
+mod composite;
+mod counter;
 mod create;
 mod datatype;
 mod diagnosis;
+mod dynamic;
 mod engine;
 mod error;
 pub mod group;
@@ -55,9 +59,11 @@ mod progress;
 pub mod raw;
 mod recovery;
 mod request;
+mod roster;
 mod settings;
 mod survey;
 mod threads;
+mod tools;
 mod typed;
 mod window;
 
@@ -74,4 +80,5 @@ pub use typed::*;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/rust.md")]
+#[doc = include_str!("../../docs/windows.md")]
 struct Manual;

@@ -6,9 +6,11 @@ use ripstop_coll::{Place, Tuning};
 use ripstop_launch::Job;
 use ripstop_ops::{Kernels, Machine};
 use ripstop_topology::Host;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::roster::Roster;
 use crate::settings::Settings;
 use crate::{Error, ErrorKind, Result};
 
@@ -17,12 +19,17 @@ pub(crate) struct Process {
     pub(crate) job: &'static Job,
     pub(crate) kernels: Kernels,
     pub(crate) tuning: Tuning,
-    /// Where each rank of the job runs.
+    /// Where each rank of the job runs. [`place`](Self::place) knows of strangers too.
     pub(crate) places: Box<[Place]>,
+    pub(crate) roster: Roster,
+    /// Whether the job has more than one kernel or network namespace.
+    pub(crate) spans_hosts: bool,
     /// Whether ranks outnumber CPUs here, so that spinning only delays the rank waited for.
     pub(crate) crowded: bool,
     /// Whether notices follow the launcher's tree, and not the fabric. All ranks have the same.
     pub(crate) relays_notices: bool,
+    /// What `RIPSTOP_REORDER` says.
+    pub(crate) reorders: bool,
     /// Whether the program has said that its threads may make calls at the same time.
     pub(crate) concurrent: AtomicBool,
 }
@@ -37,8 +44,12 @@ impl Process {
         self.places.len()
     }
 
+    pub(crate) fn place(&self, rank: usize) -> Place {
+        self.roster.place(rank).unwrap_or_else(|| self.places[rank])
+    }
+
     pub(crate) fn shares_host_with(&self, rank: usize) -> bool {
-        self.places[rank].host == self.places[self.rank()].host
+        self.place(rank).host == self.places[self.rank()].host
     }
 
     pub(crate) fn is_concurrent(&self) -> bool {
@@ -72,4 +83,18 @@ pub(crate) fn kernels(host: &Host, settings: &Settings) -> Result<Kernels> {
         cpus: host.local_cpus(),
     };
     Kernels::new(settings.isa, machine).map_err(|error| Error::new(ErrorKind::Setting, error))
+}
+
+/// Raises the soft limit on open files if the sockets to so many peers would take over half of it.
+/// Otherwise it is left alone, since a program that uses `select` depends on it.
+pub(crate) fn allow_sockets(peers: usize) {
+    /// Over tcp, one for each of a rank's endpoints. With a stranger, one for each direction.
+    const SOCKETS_PER_PEER: u64 = 2;
+    let sockets = SOCKETS_PER_PEER * peers as u64;
+    let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else { return };
+    if sockets > current / 2 {
+        let current = Some((current + sockets).min(maximum.unwrap_or(u64::MAX)));
+        // Most jobs never talk to all ranks, and one that runs out is told so then.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    }
 }

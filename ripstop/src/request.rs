@@ -171,6 +171,16 @@ impl Request {
         Pending::Wrapped(Box::new(Wrapped { request: self, epilogue, nanoseconds }))
     }
 
+    /// The same operation, whose result and bytes are then those that `outcome` gives.
+    pub fn then(self, outcome: impl FnOnce() -> Result<usize> + Send + 'static) -> Self {
+        let worker = self.worker;
+        let epilogue = |request: &mut Self, _| {
+            let status = request.wait()?;
+            Ok(Status { bytes: outcome()?, ..status })
+        };
+        Self::new(worker, self.wrap(epilogue))
+    }
+
     /// Whether it has been started and not yet been waited for.
     #[inline]
     pub fn is_active(&self) -> bool {
@@ -315,7 +325,7 @@ impl Request {
             Pending::Wrapped(wrapped) => {
                 let Wrapped { mut request, epilogue, nanoseconds } = *wrapped;
                 let result = epilogue(&mut request, Duration::from_nanos(nanoseconds.into_inner()));
-                self.status = request.status;
+                self.status = *result.as_ref().unwrap_or(&request.status);
                 result.map(drop)
             }
             _ => self

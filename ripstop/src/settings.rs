@@ -24,6 +24,12 @@ pub(crate) struct Setting {
     apply: fn(&mut Settings, &str) -> Result<String, String>,
 }
 
+impl Setting {
+    pub(crate) fn is_shared(&self) -> bool {
+        self.scope == Scope::Job
+    }
+}
+
 #[derive(PartialEq)]
 enum Scope {
     /// It affects which algorithm runs, so all ranks must agree.
@@ -47,6 +53,14 @@ pub(crate) const TABLE: &[Setting] = &[
                   requests and handles. It slows every call",
         scope: Scope::Rank,
         apply: |settings, value| switch(&mut settings.check, value),
+    },
+    Setting {
+        name: "RIPSTOP_CONNECT_TIMEOUT",
+        default: "off",
+        meaning: "The seconds after which `MPI_Comm_connect` gives up on a port that is open but \
+                  does not accept, or `off`",
+        scope: Scope::Rank,
+        apply: |settings, value| seconds_or_off(&mut settings.connect_timeout, value),
     },
     Setting {
         name: "RIPSTOP_ISA",
@@ -98,6 +112,16 @@ pub(crate) const TABLE: &[Setting] = &[
         apply: |settings, value| seconds_or_off(&mut settings.patience, value),
     },
     Setting {
+        name: "RIPSTOP_PORTS",
+        default: "auto",
+        meaning: "`network` lets other hosts reach what `MPI_Open_port` opens; with `auto` they can \
+                  only if the job has several hosts",
+        scope: Scope::Rank,
+        apply: |settings, value| {
+            choose(&mut settings.opens_to_network, value, &[("auto", false), ("network", true)])
+        },
+    },
+    Setting {
         name: "RIPSTOP_PROGRESS",
         default: "caller",
         meaning: "`thread` moves nonblocking calls while the program computes; with `caller` they \
@@ -106,6 +130,14 @@ pub(crate) const TABLE: &[Setting] = &[
         apply: |settings, value| {
             choose(&mut settings.progress_thread, value, &[("caller", false), ("thread", true)])
         },
+    },
+    Setting {
+        name: "RIPSTOP_REORDER",
+        default: "off",
+        meaning: "`on` lets the constructors of grids and graphs honour `reorder`, so that \
+                  neighbours share a host",
+        scope: Scope::Job,
+        apply: |settings, value| switch(&mut settings.reorders, value),
     },
     Setting {
         name: "RIPSTOP_REPORT",
@@ -158,11 +190,14 @@ const RESERVED_PREFIXES: [&str; 2] = ["RIPSTOP_JOB_", "RIPSTOP_TEST_"];
 pub(crate) struct Settings {
     pub(crate) allreduce: Option<AllreduceAlgorithm>,
     pub(crate) check: bool,
+    pub(crate) connect_timeout: Option<Duration>,
     pub(crate) isa: Isa,
     pub(crate) libfabric: Option<PathBuf>,
     pub(crate) link: Option<LinkSetting>,
+    pub(crate) opens_to_network: bool,
     pub(crate) patience: Option<Duration>,
     pub(crate) progress_thread: bool,
+    pub(crate) reorders: bool,
     pub(crate) replaces_bbr: bool,
     pub(crate) report: Option<Format>,
     pub(crate) reproducible: bool,
@@ -194,11 +229,14 @@ impl Settings {
         let mut settings = Self {
             allreduce: None,
             check: false,
+            connect_timeout: None,
             isa: Isa::best(),
             libfabric: None,
             link: None,
+            opens_to_network: false,
             patience: Some(Duration::from_secs(60)),
             progress_thread: false,
+            reorders: false,
             replaces_bbr: true,
             report: None,
             reproducible: false,
@@ -220,9 +258,7 @@ impl Settings {
         }
         let changed = TABLE.iter().zip(&settings.values).enumerate();
         settings.shared.0 = changed
-            .filter(|(_, (setting, value))| {
-                setting.scope == Scope::Job && setting.default != *value
-            })
+            .filter(|(_, (setting, value))| setting.is_shared() && setting.default != *value)
             .map(|(row, (_, value))| (row, value.clone()))
             .collect();
         Ok(settings)

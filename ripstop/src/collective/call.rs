@@ -182,7 +182,9 @@ impl Lowering<'_> {
             Reducer::bind(&self.on.process().kernels, operation, datatype, count)?;
         let elements = datatype.representation();
         let combine = match *operation {
-            Operation::Predefined(operator) => Combine::Predefined(operator, elements),
+            Operation::Predefined(operator) => {
+                Combine::Predefined(operator, datatype.representation_as_operand())
+            }
             Operation::User { commutative, .. } => Combine::User { commutative },
         };
         let plain = Signature::of(kind, self.mode, vector.count * vector.element_bytes, elements);

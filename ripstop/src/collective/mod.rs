@@ -30,6 +30,6 @@ mod workspace;
 
 pub(crate) use host::Resources;
 pub(crate) use persistent::Persistent;
-pub(crate) use start::{begin, describe};
+pub(crate) use start::{begin, begin_named, describe};
 pub(crate) use state::Collectives;
 pub(crate) use teams::{Offer, Reservation};

@@ -18,7 +18,6 @@ use crate::Result;
 use crate::arguments::Collective;
 use crate::buffer::{Blocks, Buffer, Stream};
 use crate::communicator::{ContextIds, Directory, Kind, Members, Mode, Signature, Size, Ticket};
-use crate::process::Process;
 use crate::progress::{Need, Origin, Progress};
 use crate::request::{Pending, Request};
 
@@ -71,9 +70,13 @@ pub(crate) fn allgather_by_key<T: Pod>(
     let (me, bootstrap) = (members.flat_rank(), Context::BOOTSTRAP.0);
     let directory = Directory::Alike(ContextIds { messages: bootstrap, collectives: bootstrap });
     let route = Route { everyone: members.everyone.clone(), directory, me, first: 0 };
-    let (site, Process { tuning, kernels, .. }) =
-        (Site::of_both_groups(members, route), &worker.process);
-    let schedule = Arc::new(Schedule::new((&call.shape, true), site, tuning, kernels));
+    let (site, process) = (Site::of_both_groups(members, route), &worker.process);
+    let schedule = Arc::new(Schedule::new(
+        (&call.shape, true),
+        site,
+        &members.tuning(process),
+        &process.kernels,
+    ));
     let (ticket, mut progress) = (call.signature.digest(false).ticket(key), worker.lock());
     // SAFETY: `answers` is kept, untouched, until the task has been collected.
     let call = unsafe { Running::new((schedule, ticket), call.data, worker, &progress.held) };

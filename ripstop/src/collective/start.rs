@@ -1,9 +1,11 @@
 //! Starts a call. A short blocking one runs in place, and becomes a task only if it has to wait long.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::thread;
 
 use ripstop_coll::Collective as Shape;
+use rustc_hash::FxBuildHasher;
 
 use super::call::Call;
 use super::data::{Data, View};
@@ -17,7 +19,7 @@ use super::state::Collectives;
 use super::turn::SingleTurn;
 use crate::arguments::Collective;
 use crate::buffer::Stream;
-use crate::communicator::{Label, Mode, Ticket};
+use crate::communicator::{Label, Mode, Size, Ticket};
 use crate::operation::UserFunction;
 use crate::progress::{Advance, Guard, Progress, TaskId, Worker};
 use crate::{Error, Result};
@@ -89,6 +91,27 @@ pub(crate) unsafe fn begin(
         };
         known.or_else(|| begin_new(on, collective, mode))
     }
+}
+
+/// Like [`begin`], for a step of a call that messages show under a name of its own. It matches only
+/// the steps of calls of the same family.
+///
+/// # Safety
+/// As for [`begin`].
+pub(crate) unsafe fn begin_named(
+    on: &Arc<Collectives>,
+    collective: Collective<'_>,
+    mode: Mode,
+    shown: &'static str,
+    family: &str,
+) -> Result<Option<TaskId>> {
+    let mut call = Call::new(on, collective, mode)?;
+    if call.signature.size != Size::Pairwise && !call.signature.moves_nothing() {
+        call.signature.size = Size::Listed(FxBuildHasher.hash_one((family, call.signature.size)));
+    }
+    call.label = Label::step_of(shown, &call.signature);
+    // SAFETY: the caller lends the buffers.
+    unsafe { begin_call(on, call, None, None) }
 }
 
 /// Checks a call, and gives its label and the name of the algorithm that it would use.

@@ -87,7 +87,7 @@ impl Collectives {
         let tuning = Tuning {
             reproducible: state.reproducible,
             user_operation: call.data.calls_user(),
-            ..process.tuning
+            ..members.tuning(process)
         };
         Ok(Schedule::new((&call.shape, call.in_place), site, &tuning, &process.kernels))
     }

@@ -5,6 +5,9 @@ use std::sync::Arc;
 use bytemuck::{Pod, Zeroable};
 use ripstop_fabric::{Context, Fabric};
 
+/// In the context of collectives, the tags from this one up are for partitioned messages.
+pub(crate) const FIRST_PARTITIONED_TAG: u64 = 1 << 62;
+
 /// The two contexts on which a rank receives. Each rank picks its own, so that making a
 /// communicator needs no agreement and never waits for another thread that is making one.
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]

@@ -1,12 +1,14 @@
 //! One communicator, from the reservation of its context ids until they are freed.
 
 use std::cell::RefMut;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 use ripstop_coll::Root;
 use ripstop_fabric::Context;
+use rustc_hash::FxBuildHasher;
 
 use super::contexts::{ContextIds, Directory};
 use super::label::Label;
@@ -116,8 +118,17 @@ impl Communicator {
             let message = format!("rank {rank} has as many communicators as it can; free some");
             return Err(Error::new(ErrorKind::Communicator, message));
         }
-        let identity = (everyone.job_rank(0) as u64) << 32 | u64::from(offers[0].serial);
+        let (roster, first, serial) =
+            (&self.process().roster, everyone.job_rank(0), offers[0].serial);
         let mut state = self.state(&progress.held);
+        let identity = if self.members.spans_jobs {
+            let own = everyone.job_ranks().filter(|&rank| !roster.is_stranger(rank));
+            state.summary.own_job = Some(Group::from_job_ranks(own.collect()));
+            // The top bit sets it apart from any of one job.
+            1 << 63 | FxBuildHasher.hash_one((roster.name(first), serial))
+        } else {
+            (first as u64) << 32 | u64::from(serial)
+        };
         state.summary.open(identity, everyone, peers, self.members.flat_rank());
         state.directory = Some(Directory::new(offers.iter().map(|offer| offer.contexts)));
         drop(state);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use ripstop_coll::Root;
 
-use super::signature::{Combine, Kind, Mode, Signature};
+use super::signature::{Combine, Kind, Mode, Signature, Size};
 use crate::arguments::{Collective, Reduction};
 use crate::buffer::{Blocks, Buffer};
 use crate::operation::operator_name;
@@ -12,7 +12,7 @@ use crate::operation::operator_name;
 /// The arguments by which a programmer knows a call.
 #[derive(Clone, Copy)]
 pub(crate) struct Label {
-    /// Empty if the call has no one count and type.
+    /// Empty if the call has no one count and type. A [step](Kind::Step) has its call's name here.
     datatype: &'static str,
     count: usize,
     /// Of one item, to tell apart derived types of one name.
@@ -42,6 +42,16 @@ impl Label {
         let Signature { kind, mode, combine, .. } = *signature;
         let form = Form::Uniform;
         Self { datatype: "", count: 0, item_bytes: 0, root: NO_ROOT, kind, mode, combine, form }
+    }
+
+    /// For a step of the call that has this name.
+    pub(crate) fn step_of(name: &'static str, signature: &Signature) -> Self {
+        Self {
+            datatype: name,
+            kind: Kind::Step,
+            combine: Combine::Nothing,
+            ..Self::bare(signature)
+        }
     }
 
     #[inline(always)]
@@ -134,6 +144,7 @@ impl Label {
             Kind::Merge => "intercomm_merge",
             Kind::Fence => "win_fence",
             Kind::FreeWindow => "win_free",
+            Kind::Step => return self.datatype.into(),
             Kind::Window => return "MPI_Win_create or the like".into(),
             Kind::Split | Kind::Found => return "MPI_Comm_split or the like".into(),
         };
@@ -146,10 +157,33 @@ impl Label {
         }
     }
 
+    /// The names of all collectives that move a program's data.
+    pub(crate) fn names() -> impl Iterator<Item = String> {
+        use Kind::*;
+        let uniform =
+            [Barrier, Bcast, Reduce, Allreduce, Scan, Exscan].map(|it| (it, Form::Uniform));
+        let in_blocks = [
+            ReduceScatter,
+            Gather,
+            Scatter,
+            Allgather,
+            Alltoall,
+            NeighbourAllgather,
+            NeighbourAlltoall,
+        ];
+        let in_blocks =
+            in_blocks.into_iter().flat_map(|it| [(it, Form::Uniform), (it, Form::Varying)]);
+        uniform.into_iter().chain(in_blocks).flat_map(|(kind, form)| {
+            [Mode::Blocking, Mode::Nonblocking, Mode::Persistent].map(|mode| {
+                Self { form, ..Self::bare(&Signature::new(kind, mode, Size::Pairwise)) }.name()
+            })
+        })
+    }
+
     fn arguments(&self) -> Vec<String> {
         let Self { datatype, count, item_bytes, .. } = *self;
         let data = match datatype {
-            _ if datatype.is_empty() || self.is_bystander() => None,
+            _ if datatype.is_empty() || self.is_bystander() || self.kind == Kind::Step => None,
             // A derived type has a description for a name.
             _ if datatype.ends_with(" type") => {
                 Some(format!("{count} x {datatype} of {item_bytes} bytes"))

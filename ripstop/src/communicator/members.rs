@@ -1,6 +1,6 @@
 //! The ranks of a communicator, and where they run.
 
-use ripstop_coll::{Layout, Place};
+use ripstop_coll::{Layout, Place, Tuning};
 
 use crate::Group;
 use crate::process::Process;
@@ -22,24 +22,29 @@ pub(crate) struct Members {
     pub(crate) layout: Layout,
     /// For collectives among `everyone`.
     pub(crate) flat_layout: Layout,
+    /// Whether any is of another job than this rank. All have the same answer.
+    pub(crate) spans_jobs: bool,
 }
 
 impl Members {
     /// `local` holds this rank, and shares no rank with `remote`.
     pub(crate) fn new(process: &Process, local: Group, remote: Option<Group>) -> Self {
         let places = |group: &Group| -> Vec<Place> {
-            group.job_ranks().map(|rank| process.places[rank]).collect()
+            group.job_ranks().map(|rank| process.place(rank)).collect()
         };
+        let first_name = |group: &Group| process.roster.name(group.job_rank(0));
         let (everyone, first_local, first_peer) = match &remote {
             None => (local.clone(), 0, 0),
-            Some(remote) if local.job_rank(0) < remote.job_rank(0) => {
+            Some(remote) if first_name(&local) < first_name(remote) => {
                 (local.union(remote), 0, local.size())
             }
             Some(remote) => (remote.union(&local), remote.size(), 0),
         };
         let flat_layout = Layout::new(&places(&everyone));
         let rank = local.rank_of(process.rank()).expect("this rank is in its own group");
+        let spans_jobs = everyone.job_ranks().any(|rank| process.roster.is_stranger(rank));
         Self {
+            spans_jobs,
             rank,
             size: local.size(),
             layout: match &remote {
@@ -58,6 +63,12 @@ impl Members {
     #[inline]
     pub(super) fn is_inter(&self) -> bool {
         self.first_local != self.first_peer
+    }
+
+    /// What all members choose algorithms by. That of a job follows its own hardware and settings,
+    /// so several jobs use none of theirs.
+    pub(crate) fn tuning(&self, process: &Process) -> Tuning {
+        if self.spans_jobs { Tuning::default() } else { process.tuning }
     }
 
     /// This rank's place in `everyone`.

@@ -16,7 +16,7 @@ mod state;
 mod summary;
 mod table;
 
-pub(crate) use contexts::{ContextIds, Directory};
+pub(crate) use contexts::{ContextIds, Directory, FIRST_PARTITIONED_TAG};
 pub(crate) use handle::{Communicator, Offer, Reservation};
 pub(crate) use history::Record;
 pub(crate) use label::Label;

@@ -39,7 +39,11 @@ impl Registry {
         let table = self.table(&progress.held);
         let (state, me) = (&table.states[index], self.worker.process.rank());
         if !state.is_revoked {
-            let revocation = Revocation::new(state.summary.identity, &state.summary.everyone);
+            let revocation = Revocation::new(
+                state.summary.identity,
+                &state.summary.everyone,
+                &self.worker.process.roster,
+            );
             drop(table);
             revocation.announce(&self.worker.process, &mut progress.fabric);
             self.take_revocation(progress, revocation, me);
@@ -74,7 +78,8 @@ impl Registry {
     }
 
     fn take_revocation(&self, progress: &mut Progress, revocation: Revocation, announcer: usize) {
-        progress.failures.note_revocation(&Group::from_job_ranks(revocation.members().collect()));
+        let members = revocation.members(&self.worker.process.roster).collect();
+        progress.failures.note_revocation(&Group::from_job_ranks(members));
         let (table, mut revocations) =
             (self.table(&progress.held), self.revocations.borrow_mut(&progress.held));
         let index = table.find(revocation.communicator);

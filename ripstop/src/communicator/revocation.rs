@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::Group;
 use crate::process::Process;
 use crate::progress::Notice;
+use crate::roster::Roster;
 
 /// How many revocations a rank stands ready to repeat.
 const REMEMBERED: usize = 256;
@@ -20,8 +21,8 @@ const REMEMBERED: usize = 256;
 pub(super) struct Revocation {
     /// The communicator's identity.
     pub(super) communicator: u64,
-    /// Runs of job ranks.
-    members: Vec<Range<usize>>,
+    /// Runs of names.
+    members: Vec<Range<u64>>,
 }
 
 impl Notice for Revocation {
@@ -33,18 +34,20 @@ impl Notice for Revocation {
 }
 
 impl Revocation {
-    pub(super) fn new(communicator: u64, members: &Group) -> Self {
-        let members = Vec::from_iter(members.job_ranks());
-        let runs = members.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len());
+    pub(super) fn new(communicator: u64, members: &Group, roster: &Roster) -> Self {
+        let members = Vec::from_iter(members.job_ranks().map(|rank| roster.name(rank)));
+        let runs =
+            members.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len() as u64);
         Self { communicator, members: runs.collect() }
     }
 
-    pub(super) fn members(&self) -> impl Iterator<Item = usize> {
-        self.members.iter().cloned().flatten()
+    /// Their job ranks.
+    pub(super) fn members(&self, roster: &Roster) -> impl Iterator<Item = usize> {
+        self.members.iter().cloned().flatten().filter_map(|name| roster.job_rank(name))
     }
 
     pub(super) fn announce(&self, process: &Process, fabric: &mut Fabric) {
-        self.send(process, fabric, self.members());
+        self.send(process, fabric, self.members(&process.roster));
     }
 }
 

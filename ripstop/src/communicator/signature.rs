@@ -43,6 +43,8 @@ pub(crate) enum Kind {
     /// A barrier on a window.
     Fence,
     FreeWindow,
+    /// Only in a label: one of the collectives that make up a call with a name of its own.
+    Step,
 }
 
 impl Kind {

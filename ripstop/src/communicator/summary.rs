@@ -22,6 +22,8 @@ pub(crate) struct Summary {
     /// The bits of a stamp that go into the digest.
     agreed_bits: u64,
     pub(crate) everyone: Group,
+    /// The members that are of this job, if some are not.
+    pub(crate) own_job: Option<Group>,
     /// Whom messages come from.
     pub(crate) peers: Group,
     /// This rank's place in `everyone`.
@@ -51,6 +53,7 @@ impl Summary {
             digest: 0,
             agreed_bits: 0,
             everyone: Group::empty(),
+            own_job: None,
             peers: Group::empty(),
             place: 0,
             is_broken: false,
@@ -65,6 +68,10 @@ impl Summary {
         self.agreed_bits = if peers.size() == everyone.size() { Stamp::agreed_bits() } else { 0 };
     }
 
+    pub(crate) fn spans_jobs(&self) -> bool {
+        self.own_job.is_some()
+    }
+
     #[inline]
     pub(super) fn enter(&mut self, record: &Record) {
         let call = record.label.kind as u64 | (record.label.mode as u64) << 5;
@@ -73,8 +80,12 @@ impl Summary {
     }
 
     /// The digest times a weight. The members' weights add up to 0, and so do their shares if they
-    /// made the same calls: one sum over the job checks every communicator that ever was.
+    /// made the same calls: one sum over the job checks every communicator that ever was
+    /// the job's alone.
     pub(super) fn share(&self) -> u64 {
+        if self.spans_jobs() {
+            return 0;
+        }
         let mark =
             |place| BuildHasherDefault::<DefaultHasher>::new().hash_one((self.identity, place));
         let next = (self.place + 1) % self.everyone.size().max(1);

@@ -71,7 +71,9 @@ pub(super) fn by_key(
     key: impl Hash,
 ) -> Result<Arc<Collectives>> {
     let reservation = Reservation::new(resources, parent, None);
-    let key = FxBuildHasher.hash_one((key, Vec::from_iter(members.everyone.job_ranks())));
+    let roster = &resources.registry.worker.process.roster;
+    let names = Vec::from_iter(members.everyone.job_ranks().map(|rank| roster.name(rank)));
+    let key = FxBuildHasher.hash_one((key, names));
     let offers = setup::allgather_by_key(resources, &members, key, reservation.offer())?;
     let new = reservation.build(members, None);
     found(&new, &offers).map(|()| new)

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::founding::by_key;
+use super::introduction::{Liaison, announce, introduce};
 use super::split::{Choices, check_disjoint, identity};
 use crate::collective::Collectives;
 use crate::collective::setup::{Allgather, bcast};
@@ -19,19 +20,19 @@ pub(crate) fn connect(
 ) -> Result<Arc<Collectives>> {
     ensure!(!local.is_inter(), Communicator, "it must not be an intercommunicator already");
     local.peer(leader)?;
-    let (mut meeting, mut remote) = (0, Vec::new());
+    let mut leaders = None;
     if local.rank() == leader {
         let Some((bridge, other)) = bridge else {
             let message = "the leader needs a communicator that reaches the other leader";
             return Err(Error::new(ErrorKind::Communicator, message));
         };
-        (meeting, remote) = swap_groups(local, bridge.peer(other)?, (identity(bridge), tag))?;
+        leaders = Some(Leaders::meet(local, bridge.peer(other)?, (identity(bridge), tag))?);
     }
-    let mut news = [meeting, remote.len() as u64];
-    bcast(local, &mut news, leader)?;
-    let [meeting, size] = news;
-    remote.resize(size as usize, 0);
-    bcast(local, &mut remote, leader)?;
+    let met = "the leader has met the other";
+    let swapped = announce(local, leader, || leaders.as_mut().expect(met).swap_groups(local))?;
+    let Some((meeting, remote)) = swapped else {
+        return introduce(local, leader, || Ok(leaders.expect(met)));
+    };
 
     let remote = Group::from_job_ranks(remote);
     check_disjoint(local.group(), &remote)?;
@@ -64,20 +65,39 @@ pub(crate) fn merge(parent: &Arc<Collectives>, high: bool) -> Result<Arc<Collect
     choices.found(Members::new(parent.process(), group, None), None)
 }
 
-/// Tells the leader with job rank `other` this group's job ranks, and learns its group's, with a
-/// number that belongs to this meeting alone.
-fn swap_groups(local: &Collectives, other: usize, key: (u64, u32)) -> Result<(u64, Vec<usize>)> {
-    let me = local.process().rank();
-    ensure!(other != me, Rank, "the two leaders are the same rank");
-    let pair = Group::from_job_ranks(vec![me.min(other), me.max(other)]);
-    let pair = by_key(local.resources, None, Members::new(local.process(), pair, None), key)?;
+/// A communicator of the two groups' leaders.
+struct Leaders(Arc<Collectives>);
 
-    let mut groups = [Vec::new(), Vec::new()];
-    groups[pair.rank()] = local.group().job_ranks().collect();
-    let sizes = Allgather::start(&pair, Kind::Split, Mode::Blocking, local.size())?.wait()?;
-    for (leader, group) in groups.iter_mut().enumerate() {
-        group.resize(sizes[leader], 0);
-        bcast(&pair, group, leader)?;
+impl Leaders {
+    /// `other` is a job rank.
+    fn meet(local: &Collectives, other: usize, key: (u64, u32)) -> Result<Self> {
+        let process = local.process();
+        ensure!(other != process.rank(), Rank, "the two leaders are the same rank");
+        let mut pair = vec![process.rank(), other];
+        pair.sort_by_key(|&rank| process.roster.name(rank));
+        let members = Members::new(process, Group::from_job_ranks(pair), None);
+        by_key(local.resources, None, members, key).map(Self)
     }
-    Ok((identity(&pair), std::mem::take(&mut groups[1 - pair.rank()])))
+
+    /// A number that belongs to this meeting alone, and the other group's job ranks. `None` if
+    /// those would mean nothing here, since not all ranks are of one job.
+    fn swap_groups(&mut self, local: &Collectives) -> Result<Option<(u64, Vec<usize>)>> {
+        let is_one_job = !local.members.spans_jobs && !self.0.members.spans_jobs;
+        let ours = Vec::from_iter(local.group().job_ranks().filter(|_| is_one_job));
+        let theirs = bytemuck::pod_collect_to_vec(&self.swap(bytemuck::cast_slice(&ours))?);
+        Ok((is_one_job && !theirs.is_empty()).then(|| (identity(&self.0), theirs)))
+    }
+}
+
+impl Liaison for Leaders {
+    fn swap(&mut self, mine: &[u8]) -> Result<Vec<u8>> {
+        let (Self(pair), mut parts) = (&*self, [Vec::new(), Vec::new()]);
+        parts[pair.rank()] = mine.into();
+        let lengths = Allgather::start(pair, Kind::Split, Mode::Blocking, mine.len())?.wait()?;
+        for (leader, part) in parts.iter_mut().enumerate() {
+            part.resize(lengths[leader], 0);
+            bcast(pair, part, leader)?;
+        }
+        Ok(std::mem::take(&mut parts[1 - pair.rank()]))
+    }
 }

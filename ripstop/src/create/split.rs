@@ -120,7 +120,7 @@ pub(crate) fn split_by(
     let process = parent.process();
     let colour = locality.map(|locality| {
         let domain = |rank: usize| {
-            let place = process.places[rank];
+            let place = process.place(rank);
             match locality {
                 Locality::Host => (place.host, 0),
                 Locality::Numa => (place.host, place.numa),
@@ -128,7 +128,7 @@ pub(crate) fn split_by(
             }
         };
         let mine = domain(process.rank());
-        (0..process.job_size()).take_while(|&rank| domain(rank) != mine).count() as u32
+        parent.members.everyone.job_ranks().take_while(|&rank| domain(rank) != mine).count() as u32
     });
     split(parent, colour, key, None)
 }
@@ -139,7 +139,8 @@ pub(crate) fn of_group(
 ) -> Result<Option<Arc<Collectives>>> {
     check_subgroup(parent, group)?;
     let rank = group.rank_of(parent.process().rank());
-    let colour = rank.map(|_| if parent.is_inter() { 0 } else { group.job_rank(0) as u32 });
+    let first = || parent.group().rank_of(group.job_rank(0)).expect("it is a subgroup") as u32;
+    let colour = rank.map(|_| if parent.is_inter() { 0 } else { first() });
     split(parent, colour, rank.unwrap_or(0) as i64, None)
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bytemuck::Pod;
+
 use super::split::split;
 use crate::collective::Collectives;
 use crate::collective::setup::alltoall;
@@ -21,11 +23,7 @@ pub(crate) fn with_topology(
 pub(crate) fn rank_in(parent: &Communicator, topology: &Topology) -> Result<Option<usize>> {
     ensure!(!parent.is_inter(), Communicator, "an intercommunicator cannot have a topology");
     let size = parent.size();
-    let nodes = match topology {
-        Topology::Cartesian(grid) => grid.size(),
-        Topology::Graph(graph) => graph.size(),
-        Topology::DistGraph(_) => size,
-    };
+    let nodes = topology.size().unwrap_or(size);
     ensure!(
         nodes <= size,
         Argument,
@@ -63,14 +61,20 @@ pub(crate) fn deal_edges(parent: &Arc<Collectives>, edges: &[(usize, Edge)]) -> 
         leaving[tail].push([head, weight]);
         arriving[head].push([tail, weight]);
     }
-    let (sources, destinations) = (post_edges(parent, &arriving)?, post_edges(parent, &leaving)?);
+    let deal = |lists: &[Vec<[usize; 2]>]| -> Result<_> {
+        let edges = post_edges(parent, lists)?.into_iter();
+        Ok(edges.map(|[rank, weight]| Edge { rank: Some(rank), weight }).collect())
+    };
+    let (sources, destinations) = (deal(&arriving)?, deal(&leaving)?);
     Ok(DistGraph { sources, destinations, weighted: true })
 }
 
-/// Sends each rank its list of (rank, weight), and joins the lists that come back.
-fn post_edges(parent: &Arc<Collectives>, lists: &[Vec<[usize; 2]>]) -> Result<Vec<Edge>> {
+/// Sends each rank its list, and joins the lists that come back.
+pub(super) fn post_edges<T: Pod + Send>(
+    parent: &Arc<Collectives>,
+    lists: &[Vec<T>],
+) -> Result<Vec<T>> {
     let lengths: Vec<_> = lists.iter().map(|list| vec![list.len()]).collect();
     let lengths = alltoall(parent, &lengths, &vec![1; lists.len()])?.concat();
-    let received = alltoall(parent, lists, &lengths)?.concat();
-    Ok(received.into_iter().map(|[rank, weight]| Edge { rank: Some(rank), weight }).collect())
+    Ok(alltoall(parent, lists, &lengths)?.concat())
 }

@@ -29,8 +29,13 @@ impl Datatype {
 
     /// One byte of no particular type, which matches anything.
     pub fn bytes(name: &'static str) -> Datatype {
-        let signature = Signature { representation: 0, ..Signature::of_element(Element::U8) };
-        Datatype::leaf(layout_of(Element::U8), signature, name, Origin::Named)
+        Datatype::wildcard(Element::U8, name)
+    }
+
+    /// Like [`basic`](Self::basic), but it matches anything outside reductions.
+    pub fn wildcard(element: Element, name: &'static str) -> Datatype {
+        let signature = Signature { representation: 0, ..Signature::of_element(element) };
+        Datatype::leaf(layout_of(element), signature, name, Origin::Named)
     }
 
     /// No data; as a field of a struct type it sets the lower bound, as MPI-1's `MPI_LB` did.

@@ -18,6 +18,8 @@ pub(super) struct Layout {
 struct Edges {
     data_start: Option<isize>,
     data_end: Option<isize>,
+    /// Where the last part ends that has been rounded up to its alignment.
+    padded_end: Option<isize>,
     lower_marker: Option<isize>,
     upper_marker: Option<isize>,
     /// The strictest of any element; zero if there is none.
@@ -165,22 +167,25 @@ impl Layout {
     }
 
     /// MPI 4.1, section 5.1.6: markers win; without an upper one, the extent is rounded up to the
-    /// alignment.
+    /// alignment. As in MPICH and Open MPI, a type made from this one has room for that padding.
     #[inline(always)]
-    pub fn bounds(&self) -> Result<Bounds, DatatypeError> {
-        let Edges { data_start, data_end, lower_marker, upper_marker, alignment } = self.edges;
+    pub fn settle_bounds(&mut self) -> Result<Bounds, DatatypeError> {
+        let Edges { data_start, data_end, padded_end, lower_marker, upper_marker, alignment } =
+            self.edges;
         let distance = |from: isize, to: isize| to.checked_sub(from).ok_or(Overflow);
         let lower = lower_marker.or(pick(isize::min, data_start, upper_marker)).unwrap_or(0);
         let extent = match upper_marker {
             Some(upper) => distance(lower, upper)?,
             None => {
-                let span = distance(lower, data_end.unwrap_or(lower).max(lower))?;
+                let span = distance(lower, data_end.max(padded_end).unwrap_or(lower).max(lower))?;
                 // Alignments are powers of two.
                 let spare = alignment.saturating_sub(1) as isize;
                 span.checked_add(spare).ok_or(Overflow)? & !spare
             }
         };
-        lower.checked_add(extent).ok_or(Overflow)?;
+        let upper = lower.checked_add(extent).ok_or(Overflow)?;
+        self.edges.padded_end =
+            data_end.filter(|&end| upper_marker.is_none() && upper > end).and(Some(upper));
         let true_lower = data_start.unwrap_or(0);
         Ok(Bounds {
             lower,
@@ -195,10 +200,11 @@ impl Edges {
     /// Makes these the edges of copies that lie from `lowest` to `highest` bytes away.
     #[inline(always)]
     fn spread(&mut self, lowest: isize, highest: isize) -> Result<(), DatatypeError> {
-        let Edges { data_start, data_end, lower_marker, upper_marker, .. } = self;
+        let Edges { data_start, data_end, padded_end, lower_marker, upper_marker, .. } = self;
         let moves = [
             (data_start, lowest),
             (data_end, highest),
+            (padded_end, highest),
             (lower_marker, lowest),
             (upper_marker, highest),
         ];
@@ -215,6 +221,7 @@ impl Edges {
         Edges {
             data_start: pick(isize::min, self.data_start, other.data_start),
             data_end: pick(isize::max, self.data_end, other.data_end),
+            padded_end: self.padded_end.max(other.padded_end),
             lower_marker: pick(isize::min, self.lower_marker, other.lower_marker),
             upper_marker: pick(isize::max, self.upper_marker, other.upper_marker),
             alignment: self.alignment.max(other.alignment),

@@ -136,12 +136,12 @@ impl Datatype {
 
     #[inline(always)]
     fn define(
-        layout: Layout,
+        mut layout: Layout,
         signature: Signature,
         name: &'static str,
         origin: Origin,
     ) -> Result<Self, DatatypeError> {
-        let bounds = layout.bounds()?;
+        let bounds = layout.settle_bounds()?;
         let size = layout.program.size;
         let contiguous_items = match layout.program.is_run() {
             true if size == 0 || size as isize == bounds.extent => usize::MAX,
@@ -232,6 +232,17 @@ impl Datatype {
     #[inline]
     pub fn representation(&self) -> u8 {
         self.0.signature.representation
+    }
+
+    /// Likewise for a predefined operation, to which no type is just bytes.
+    #[inline]
+    pub(crate) fn representation_as_operand(&self) -> u8 {
+        match self.0.signature {
+            Signature { representation: 0, element: Some(it), .. } => {
+                Signature::of_element(it).representation
+            }
+            signature => signature.representation,
+        }
     }
 
     /// Copies bytes `offset..offset + len` of the packed stream of the items at `base` to `to`.

@@ -13,6 +13,8 @@ use super::*;
 enum Entry {
     /// A scalar, as aligned as it is long.
     Data(usize),
+    /// The end of a part, with its padding.
+    End,
     Lower,
     Upper,
 }
@@ -91,8 +93,11 @@ impl TypeMap {
     }
 
     fn put(&mut self, length: usize, at: isize, item: &Datatype) {
-        let item = TypeMap::of(item);
-        let extent = item.bounds().1;
+        let mut item = TypeMap::of(item);
+        let (lower, extent) = item.bounds();
+        if item.data().next().is_some() {
+            item.0.push((Entry::End, lower + extent));
+        }
         for index in 0..length as isize {
             self.0.extend(
                 item.0.iter().map(|&(entry, offset)| (entry, at + index * extent + offset)),
@@ -148,6 +153,8 @@ impl TypeMap {
             return (lower, upper - lower);
         }
         let (lower, span) = self.true_bounds();
+        let ends = self.0.iter().filter(|entry| matches!(entry.0, Entry::End));
+        let span = ends.map(|entry| entry.1 - lower).fold(span, isize::max);
         let alignment = self.data().map(|(_, len)| len).max().unwrap_or(1);
         (lower, (span + alignment - 1) / alignment * alignment)
     }

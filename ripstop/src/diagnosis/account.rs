@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::linux;
 use super::ranks::Ranks;
-use super::view::{Until, View, title};
+use super::view::{Until, View, members, title};
 use crate::ErrorKind;
 use crate::communicator::{Record, Summary};
 use crate::progress::{Need, TaskId};
@@ -209,7 +209,7 @@ impl Excerpt {
         Self {
             communicator: summary.identity,
             title: title(summary),
-            members: summary.everyone.job_ranks().collect(),
+            members: members(summary),
             calls: summary.calls,
             is_broken: summary.is_broken,
             entries: records.map(entry).collect(),

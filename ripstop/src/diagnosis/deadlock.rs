@@ -68,7 +68,7 @@ impl<'a> WaitGraph<'a> {
         match until {
             Until::Soon | Until::Underway(_) => true,
             Until::Finish => false,
-            Until::Call(ranks) => ranks.iter().any(|rank| !self.is_stuck[rank]),
+            Until::Call(ranks) => ranks.iter().any(|rank| self.is_free(rank)),
             Until::Reported { callers, server } => {
                 callers.iter().chain([*server]).any(|rank| !self.is_stuck[rank])
             }
@@ -82,7 +82,12 @@ impl<'a> WaitGraph<'a> {
     }
 
     fn helps(&self, rank: usize, communicator: u64) -> bool {
-        !self.is_stuck[rank] || self.moving.contains(&(rank, communicator))
+        self.is_free(rank) || self.moving.contains(&(rank, communicator))
+    }
+
+    /// A process of another job is never asked, and so always is.
+    fn is_free(&self, rank: usize) -> bool {
+        self.is_stuck.get(rank) != Some(&true)
     }
 
     /// The stuck ranks, unless all that they wait for is the end of the job.
@@ -203,15 +208,17 @@ pub(super) fn long_wait(standings: &Standings<'_>, process: &Process, seconds: u
 
 /// Marks the ranks that a wait depends on.
 fn mark(until: &Until, awaited: &mut [bool]) {
+    let job_size = awaited.len();
+    let mut mark_all = |ranks: &Ranks| {
+        ranks.iter().take_while(|&rank| rank < job_size).for_each(|rank| awaited[rank] = true);
+    };
     match until {
         Until::Soon => {}
         Until::Finish => awaited.fill(true),
         Until::Call(ranks) | Until::Underway(ranks) | Until::Reported { callers: ranks, .. } => {
-            ranks.iter().for_each(|rank| awaited[rank] = true);
+            mark_all(ranks)
         }
-        Until::Collective { each, any, .. } => {
-            if each.is_empty() { any } else { each }.iter().for_each(|rank| awaited[rank] = true);
-        }
+        Until::Collective { each, any, .. } => mark_all(if each.is_empty() { any } else { each }),
         Until::AnyOf(each) | Until::AllOf(each) => each.iter().for_each(|it| mark(it, awaited)),
     }
 }

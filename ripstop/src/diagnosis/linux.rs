@@ -7,8 +7,9 @@ use super::signals;
 use crate::threads::ADOPTED;
 
 /// How the names of ripstop's own threads begin. None of them wakes a thread of the program.
-const OWN: [&str; 7] = [
+const OWN: [&str; 8] = [
     "ripstop-detecto",
+    "ripstop-files",
     "ripstop-launch",
     "ripstop-lifelin",
     "ripstop-ops-",
@@ -59,12 +60,7 @@ fn is_parked(thread: &Path) -> Option<bool> {
 
 /// Whether no other process shares the memory at `address`.
 fn is_private(address: usize) -> Option<bool> {
-    fs::read_to_string("/proc/self/maps").ok()?.lines().find_map(|line| {
-        let mut fields = line.split(['-', ' ']);
-        let [start, end] = [(); 2].map(|()| usize::from_str_radix(fields.next()?, 16).ok());
-        let is_private = line.split(' ').nth(1)?.ends_with('p');
-        (start?..end?).contains(&address).then_some(is_private)
-    })
+    Some(ripstop_topology::mappings().iter().find(|it| it.range.contains(&address))?.is_private)
 }
 
 pub(super) fn host_name() -> String {

@@ -77,14 +77,15 @@ impl Frame<'_> {
 
     /// Whether it belongs to ripstop or to Rust's standard library.
     fn is_ours(&self) -> bool {
-        const CRATES: [&str; 7] = [
-            "ripstop::",
-            "ripstop_launch::",
-            "ripstop_mpi::",
-            "std::",
-            "core::",
-            "alloc::",
-            "__rust",
+        const CRATES: [&str; 8] = [
+            "ripstop",
+            "ripstop_launch",
+            "ripstop_mpi",
+            "ripstop_python",
+            "pyo3",
+            "std",
+            "core",
+            "alloc",
         ];
         // A function in line has no crate in its name. What precedes these folders depends on who
         // built the toolchain.
@@ -97,7 +98,9 @@ impl Frame<'_> {
             concat!("ripstop-", env!("CARGO_PKG_VERSION"), "/src/"),
         ];
         let function = self.function.trim_start_matches('<');
-        CRATES.iter().any(|name| function.starts_with(name))
+        // A crate's name may be followed by its hash, as in `std[e282]::rt`.
+        function.split_once([':', '[']).is_some_and(|(name, _)| CRATES.contains(&name))
+            || function.starts_with("__rust")
             || self.file.is_some_and(|file| SOURCES.iter().any(|folder| file.contains(folder)))
     }
 }
@@ -105,6 +108,14 @@ impl Frame<'_> {
 #[cfg(test)]
 mod tests {
     use super::describe;
+
+    #[test]
+    fn a_thread_of_ripstops_own_is_nowhere_in_the_program() {
+        let backtrace = "0: 0x10 - <std[e28293b1aa0f68bd]::backtrace::Backtrace>::create
+                         1: 0x20 - ripstop::typed::driver::Driver::run::h0123
+                         2: 0x30 - start_thread";
+        assert_eq!(describe(backtrace, || None), None);
+    }
 
     #[test]
     fn the_standard_library_is_skipped_whoever_built_it() {

@@ -85,7 +85,7 @@ impl<'a> View<'a> {
             Need::Agreement(members) => Until::Underway(
                 members.job_ranks().filter(|&it| self.progress.failures.lives(it)).collect(),
             ),
-            Need::Nothing => Until::Soon,
+            Need::OtherJob(_) | Need::Nothing => Until::Soon,
         }
     }
 
@@ -162,11 +162,18 @@ impl<'a> View<'a> {
             Need::Flush(_) => "waited for buffered sends to be received".into(),
             Need::Agreement(_) => "called MPIX_Comm_agree or MPIX_Comm_shrink".into(),
             Need::Finish => "called MPI_Finalize".into(),
+            Need::OtherJob(doing) => (*doing).into(),
             Need::Nothing => "waited for a generalized request, or for data to leave".into(),
         }
     }
 
     fn describe_task(&self, task: TaskId) -> String {
+        if let Some((words, communicator)) = self.progress.describe(task) {
+            return format!(
+                "{words} on {}",
+                self.table.summary(communicator).map(title).unwrap_or_default()
+            );
+        }
         let Some(summary) = self.table.summary(self.progress.tasks.origin(task).communicator)
         else {
             return "began to make a communicator from a group".into();
@@ -182,7 +189,7 @@ impl<'a> View<'a> {
             Awaited::Message(Pattern { peer, tag, .. }) => ("from", peer, tag),
             Awaited::Receive { peer, envelope } => ("to", Some(peer), Some(envelope.tag)),
         };
-        let peer = peer.map_or("any rank".into(), |peer| format!("rank {peer}"));
+        let peer = peer.map_or("any rank".into(), |peer| self.process.roster.title(peer));
         let tag = tag.map_or("any tag".into(), |tag| format!("tag {tag}"));
         let title = self
             .table
@@ -194,11 +201,19 @@ impl<'a> View<'a> {
 
 /// What a message calls a communicator.
 pub(super) fn title(summary: &Summary) -> String {
-    let (name, members) = (&summary.name, Ranks::from_iter(summary.everyone.job_ranks()));
+    let (name, mut members) = (&summary.name, members(summary).to_string());
+    if summary.spans_jobs() {
+        members += " and another job";
+    }
     let noun = if summary.is_window { "window" } else { "communicator" };
     match name.as_str() {
         "MPI_COMM_WORLD" | "MPI_COMM_SELF" => name.clone(),
         "" => format!("an unnamed {noun} of world {members}"),
         _ => format!("{noun} {name:?} of world {members}"),
     }
+}
+
+/// Those of a communicator's members that an inquiry reaches.
+pub(super) fn members(summary: &Summary) -> Ranks {
+    summary.own_job.as_ref().unwrap_or(&summary.everyone).job_ranks().collect()
 }

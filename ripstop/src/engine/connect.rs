@@ -5,17 +5,15 @@ use ripstop_fabric::{Adopt, BusinessCards, Config, Fabric, OutOfBand};
 use ripstop_launch::Job;
 use ripstop_ops::Kernels;
 use ripstop_topology::Host;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
-use crate::process::{Process, kernels};
+use crate::process::{Process, allow_sockets, kernels};
+use crate::roster::Roster;
 use crate::settings::{Settings, Shared};
 use crate::{Error, ErrorKind, Result, threads};
 
 /// In a job of up to this many ranks, each can afford a connection to every other.
 const FEW_RANKS: usize = 8;
-/// Over tcp, one for each of a rank's endpoints.
-const SOCKETS_PER_PEER: u64 = 2;
 
 /// All ranks call it. It fails if their settings differ where they must not.
 pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process, Fabric)> {
@@ -30,9 +28,11 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
     let (oob, mine) = (Launcher(job), Introduction::new(&host, settings, &kernels));
     let (cards, introductions) = mine.exchange(&oob, &host, &config)?;
     Shared::compare(introductions.iter().map(|rank| &rank.settings))?;
+    let roster = Roster::new(cards.job_name(), job.rank(), job.size(), settings.shared_memory);
+    let spans_hosts = !cards.is_one_namespace();
     let fabric = threads::adopt(|| Fabric::open(cards, &oob, &host, &config))?;
     if fabric.provider().is_some() {
-        allow_sockets(SOCKETS_PER_PEER * job.size() as u64);
+        allow_sockets(job.size());
     }
     for warning in settings.warnings.iter().chain(fabric.warnings()) {
         job.report(warning, &format!("ripstop: warning: {warning}"));
@@ -54,18 +54,21 @@ pub(super) fn to_job(job: &'static Job, settings: &Settings) -> Result<(Process,
     };
     let (crowded, concurrent) = (fabric.crowded(), false.into());
     let relays_notices = job.size() > FEW_RANKS && fabric.provider().is_some() && job.can_relay();
-    Ok((Process { job, kernels, tuning, places, crowded, relays_notices, concurrent }, fabric))
-}
-
-/// Raises the soft limit on open files if so many sockets would take over half of it. Otherwise it
-/// is left alone, since a program that uses `select` depends on it.
-fn allow_sockets(sockets: u64) {
-    let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else { return };
-    if sockets > current / 2 {
-        let current = Some((current + sockets).min(maximum.unwrap_or(u64::MAX)));
-        // Most jobs never talk to all ranks, and one that runs out is told so then.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
-    }
+    Ok((
+        Process {
+            job,
+            kernels,
+            tuning,
+            places,
+            roster,
+            spans_hosts,
+            crowded,
+            relays_notices,
+            reorders: settings.reorders,
+            concurrent,
+        },
+        fabric,
+    ))
 }
 
 /// Published figures for the kind of network in use, until the site gives its own.

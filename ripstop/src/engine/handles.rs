@@ -4,6 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use crate::Result;
 use crate::collective::{Collectives, Resources};
+use crate::counter::Counters;
+use crate::dynamic::Dynamic;
 use crate::message::Allowance;
 use crate::observer::{Observers, Subject};
 use crate::progress::Worker;
@@ -18,6 +20,8 @@ pub struct Engine {
     pub(crate) allowance: Allowance,
     pub(crate) recovery: Recovery,
     pub(crate) windows: Windows,
+    pub(crate) counters: Counters,
+    pub(crate) dynamic: Dynamic,
     pub(crate) observers: Observers,
     /// All ranks, and this one alone. They are made before the engine is handed out.
     pub(super) predefined: OnceLock<[Communicator; 2]>,

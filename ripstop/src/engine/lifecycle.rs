@@ -10,11 +10,11 @@ use super::handles::Engine;
 use super::{connect, observers};
 use crate::collective::Resources;
 use crate::communicator::{Registry, Stamp};
+use crate::dynamic::Dynamic;
 use crate::observer::Observers;
 use crate::progress::{Listener, Need, Worker};
 use crate::recovery::Recovery;
-use crate::settings::Settings;
-use crate::{Error, ErrorKind, Result, create, threads};
+use crate::{Error, ErrorKind, Result, create, threads, tools};
 
 static JOB: OnceLock<Result<Job>> = OnceLock::new();
 static ENGINE: OnceLock<Result<&'static Engine>> = OnceLock::new();
@@ -106,6 +106,7 @@ impl Engine {
             flushed => flushed?,
         }
         let served = self.worker.wait_for_all_to_finish()?;
+        let served = served.and(self.dynamic.finish(|| self.flush()));
         // Each observer has its say, since the other ranks wait for it.
         let result = self.observers.iter().map(|it| it.on_finish()).fold(served, Result::and);
         self.worker.process.job.leave();
@@ -136,7 +137,7 @@ impl Engine {
     /// As for [`start`](Self::start).
     unsafe fn bring_up() -> Result<&'static Self> {
         let job = Self::job()?;
-        let settings = Settings::from_environment()?;
+        let settings = tools::fix_settings()?;
         let (process, fabric) = connect::to_job(job, &settings)?;
         // SAFETY: the caller's promise is the same.
         let worker = leak(unsafe { Worker::new(process, fabric) });
@@ -148,6 +149,8 @@ impl Engine {
             allowance: Default::default(),
             recovery: Recovery::new(&worker.process),
             windows: Default::default(),
+            counters: Default::default(),
+            dynamic: Dynamic::new(registry, &settings),
             observers: Observers::new(observers::choose(&settings, registry)),
             predefined: OnceLock::new(),
         });
@@ -157,8 +160,14 @@ impl Engine {
         let predefined = [create::whole_job(resources)?, create::this_rank(resources)?];
         engine.predefined.get_or_init(|| predefined.map(|it| engine.handle(it)));
 
-        let mut listeners: Vec<&dyn Listener> =
-            vec![registry, resources, &engine.recovery, &engine.windows];
+        let mut listeners: Vec<&dyn Listener> = vec![
+            registry,
+            resources,
+            &engine.recovery,
+            &engine.windows,
+            &engine.counters,
+            &engine.dynamic,
+        ];
         listeners.extend(engine.observers.iter().map(|it| it as &dyn Listener));
         worker.start(listeners)?;
         if settings.progress_thread {

@@ -27,14 +27,11 @@ pub(super) struct Counter {
 
 impl Counters {
     pub(super) fn add(&mut self, subject: &Subject, status: &Status, time: Duration) {
-        let (algorithm, bytes, partner) = match &subject.kind {
-            Kind::Collective { algorithm } => (Some(*algorithm), subject.bytes(), None),
-            Kind::Send(to) => (None, subject.bytes(), *to),
-            Kind::Receive(peers) => {
-                let source = peers.as_ref().zip(status.envelope);
-                (None, status.bytes, source.map(|(peers, (rank, _))| peers.job_rank(rank)))
-            }
+        let algorithm = match subject.kind {
+            Kind::Collective { algorithm } => Some(algorithm),
+            _ => None,
         };
+        let (bytes, partner) = subject.traffic(status);
         let counter = self.count(&subject.name, algorithm, time);
         counter.bytes += bytes as u64;
         if let Some(partner) = partner {

@@ -65,8 +65,11 @@ impl<'a> Report<'a> {
         }
         let (mut calls, mut overall) = (Vec::new(), BTreeMap::new());
         for ((call, algorithm), counters) in kinds {
-            let delays =
-                if algorithm.is_some() { lateness(&counters) } else { partners(&counters) };
+            let delays = if algorithm.is_some() {
+                lateness(&counters)
+            } else {
+                partners(&counters, ranks.len())
+            };
             delays.iter().for_each(|(&rank, seconds)| *overall.entry(rank).or_default() += seconds);
             let seconds = counters.iter().map(|(_, counter)| counter.time.as_secs_f64());
             calls.push(Row {
@@ -93,10 +96,12 @@ fn lateness(counters: &[(usize, &Counter)]) -> BTreeMap<usize, f64> {
     }))
 }
 
-fn partners(counters: &[(usize, &Counter)]) -> BTreeMap<usize, f64> {
+fn partners(counters: &[(usize, &Counter)], job_size: usize) -> BTreeMap<usize, f64> {
     let mut delays = BTreeMap::new();
     for (rank, counter) in counters {
-        for (&partner, time) in counter.partners.iter().filter(|(partner, _)| *partner != rank) {
+        for (&partner, time) in
+            counter.partners.range(..job_size).filter(|(partner, _)| *partner != rank)
+        {
             *delays.entry(partner).or_default() += time.as_secs_f64();
         }
     }

@@ -1,5 +1,7 @@
 //! Memory that has been lent to messages. Making one is unsafe, and using it is not.
 
+use std::ops::Range;
+
 use ripstop_fabric::{Claimed, Envelope, Fabric, Mode, Pattern, Transfer};
 
 use crate::buffer::{Buffer, Stream};
@@ -53,6 +55,29 @@ impl SendBuffer {
         // SAFETY: the bytes are lent to the transfer by the contract of `new`.
         unsafe { fabric.send(peer, envelope, self.stream.span(0, self.len), mode) }
     }
+
+    /// Sends some of its bytes. `None` if they have gone already.
+    pub(super) fn send_part(
+        &self,
+        fabric: &mut Fabric,
+        peer: usize,
+        envelope: &Envelope,
+        bytes: Range<usize>,
+    ) -> Option<Transfer> {
+        assert!(bytes.end <= self.len);
+        let (start, len) = (bytes.start, bytes.len());
+        // SAFETY: the bytes lie in the buffer, and are lent by the contract of `new`.
+        unsafe {
+            if self
+                .stream
+                .run(start, len)
+                .is_some_and(|at| fabric.try_send(peer, envelope, at, len))
+            {
+                return None;
+            }
+            Some(fabric.send(peer, envelope, self.stream.span(start, len), Mode::Standard))
+        }
+    }
 }
 
 impl ReceiveBuffer {
@@ -72,6 +97,18 @@ impl ReceiveBuffer {
     pub(super) fn receive(&self, fabric: &mut Fabric, pattern: &Pattern) -> Transfer {
         // SAFETY: the bytes are lent to the transfer by the contract of `new`.
         unsafe { fabric.receive(pattern, self.stream.span(0, self.len)) }
+    }
+
+    /// Receives into some of its bytes. What lies beyond its end is dropped.
+    pub(super) fn receive_part(
+        &self,
+        fabric: &mut Fabric,
+        pattern: &Pattern,
+        bytes: Range<usize>,
+    ) -> Transfer {
+        let bytes = bytes.start.min(self.len)..bytes.end.min(self.len);
+        // SAFETY: the bytes lie in the buffer, and are lent by the contract of `new`.
+        unsafe { fabric.receive(pattern, self.stream.span(bytes.start, bytes.len())) }
     }
 
     pub(super) fn receive_claimed(&self, fabric: &mut Fabric, message: Claimed) -> Transfer {

@@ -2,11 +2,13 @@
 
 mod buffered;
 mod buffers;
+mod partitioned;
 
 use ripstop_fabric::{Claimed, Delivery, Envelope, Fabric, Mode, Pattern};
 
 pub(crate) use buffered::Allowance;
 pub(crate) use buffers::{ReceiveBuffer, SendBuffer};
+pub use partitioned::Partitions;
 
 use crate::Result;
 use crate::communicator::Communicator;
@@ -45,7 +47,7 @@ pub(crate) fn send(
     mode: SendMode,
     allowance: &Allowance,
 ) -> Result<Pending> {
-    let Some(to) = to else { return Ok(Pending::Complete) };
+    let Some(to) = to else { return check_in_use(on).map(|()| Pending::Complete) };
     let mode = match mode {
         SendMode::Standard => Mode::Standard,
         SendMode::Synchronous => Mode::Synchronous,
@@ -99,13 +101,26 @@ pub(crate) fn receive(
     from: Source,
     tag: Option<u32>,
 ) -> Result<Pending> {
-    let Some(pattern) = pattern(on, from, tag)? else { return Ok(Pending::FromNobody) };
+    let Some(pattern) = pattern(on, from, tag)? else {
+        return check_in_use(on).map(|()| Pending::FromNobody);
+    };
     let transfer = into.receive(&mut on.worker().lock().fabric, &pattern);
     Ok(Pending::Receive { transfer, capacity: into.len() })
 }
 
+/// Even a message to or from nobody fails on a revoked communicator.
+#[inline(never)]
+fn check_in_use(on: &Communicator) -> Result<()> {
+    on.with_state(|state| if state.is_revoked { state.directory().map(drop) } else { Ok(()) })
+}
+
 pub(crate) fn receive_claimed(worker: &Worker, into: &ReceiveBuffer, message: Claimed) -> Pending {
-    let transfer = into.receive_claimed(&mut worker.lock().fabric, message);
+    let fabric = &mut worker.lock().fabric;
+    let transfer = into.receive_claimed(fabric, message);
+    // Programs expect a message from this rank itself to be there at once. A wait meets any error.
+    if fabric.peer_of(transfer) == Some(worker.process.rank()) {
+        while !fabric.is_done(transfer) && fabric.progress().unwrap_or(false) {}
+    }
     Pending::Receive { transfer, capacity: into.len() }
 }
 

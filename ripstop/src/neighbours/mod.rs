@@ -1,14 +1,17 @@
 //! Virtual topologies: which ranks of a communicator are each other's neighbours.
 
 mod balance;
+mod bisection;
 mod graph;
 mod grid;
+mod placement;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 pub use balance::balanced_sides;
 pub use graph::{DistGraph, Edge, Graph};
 pub use grid::{Axis, Grid};
+pub(crate) use placement::{place, place_edges};
 
 /// The neighbours of a communicator's ranks.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,6 +55,15 @@ impl From<TopologyError> for crate::Error {
 }
 
 impl Topology {
+    /// How many ranks it has room for. A distributed graph takes all of a communicator's.
+    pub(crate) fn size(&self) -> Option<usize> {
+        match self {
+            Topology::Cartesian(grid) => Some(grid.size()),
+            Topology::Graph(graph) => Some(graph.size()),
+            Topology::DistGraph(_) => None,
+        }
+    }
+
     /// The ranks that `rank` receives from in a neighbourhood collective, one for each block of its
     /// receive buffer. `None` is the missing neighbour beyond a grid's edge. A distributed graph
     /// answers only for its own rank.

@@ -5,6 +5,7 @@
 
 mod subject;
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 pub(crate) use subject::{Access, Kind, Subject};
@@ -51,16 +52,35 @@ pub(crate) trait Observer: Listener {
 /// buffers are still lent. An error fails the call.
 pub(crate) type OnCompletion = Box<dyn FnOnce(&Subject, &Status, Duration) -> Result<()> + Send>;
 
+/// While any lives, the observers see each call.
+pub(crate) struct Inspection(());
+
+/// It publishes nothing: a call that races with a change is seen or not.
+static INSPECTIONS: AtomicUsize = AtomicUsize::new(0);
+
+impl Inspection {
+    pub(crate) fn begin() -> Self {
+        INSPECTIONS.fetch_add(1, Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for Inspection {
+    fn drop(&mut self) {
+        INSPECTIONS.fetch_sub(1, Relaxed);
+    }
+}
+
 /// The observers of a process, which hear of each event in their order.
 pub(crate) struct Observers {
     all: Vec<&'static dyn Observer>,
-    inspect_calls: bool,
+    _inspection: Option<Inspection>,
 }
 
 impl Observers {
     pub(crate) fn new(all: Vec<Box<dyn Observer>>) -> Self {
         let all = Vec::from_iter(all.into_iter().map(|it| &*Box::leak(it)));
-        Self { inspect_calls: all.iter().any(|it| it.inspects_calls()), all }
+        Self { _inspection: all.iter().any(|it| it.inspects_calls()).then(Inspection::begin), all }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &'static dyn Observer> {
@@ -70,7 +90,7 @@ impl Observers {
     /// Whether calls must go through [`inspect`](Self::inspect).
     #[inline]
     pub(crate) fn inspect_calls(&self) -> bool {
-        self.inspect_calls
+        INSPECTIONS.load(Relaxed) > 0
     }
 
     /// Shows the observers the call that `start` starts, now and when it has been waited for.

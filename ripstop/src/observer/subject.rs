@@ -10,6 +10,7 @@ use crate::buffer::{Blocks, Buffer, Stream};
 use crate::collective::{self, Collectives};
 use crate::communicator::{Communicator, Mode};
 use crate::message::Source;
+use crate::request::Status;
 use crate::{Group, Result};
 
 /// Scattered data is looked at this many bytes at a time.
@@ -29,6 +30,10 @@ pub(crate) enum Kind {
     },
     /// To this job rank.
     Send(Option<usize>),
+    PartitionedSend {
+        to: Option<usize>,
+        bytes: usize,
+    },
     /// From one of these, if they are known.
     Receive(Option<Group>),
 }
@@ -90,8 +95,42 @@ impl Subject {
         Ok(Self { name: label.name(), kind, areas: areas.list })
     }
 
+    /// It has no areas, since the program fills its buffer while it is active.
+    pub(crate) fn partitioned_send(
+        on: &Communicator,
+        buffer: Buffer<'_>,
+        to: Option<usize>,
+    ) -> Result<Self> {
+        let to = to.map(|to| on.peer(to)).transpose()?;
+        let kind = Kind::PartitionedSend { to, bytes: to.map_or(0, |_| buffer.bytes()) };
+        Ok(Self { name: "MPI_Psend_init".into(), kind, areas: Vec::new() })
+    }
+
+    pub(crate) unsafe fn partitioned_receive(
+        on: &Communicator,
+        buffer: Buffer<'_>,
+        from: Option<usize>,
+    ) -> Self {
+        let from = from.map_or(Source::Nobody, Source::Rank);
+        // SAFETY: the contract is the same.
+        Self { name: "MPI_Precv_init".into(), ..unsafe { Self::receive(Some(on), buffer, from) } }
+    }
+
+    /// The bytes that it has moved, and for a message the job rank at the other end.
+    pub(crate) fn traffic(&self, status: &Status) -> (usize, Option<usize>) {
+        match &self.kind {
+            Kind::Collective { .. } => (self.bytes(), None),
+            Kind::Send(to) => (self.bytes(), *to),
+            Kind::PartitionedSend { to, bytes } => (*bytes, *to),
+            Kind::Receive(peers) => {
+                let source = peers.as_ref().zip(status.envelope);
+                (status.bytes, source.map(|(peers, (rank, _))| peers.job_rank(rank)))
+            }
+        }
+    }
+
     /// The larger of what it reads and what it writes.
-    pub(crate) fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         let without = |access| -> usize {
             self.areas.iter().filter(|area| area.access != access).map(|area| area.len).sum()
         };

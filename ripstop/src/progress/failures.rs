@@ -13,6 +13,8 @@ pub(crate) struct Failures {
     dead: Vec<usize>,
     /// What a call that needs one of them fails with.
     causes: FxHashMap<usize, Error>,
+    /// The same for strangers that have ended, but not by dying.
+    departed: FxHashMap<usize, Error>,
     /// The job ranks with which this one has shared a communicator that was revoked.
     revoked_with: FxHashSet<usize>,
     given_up: FxHashMap<Transfer, Error>,
@@ -30,6 +32,10 @@ impl Failures {
         self.causes.insert(rank, error);
     }
 
+    pub(crate) fn note_departure(&mut self, rank: usize, error: Error) {
+        self.departed.insert(rank, error);
+    }
+
     pub(crate) fn note_revocation(&mut self, members: &Group) {
         self.revoked_with.extend(members.job_ranks());
     }
@@ -43,9 +49,15 @@ impl Failures {
         !self.causes.contains_key(&rank)
     }
 
-    /// Fails if a job rank is known to be dead.
+    /// Fails if a job rank is known to be dead, or to have departed.
     pub(crate) fn check_rank(&self, rank: usize) -> Result<()> {
-        self.causes.get(&rank).map_or(Ok(()), |cause| Err(cause.clone()))
+        let cause = self.causes.get(&rank).or_else(|| self.departed.get(&rank));
+        cause.map_or(Ok(()), |cause| Err(cause.clone()))
+    }
+
+    /// Fails if that is so of all these ranks.
+    pub(crate) fn check_any(&self, group: &Group) -> Result<()> {
+        group.job_ranks().map(|rank| self.check_rank(rank)).reduce(Result::or).unwrap_or(Ok(()))
     }
 
     /// Fails if one of these ranks is known to be dead.

@@ -25,7 +25,10 @@ pub(crate) trait Notice: Serialize + DeserializeOwned {
     /// order.
     fn send(&self, process: &Process, fabric: &mut Fabric, to: impl IntoIterator<Item = usize>) {
         if process.relays_notices {
-            self.relay(process, to)
+            let (strangers, own): (Vec<_>, Vec<_>) =
+                to.into_iter().partition(|&it| process.roster.is_stranger(it));
+            self.send_directly(fabric, strangers);
+            self.relay(process, own)
         } else {
             self.send_directly(fabric, to)
         }

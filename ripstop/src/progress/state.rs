@@ -42,6 +42,11 @@ pub(crate) trait Task: Send + 'static {
 
     /// Where it stands, for those who ask why it is slow.
     fn report(&self, progress: &Progress) -> Report;
+
+    /// For one that is no collective: what the program did to start it, and on which communicator.
+    fn describe(&self, _: &Progress) -> Option<(String, u64)> {
+        None
+    }
 }
 
 /// Takes the fabric's requests. Unlike a task it never ends, and no call of the program's is its.
@@ -130,6 +135,11 @@ impl Progress {
             report.blocked_by = None;
         }
         report
+    }
+
+    /// What [`Task::describe`] says.
+    pub(crate) fn describe(&self, id: TaskId) -> Option<(String, u64)> {
+        self.tasks.body(id)?.task().describe(self)
     }
 
     pub(super) fn recycle(&mut self, storage: Box<dyn Storage>) {

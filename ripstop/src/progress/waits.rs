@@ -24,6 +24,8 @@ pub(crate) enum Need {
     Agreement(Group),
     /// That every rank finishes.
     Finish,
+    /// Something of another job. The words say what this rank did, to follow "rank 3".
+    OtherJob(&'static str),
     /// Nothing that another rank could withhold.
     Nothing,
 }

@@ -326,7 +326,8 @@ impl Worker {
     /// Takes in the death of a job rank. `cause` is worded to follow "rank 3".
     pub(crate) fn declare_dead(&self, progress: &mut Progress, rank: usize, cause: &str) {
         if progress.failures.lives(rank) {
-            let error = Error::new(ErrorKind::RankFailed, format_args!("rank {rank} {cause}"));
+            let title = self.process.roster.title(rank);
+            let error = Error::new(ErrorKind::RankFailed, format_args!("{title} {cause}"));
             progress.fabric.fail_peer(rank);
             progress.failures.note_death(rank, error.clone());
             self.listeners().for_each(|it| it.on_death(progress, rank, &error));

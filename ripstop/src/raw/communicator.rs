@@ -51,9 +51,12 @@ impl Communicator {
         self.inner.topology()
     }
 
-    /// The rank that [`with_topology`](Self::with_topology) would give this one.
+    /// The rank that [`with_topology`](Self::with_topology) would give this one, if free to reorder.
     pub fn rank_in(&self, topology: &Topology) -> Result<Option<usize>> {
-        create::rank_in(&self.inner, topology)
+        match self.inner.process().reorders {
+            true => create::reordered_rank_in(&self.inner, topology),
+            false => create::rank_in(&self.inner, topology),
+        }
     }
 
     /// Whether both are the same communicator, rather than only the same ranks.
@@ -150,8 +153,18 @@ impl Communicator {
     }
 
     /// A communicator of as many of the first ranks as `topology` has room for; the rest get none.
-    pub fn with_topology(&self, topology: Topology) -> Result<Option<Self>> {
-        Ok(create::with_topology(&self.inner, topology)?.map(|it| self.child(it)))
+    /// They are numbered anew if they `may_move` and `RIPSTOP_REORDER` is on.
+    pub fn with_topology(&self, topology: Topology, may_move: bool) -> Result<Option<Self>> {
+        let made = match may_move && self.inner.process().reorders {
+            true => create::with_reordered_topology(&self.inner, topology)?,
+            false => create::with_topology(&self.inner, topology)?,
+        };
+        Ok(made.map(|it| self.child(it)))
+    }
+
+    /// Where its ranks are bound now, of those that take part.
+    pub fn bindings(&self, takes_part: bool) -> Result<create::Bindings> {
+        create::Bindings::gather(&self.inner, takes_part)
     }
 
     /// The slice of this communicator's grid that holds this rank and spans the dimensions to
@@ -196,6 +209,16 @@ impl Communicator {
     /// not acknowledged. All ranks get the same flags, and all fail or none does.
     pub fn agree(&self, flags: &mut u32) -> Result<()> {
         self.engine().recovery.agree(&self.inner, flags)
+    }
+
+    /// Starts to [`agree`](Self::agree). `store` is given the flags as the request completes.
+    pub fn start_agreement(
+        &self,
+        flags: u32,
+        store: impl FnOnce(u32) + Send + 'static,
+    ) -> Result<Request> {
+        let engine = self.engine();
+        Ok(engine.request(engine.recovery.start_agreement(&self.inner, flags, store)?))
     }
 
     /// A collective that gives all the living the same new communicator, of themselves in their

@@ -5,6 +5,7 @@ use std::time::Instant;
 use crate::Result;
 use crate::engine::Engine;
 use crate::request::{self, Completer, Request};
+use crate::tools::Queue;
 
 impl Engine {
     /// Which of the job's programs this rank runs, counting from 0.
@@ -20,6 +21,11 @@ impl Engine {
     /// Prints a warning, once for the job however many ranks give it.
     pub fn warn(&self, text: &str) {
         self.worker.process.job.report(text, &format!("ripstop: warning: {text}"));
+    }
+
+    /// How many things wait in `queue` at present.
+    pub fn length_of(&self, queue: &Queue) -> usize {
+        (queue.length)(&self.worker.lock())
     }
 
     /// Moves whatever can move now, without waiting.

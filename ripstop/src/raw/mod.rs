@@ -17,28 +17,41 @@
 
 mod collective;
 mod communicator;
+mod composite;
+mod dynamic;
 mod engine;
 mod exact;
 mod local;
 mod message;
+mod partitioned;
 mod window;
 
+pub use composite::error;
 pub use message::Claimed;
 pub use ripstop_coll::Root;
 pub use ripstop_fabric::locks::Sharing;
+pub use ripstop_launch::{Hosts, Program};
 pub use ripstop_ops::{Element, ExactSum, Operator};
+pub use ripstop_topology::mappings;
 pub use window::Window;
 
 pub use crate::arguments::{Collective, Reduction};
 pub use crate::buffer::{Blocks, Buffer};
-pub use crate::create::Locality;
+pub use crate::composite::{CallName, Composite, Composites};
+pub use crate::counter::Counter;
+pub use crate::create::{Bindings, Locality, bound_resources};
 pub use crate::datatype::{
     ArrayOrder, Block, Combiner, Constructor, Contents, Datatype, DatatypeError, DistributedAxis,
     Distribution, FortranKind, Integer, RunOrder, Runs, Spread, SubarrayAxis,
 };
 pub use crate::engine::{Communicator, Engine, Route, Threads};
-pub use crate::message::{SendMode, Source};
+pub use crate::message::{Partitions, SendMode, Source};
 pub use crate::neighbours::{DistGraph, Edge, Graph, Topology};
 pub use crate::operation::{Operation, UserFunction};
 pub use crate::request::{Completer, Request, Status};
 pub use crate::window::{Storage, Target, Update};
+
+/// What MPI's tools interface is made of.
+pub mod tools {
+    pub use crate::tools::{Call, Control, Queue, Watch, call_names};
+}

@@ -8,7 +8,7 @@
 //! A rank keeps nothing of a finished agreement, yet can still answer for it: once there is a
 //! proposal all the living have voted, so one that is not in the agreement has finished it.
 //!
-//! There is no I/O here. Ranks are job ranks, and motions between a pair arrive in order.
+//! There is no I/O here. Ranks go by their names, and motions between a pair arrive in order.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -73,6 +73,10 @@ impl Agreements {
 
     pub(super) fn take_decision(&mut self, topic: Topic) -> Option<Decision> {
         self.decided.remove(&topic)
+    }
+
+    pub(super) fn is_decided(&self, topic: Topic) -> bool {
+        self.decided.contains_key(&topic)
     }
 
     /// The motions to send, each with its receivers, who may include this rank.

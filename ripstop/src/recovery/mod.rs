@@ -1,14 +1,14 @@
 //! Carrying on after ranks have died: the agreements of MPI's user-level failure mitigation.
 //!
 //! An [`agreement`] travels in notices, so it works on a communicator that is revoked, or whose
-//! members have died.
+//! members have died. It knows them by their names, since they may be of several jobs.
 
 mod agreement;
 mod vote;
 
 use std::sync::Arc;
 
-use agreement::{Agreements, Motion};
+use agreement::{Agreements, Motion, Topic};
 use vote::{Decision, Vote};
 
 use crate::collective::Collectives;
@@ -16,7 +16,8 @@ use crate::communicator::{Communicator, Members};
 use crate::create::{Offer, Reservation, found};
 use crate::error::ensure;
 use crate::process::Process;
-use crate::progress::{Guarded, Incoming, Listener, Need, Notice, Progress};
+use crate::progress::{Condition, Guarded, Incoming, Listener, Need, Notice, Obstacle, Progress};
+use crate::request::{Pending, Request, Status};
 use crate::{Error, Group, Result};
 
 /// This rank's agreements, on all communicators.
@@ -52,20 +53,46 @@ impl Recovery {
 
     /// See [`raw::Communicator::agree`](crate::raw::Communicator::agree).
     pub(crate) fn agree(&self, on: &Communicator, flags: &mut u32) -> Result<()> {
-        let side = |first: usize| usize::from(first != 0);
+        self.conclude(on, self.propose_flags(on, *flags)?, flags)
+    }
+
+    /// Like [`agree`](Self::agree), but `store` is given the flags when the result is waited for.
+    pub(crate) fn start_agreement(
+        &'static self,
+        on: &Arc<Collectives>,
+        mut flags: u32,
+        store: impl FnOnce(u32) + Send + 'static,
+    ) -> Result<Pending> {
+        let (topic, on) = (self.propose_flags(on, flags)?, on.clone());
+        let decided = Pending::Condition(Arc::new(Decided { recovery: self, topic }));
+        Ok(Request::new(on.worker(), decided).wrap(move |_, _| {
+            let outcome = self.conclude(&on, topic, &mut flags);
+            store(flags);
+            outcome.map(|()| Status::default())
+        }))
+    }
+
+    fn propose_flags(&self, on: &Communicator, flags: u32) -> Result<Topic> {
         let mut both = [!0; 2];
-        both[side(on.members.first_local)] = *flags;
-        let decision = self.decide(on, both, None)?;
+        both[side(on.members.first_local)] = flags;
+        self.propose(on, both, None)
+    }
+
+    fn conclude(&self, on: &Communicator, topic: Topic, flags: &mut u32) -> Result<()> {
+        let decision = self.await_decision(on, topic)?;
         *flags = decision.flags[side(on.members.first_peer)];
-        decision.unacknowledged.map_or(Ok(()), |rank| on.worker().lock().failures.check_rank(rank))
+        decision
+            .unacknowledged
+            .map_or(Ok(()), |name| on.worker().lock().failures.check_rank(self.job_rank(name)))
     }
 
     /// See [`raw::Communicator::shrink`](crate::raw::Communicator::shrink).
     pub(crate) fn shrink(&self, parent: &Collectives) -> Result<Arc<Collectives>> {
         let reservation = Reservation::under(parent, None);
         let offer = bytemuck::bytes_of(&reservation.offer()).to_vec();
-        let decision = self.decide(parent, [!0; 2], Some(offer))?;
-        let dead = Group::from_job_ranks(decision.dead.into_iter().collect());
+        let decision = self.await_decision(parent, self.propose(parent, [!0; 2], Some(offer))?)?;
+        let dead =
+            Group::from_job_ranks(decision.dead.iter().map(|&name| self.job_rank(name)).collect());
         let local = parent.group().difference(&dead);
         let remote = parent.remote_group().map(|remote| remote.difference(&dead));
         let is_bereft = remote.as_ref().is_some_and(|remote| remote.size() == 0);
@@ -82,12 +109,7 @@ impl Recovery {
         found(&shrunk, &offers).map(|()| shrunk)
     }
 
-    fn decide(
-        &self,
-        on: &Communicator,
-        flags: [u32; 2],
-        offer: Option<Vec<u8>>,
-    ) -> Result<Decision> {
+    fn propose(&self, on: &Communicator, flags: [u32; 2], offer: Option<Vec<u8>>) -> Result<Topic> {
         let (worker, everyone) = (on.worker(), &on.members.everyone);
         let (topic, acknowledged) = on.with_state(|state| {
             let topic = (state.identity()?, state.agreements);
@@ -95,17 +117,24 @@ impl Recovery {
             Ok::<_, Error>((topic, state.acknowledged))
         })?;
         let mut progress = worker.lock();
-        let dead = progress.failures.dead_in(everyone).collect();
+        let dead = progress.failures.dead_in(everyone).map(|rank| self.name(rank)).collect();
         let vote = Vote { flags, dead, acknowledged, offer };
-        let (members, me) = (everyone.job_ranks().collect(), worker.process.rank());
+        let members = everyone.job_ranks().map(|rank| self.name(rank)).collect();
+        let me = self.name(worker.process.rank());
         self.step(&mut progress, |agreements| agreements.begin(topic, members, me, vote));
-        drop(progress);
+        Ok(topic)
+    }
+
+    fn await_decision(&self, on: &Communicator, topic: Topic) -> Result<Decision> {
+        let (worker, everyone) = (on.worker(), &on.members.everyone);
         let decision = worker.wait(
             || Need::Agreement(everyone.clone()),
             |progress| self.agreements.borrow_mut(&progress.held).take_decision(topic),
         )?;
         let mut progress = worker.lock();
-        decision.dead.iter().for_each(|&rank| worker.declare_dead(&mut progress, rank, "has died"));
+        for &name in &decision.dead {
+            worker.declare_dead(&mut progress, self.job_rank(name), "has died");
+        }
         Ok(decision)
     }
 
@@ -113,20 +142,54 @@ impl Recovery {
     fn step(&self, progress: &mut Progress, change: impl FnOnce(&mut Agreements)) {
         let mut agreements = self.agreements.borrow_mut(&progress.held);
         change(&mut agreements);
-        for (ranks, motion) in agreements.take_outbox() {
+        for (names, motion) in agreements.take_outbox() {
+            let ranks = names.into_iter().map(|name| self.job_rank(name));
             motion.send(self.process, &mut progress.fabric, ranks);
         }
     }
+
+    fn name(&self, job_rank: usize) -> usize {
+        self.process.roster.name(job_rank) as usize
+    }
+
+    fn job_rank(&self, name: usize) -> usize {
+        self.process.roster.job_rank(name as u64).expect("members have met each other")
+    }
+}
+
+/// Which of an agreement's two words of flags belongs to the group that begins at this member.
+fn side(first: usize) -> usize {
+    usize::from(first != 0)
+}
+
+/// That an agreement has been decided.
+struct Decided {
+    recovery: &'static Recovery,
+    topic: Topic,
+}
+
+impl Condition for Decided {
+    fn is_settled(&self, progress: &Progress) -> bool {
+        self.recovery.agreements.borrow(&progress.held).is_decided(self.topic)
+    }
+
+    fn obstacle(&self, _: &Progress) -> Obstacle {
+        let (detail, callers, server) = Default::default();
+        Obstacle { call: "MPIX_Comm_iagree", communicator: self.topic.0, detail, callers, server }
+    }
+
+    /// It names nobody that it waits for, and so is never part of a deadlock.
+    fn give_up(&self, _: &mut Progress, _: &Error) {}
 }
 
 impl Listener for Recovery {
     fn on_notice(&self, progress: &mut Progress, notice: &Incoming) {
         if let Some(motion) = notice.read() {
-            self.step(progress, |agreements| agreements.receive(notice.from, motion));
+            self.step(progress, |agreements| agreements.receive(self.name(notice.from), motion));
         }
     }
 
     fn on_death(&self, progress: &mut Progress, rank: usize, _: &Error) {
-        self.step(progress, |agreements| agreements.note_death(rank));
+        self.step(progress, |agreements| agreements.note_death(self.name(rank)));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-/// One member's contribution. Ranks are job ranks.
+/// One member's contribution. Ranks go by their names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Vote {
     /// One for each group of an intercommunicator.

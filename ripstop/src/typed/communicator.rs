@@ -36,6 +36,12 @@ impl Communicator {
         self.0.size()
     }
 
+    /// For the crates that are built on [`raw`].
+    #[doc(hidden)]
+    pub fn as_raw(&self) -> &raw::Communicator {
+        &self.0
+    }
+
     /// Its ranks; see [`create`](Self::create).
     pub fn group(&self) -> &Group {
         self.0.group()

@@ -97,7 +97,7 @@ impl Communicator {
     }
 
     fn with_topology(&self, topology: Topology) -> Result<Self> {
-        Self::joined(self.0.with_topology(topology)?)
+        Self::joined(self.0.with_topology(topology, false)?)
     }
 }
 

@@ -202,7 +202,7 @@ fn a_users_function_may_write_to_its_left_operand() {
 fn in_pairs(world: &Communicator) -> Communicator {
     let edges = vec![Edge { rank: Some(world.rank() ^ 1), weight: 1 }];
     let graph = DistGraph { sources: edges.clone(), destinations: edges, weighted: false };
-    world.with_topology(Topology::DistGraph(graph)).unwrap().unwrap()
+    world.with_topology(Topology::DistGraph(graph), false).unwrap().unwrap()
 }
 
 fn swap<T: Item>(on: &Communicator, mode: Mode, mine: T) -> T {
@@ -258,7 +258,7 @@ fn an_edge_that_only_one_end_lists_keeps_neighbours_off_the_slots() {
                 _ => (edge(0), Vec::new()),
             };
             let graph = Topology::DistGraph(DistGraph { sources, destinations, weighted: false });
-            let on = world.with_topology(graph).unwrap().unwrap();
+            let on = world.with_topology(graph, false).unwrap().unwrap();
             let (send, receive) = (buffer(&[0u32]), Blocks::Uniform(buffer(&[0u32])));
             assert!(!is_on_slots(&on, Collective::NeighbourAllgather { send, receive }));
             assert!(is_on_slots(&on, Collective::Barrier));

@@ -389,13 +389,13 @@ fn unmatched_epochs_and_circles_of_locks_are_explained() {
                     "rank 0 holds the lock on rank 2",
                 ];
                 assert_fails(locked.lock(1 + me, Some(Sharing::Shared)), Deadlock, &parts);
-            }
-            // Rank 2 must go on serving, and would be stuck too if it waited in a barrier.
-            if me == 0 {
-                world.send::<u8>(&[], 2, 0).unwrap();
-            }
-            while me == 2 && world.try_probe::<u8>(0, 0).unwrap().is_none() {
-                thread::sleep(Duration::from_millis(1));
+            } else {
+                // While it runs free it might yet have news of its lock, so nothing is proven.
+                assert_fails(
+                    world.receive::<u8>(&mut [], 0, 0),
+                    Deadlock,
+                    &["rank 2 posted a receive"],
+                );
             }
 
             let next = on.group().include([(me + 1) % 3]).unwrap();
