@@ -71,6 +71,10 @@ fn dispatch(words: Vec<OsString>) -> Outcome {
             ripstop_launch::serve_spawned_job()?;
             return Ok(ExitCode::SUCCESS);
         }
+        (_, Some(ripstop_launch::STAND_IN_FLAG)) => {
+            ripstop::init()?.finish()?;
+            return Ok(ExitCode::SUCCESS);
+        }
         // These take spellings and separators that must be rewritten before they are parsed.
         (Some(name @ ("mpiexec" | "mpirun")), _) => return run::main(name, &words[1..]),
         (_, Some("run")) => return run::main("ripstop run", &words[2..]),

@@ -37,6 +37,7 @@ mod waits;
 mod wire;
 mod wording;
 
+pub use agent::STAND_IN_FLAG;
 pub use error::Error;
 pub use family::SPAWN_FLAG;
 pub use fanout::{AGENT_FLAG, serve_as_agent};

@@ -13,17 +13,19 @@ use crate::error::Error;
 use crate::linux;
 use crate::wire::variable;
 
-/// The library of Open MPI 3 to 5, whose handles and constants differ from ripstop's.
-pub(crate) const OPEN_MPI_LIBRARY: &str = "libmpi.so.40";
 const C_LIBRARY: &str = "libmpi.so.12";
 /// It is not in every installation.
 const FORTRAN_LIBRARY: &str = "libmpifort.so.12";
 const STANDARD_ABI_LIBRARY: &str = "libmpi_abi.so.1";
+/// Those of Open MPI's ABI are in a folder that no loader searches.
+const OPEN_MPI_LIBRARY: &str = "ripstop-open-mpi/libmpi.so.40";
+const OPEN_MPI_FORTRAN_LIBRARY: &str = "ripstop-open-mpi/libmpi_mpifh.so.40";
+const OPEN_MPI_CXX_LIBRARY: &str = "ripstop-open-mpi/libmpi_cxx.so.40";
 /// Built from `audit/audit.c`.
 const AUDIT_LIBRARY: &str = "libripstop_audit.so";
 /// What programs ask for, and the library of ripstop's that serves them. mpi4py and others open
 /// the names that have no version.
-const REPLACEMENTS: [(&str, &str); 7] = [
+const REPLACEMENTS: [(&str, &str); 13] = [
     (C_LIBRARY, C_LIBRARY),
     ("libmpich.so.12", C_LIBRARY),
     ("libmpi.so", C_LIBRARY),
@@ -31,6 +33,12 @@ const REPLACEMENTS: [(&str, &str); 7] = [
     ("libmpichfort.so.12", FORTRAN_LIBRARY),
     (STANDARD_ABI_LIBRARY, STANDARD_ABI_LIBRARY),
     ("libmpi_abi.so", STANDARD_ABI_LIBRARY),
+    ("libmpi.so.40", OPEN_MPI_LIBRARY),
+    ("libmpi_mpifh.so.40", OPEN_MPI_FORTRAN_LIBRARY),
+    ("libmpi_usempi.so.40", OPEN_MPI_FORTRAN_LIBRARY),
+    ("libmpi_usempi_ignore_tkr.so.40", OPEN_MPI_FORTRAN_LIBRARY),
+    ("libmpi_usempif08.so.40", OPEN_MPI_FORTRAN_LIBRARY),
+    ("libmpi_cxx.so.40", OPEN_MPI_CXX_LIBRARY),
 ];
 /// Before this release, glibc slows every lazily bound call in a process that is audited.
 const AUDITS_FREELY_FROM: (u32, u32) = (2, 35);
@@ -40,28 +48,34 @@ type Environment = BTreeMap<OsString, OsString>;
 /// The binary interface of an MPI library.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Interface {
-    /// MPICH's or the standard one, both of which ripstop has.
-    Compatible,
+    Mpich,
+    Standard,
     OpenMpi,
 }
 
 impl Interface {
     /// The one that the program at `path` is itself linked to, if any.
     pub(crate) fn of_program(path: &Path) -> Option<Self> {
-        let needed = needed_libraries(path)?;
-        if needed.iter().any(|name| name.starts_with("libmpi") && name.ends_with(".so.40")) {
-            return Some(Self::OpenMpi);
-        }
-        let is_replaced = |name: &String| REPLACEMENTS.iter().any(|(asked, _)| asked == name);
-        needed.iter().any(is_replaced).then_some(Self::Compatible)
+        needed_libraries(path)?.iter().find_map(|name| {
+            let (_, ours) = REPLACEMENTS.iter().find(|(asked, _)| asked == name)?;
+            let all = [Self::Mpich, Self::Standard, Self::OpenMpi];
+            all.into_iter().find(|interface| interface.libraries().contains(ours))
+        })
     }
-}
 
-pub(crate) fn rebuild_advice(program: &str) -> String {
-    format!(
-        "{program} is linked to Open MPI ({OPEN_MPI_LIBRARY}), whose binary interface is not \
-         ripstop's; rebuild it with ripstop's mpicc, mpicxx or mpifort"
-    )
+    /// Whether the installation whose libraries are in `folder` has it.
+    pub(crate) fn is_in(self, folder: &Path) -> bool {
+        folder.join(self.libraries()[0]).is_file()
+    }
+
+    /// The one for C is first.
+    fn libraries(self) -> &'static [&'static str] {
+        match self {
+            Self::Mpich => &[C_LIBRARY, FORTRAN_LIBRARY],
+            Self::Standard => &[STANDARD_ABI_LIBRARY],
+            Self::OpenMpi => &[OPEN_MPI_LIBRARY, OPEN_MPI_FORTRAN_LIBRARY, OPEN_MPI_CXX_LIBRARY],
+        }
+    }
 }
 
 /// Leads every process with this `environment` to the libraries in `folder`, when it asks for
@@ -98,12 +112,19 @@ pub(crate) fn remove_audit(environment: &mut Environment) {
 
 /// Loads the libraries in `folder` into every process, ahead of those that it asks for. The search
 /// path serves programs that ask for them by another name.
-pub(crate) fn preload(folder: &Path, environment: &mut Environment) -> Result<(), Error> {
+pub(crate) fn preload(
+    folder: &Path,
+    interface: Interface,
+    environment: &mut Environment,
+) -> Result<(), Error> {
+    let (c_library, libraries) = (interface.libraries()[0], interface.libraries());
     let refuse = |problem: &str| {
         Err(Error::Request(format!("cannot preload from {}: {problem}", folder.display())))
     };
-    if !folder.join(C_LIBRARY).is_file() {
-        return refuse("it has no libmpi.so.12; use the ripstop that `make install` installs");
+    if !interface.is_in(folder) {
+        return refuse(&format!(
+            "it has no {c_library}; use the ripstop that `make install` installs"
+        ));
     }
     if holds_any(folder, b" :;") {
         return refuse(
@@ -113,12 +134,14 @@ pub(crate) fn preload(folder: &Path, environment: &mut Environment) -> Result<()
     }
     // A profiler that the user preloads has to come first, to see the program's calls.
     let theirs = environment.remove(OsStr::new("LD_PRELOAD")).filter(|theirs| !theirs.is_empty());
-    let ours = [C_LIBRARY, FORTRAN_LIBRARY].map(|name| folder.join(name));
-    let ours = ours.into_iter().filter(|path| path.is_file()).map(PathBuf::into_os_string);
+    let ours = libraries
+        .iter()
+        .map(|name| folder.join(name))
+        .filter(|path| path.is_file())
+        .map(PathBuf::into_os_string);
     let all: Vec<_> = theirs.into_iter().chain(ours).collect();
     environment.insert("LD_PRELOAD".into(), all.join(OsStr::new(":")));
-    prepend(environment, "LD_LIBRARY_PATH", folder);
-    environment.insert(variable::PRELOADED.into(), "1".into());
+    prepend(environment, "LD_LIBRARY_PATH", folder.join(c_library).parent().unwrap_or(folder));
     Ok(())
 }
 

@@ -102,17 +102,20 @@ fn ranks_that_all_ran_on_their_own_draw_advice() {
 }
 
 #[test]
-fn a_program_for_open_mpi_is_not_run() {
-    let outcome =
-        with_program_linked_to("libmpi.so.40", "prefix/bin/ripstop run --preload -n 2 ./program");
-    outcome.fails(126, "rebuild it with ripstop's mpicc");
-    assert!(outcome.lines.is_empty());
+fn a_program_for_open_mpi_gets_the_library_of_that_abi() {
+    let command = "mkdir prefix/lib/ripstop-open-mpi
+        library open libmpi.so.40 prefix/lib/ripstop-open-mpi
+        prefix/bin/ripstop run -n 1 ./program : -n 1 sh -c ./program
+        prefix/bin/ripstop run --preload -n 1 ./program";
+    with_program_linked_to("libmpi.so.40", command).prints(&["open"; 3]);
 }
 
 #[test]
-fn open_mpi_is_also_noticed_behind_a_wrapper() {
-    let command = "RIPSTOP_TEST_SCRIPT='join hang' prefix/bin/ripstop run --preload -n 2 env LD_PRELOAD=$PWD/other/libmpi.so.40 $PUPPET";
-    with_program_linked_to("libmpi.so.40", command).fails(1, "rebuild it with ripstop's mpicc");
+fn it_is_not_run_by_an_installation_without_that() {
+    let outcome =
+        with_program_linked_to("libmpi.so.40", "prefix/bin/ripstop run --preload -n 2 ./program");
+    outcome.fails(126, "has no library to take its place");
+    assert!(outcome.lines.is_empty());
 }
 
 #[test]

@@ -12,7 +12,7 @@ use rustix::fs::{Access, access};
 
 use super::refusal::Refusal;
 use crate::error::Error;
-use crate::libraries::{self, Interface, rebuild_advice};
+use crate::libraries::{self, Interface};
 use crate::wire::{Invocation, variable};
 
 /// The statuses that a shell gives for these two mistakes.
@@ -55,15 +55,21 @@ impl Executable {
             search_path.iter().chain(&usual_path).flat_map(env::split_paths).collect();
         let path = locate(&name, here, &search)?;
         let interface = Interface::of_program(&path);
-        if interface == Some(Interface::OpenMpi) {
-            return Err(Refusal {
-                status: NOT_EXECUTABLE,
-                reason: rebuild_advice(&name.to_string_lossy()),
-            });
+        if let (Some(wanted @ Interface::OpenMpi), Some(folder)) = (interface, libraries)
+            && !wanted.is_in(folder)
+        {
+            let reason = format!(
+                "{} is linked to Open MPI, and {} has no library to take its place; use the \
+                 ripstop that `make install` installs",
+                name.display(),
+                folder.display()
+            );
+            return Err(Refusal { status: NOT_EXECUTABLE, reason });
         }
         let is_supplied = match libraries {
             Some(folder) if preload => {
-                libraries::preload(folder, &mut environment).map(|()| true)?
+                libraries::preload(folder, interface.unwrap_or(Interface::Mpich), &mut environment)
+                    .map(|()| true)?
             }
             Some(folder) => libraries::supply(folder, &mut environment),
             None => false,
@@ -89,7 +95,8 @@ impl Executable {
         Ok(command)
     }
 
-    fn command_for(&self, program: &OsStr) -> Command {
+    /// Runs another `program` with its environment and directory.
+    pub(super) fn command_for(&self, program: &OsStr) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.environment);
         if let Some(directory) = &self.directory {

@@ -15,6 +15,7 @@ mod starter;
 mod supervisor;
 mod upstream;
 
+pub use starter::STAND_IN_FLAG;
 use std::os::fd::OwnedFd;
 
 use refusal::Refusal;

@@ -136,6 +136,7 @@ impl Process {
                         }
                         FromRank::Allgather(_)
                         | FromRank::Poll(_)
+                        | FromRank::AllowAbsences
                         | FromRank::Barrier
                         | FromRank::Relay(_)
                         | FromRank::Request { .. } => {}

@@ -1,6 +1,7 @@
 //! Starting a host's ranks.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::env;
 use std::path::Path;
 use std::process::Stdio;
 
@@ -17,6 +18,10 @@ use crate::error::Attempt;
 use crate::linux::{self, ChildSetup};
 use crate::request::{BindTo, Binding, Readers};
 use crate::wire::{Assignment, Contact, FromAgent, variable};
+
+/// The only argument with which an agent runs its own executable in place of a rank that has exited
+/// without joining. The executable answers it by joining the job and finishing.
+pub const STAND_IN_FLAG: &str = "--ripstop-stand-in";
 
 /// An agent holds two outputs and a connection for each rank, and these few files besides.
 const FILES_PER_RANK: u64 = 3;
@@ -40,9 +45,11 @@ pub(super) struct Starter {
 
 struct Unstarted {
     rank: usize,
+    local_rank: usize,
     app_number: usize,
     cpus: Vec<usize>,
     stdin: Stdio,
+    is_stand_in: bool,
 }
 
 impl Starter {
@@ -72,7 +79,15 @@ impl Starter {
                 (true, false) => Stdio::inherit(),
                 (false, _) => Stdio::null(),
             };
-            waiting.push_back(Unstarted { rank, app_number, cpus, stdin });
+            let local_rank = waiting.len();
+            waiting.push_back(Unstarted {
+                rank,
+                local_rank,
+                app_number,
+                cpus,
+                stdin,
+                is_stand_in: false,
+            });
         }
         Ok(Self {
             executables,
@@ -100,17 +115,40 @@ impl Starter {
         self.waiting.clear();
     }
 
+    pub(super) fn add_stand_in(
+        &mut self,
+        &Process { rank, app_number, .. }: &Process,
+        local_rank: usize,
+    ) {
+        let (cpus, stdin) = (Vec::new(), Stdio::null());
+        self.waiting.push_back(Unstarted {
+            rank,
+            local_rank,
+            app_number,
+            cpus,
+            stdin,
+            is_stand_in: true,
+        });
+    }
+
     pub(super) fn start_next(
         &mut self,
         contact: &Contact,
         upstream: &mut Upstream,
     ) -> Result<Option<Process>, Refusal> {
-        let local_rank = self.local_size - self.waiting.len();
-        let Some(Unstarted { rank, app_number, cpus, stdin }) = self.waiting.pop_front() else {
+        let Some(Unstarted { rank, local_rank, app_number, cpus, stdin, is_stand_in }) =
+            self.waiting.pop_front()
+        else {
             return Ok(None);
         };
         let executable = &self.executables[&app_number];
         let mut command = match self.debugged_rank == Some(rank) {
+            _ if is_stand_in => {
+                let own = env::current_exe().to("find ripstop's own executable")?;
+                let mut command = executable.command_for(own.as_os_str());
+                command.arg(STAND_IN_FLAG);
+                command
+            }
             true => executable.command_under_gdb()?,
             false => executable.command(),
         };

@@ -199,7 +199,10 @@ impl<'a> Supervisor<'a> {
         while started.elapsed() < START_BATCH_TIME
             && let Some(process) = self.starter.start_next(&self.listener.contact, self.upstream)?
         {
-            self.processes.push(process);
+            match self.processes.binary_search_by_key(&process.rank, |it| it.rank) {
+                Ok(index) => self.processes[index] = process,
+                Err(_) => self.processes.push(process),
+            }
             self.has_children = true;
         }
         Ok(())
@@ -251,6 +254,12 @@ impl<'a> Supervisor<'a> {
             }
             ToAgent::Stop { signal, grace } => {
                 self.stop(signal.and_then(Signal::from_named_raw), grace)
+            }
+            ToAgent::StandIn(_) if self.shutdown.is_some() => {}
+            ToAgent::StandIn(rank) => {
+                if let Ok(index) = self.processes.binary_search_by_key(&rank, |it| it.rank) {
+                    self.starter.add_stand_in(&self.processes[index], index);
+                }
             }
         }
     }

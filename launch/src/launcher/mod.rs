@@ -410,6 +410,9 @@ impl<'a> Launcher<'a> {
                 Action::Print(text) => self.printer.say(&text),
                 Action::Tell(message) => self.agents.tell_all(&ToAgent::Tell(message)),
                 Action::Deliver(parcel) => self.deliver(parcel, ToAgent::Deliver),
+                Action::StandIn(rank) => {
+                    self.agents.tell(self.host_of[rank], &ToAgent::StandIn(rank))
+                }
                 Action::Halt => {
                     self.failure_is_buried = false;
                     if self.phase == Phase::Running {

@@ -27,13 +27,6 @@ pub(crate) use sockets::{
     withhold_from_forks,
 };
 
-/// Whether this process has loaded the shared library called `name`.
-pub(crate) fn has_loaded(name: &str) -> bool {
-    // SAFETY: nothing is loaded, so no initialiser runs.
-    unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }
-        .is_ok()
-}
-
 /// The release of the GNU C library, as in `(2, 36)`.
 pub(crate) fn glibc_version() -> Option<(u32, u32)> {
     // SAFETY: it returns a static string.

@@ -10,12 +10,7 @@ use rustix::process::{Pid, Signal, getppid};
 
 /// The file that this process has mapped at `address`.
 pub(crate) fn file_holding(address: *const ()) -> Option<PathBuf> {
-    let maps = fs::read("/proc/self/maps").ok()?;
-    String::from_utf8_lossy(&maps).lines().find_map(|line| {
-        let mut bounds = line.split(['-', ' ']).map(|it| usize::from_str_radix(it, 16).ok());
-        let range = bounds.next()??..bounds.next()??;
-        range.contains(&address.addr()).then_some(line[line.find('/')?..].into())
-    })
+    ripstop_topology::mappings().into_iter().find(|it| it.range.contains(&address.addr()))?.file
 }
 
 /// The processes that descend from `leader` or are in its session, without `leader` itself.

@@ -34,6 +34,7 @@ pub(super) trait Client: Send + Sync {
     /// Sees to the message and to the other ranks. The caller then exits.
     fn abort(&self, status: u8, message: &str);
     fn report(&self, key: &str, text: &str);
+    fn allow_absences(&self) {}
     fn host_timeout(&self) -> Option<Duration> {
         None
     }

@@ -58,6 +58,12 @@ impl Job {
         Ok(Self { identity, client, events, left: Mutex::new(false) })
     }
 
+    /// Lets the next allgather go on if some ranks exit without joining. ripstop's own launcher then
+    /// starts a [stand-in](crate::STAND_IN_FLAG) for each, provided that all who wait allow it.
+    pub fn allow_absences(&self) {
+        self.client.allow_absences();
+    }
+
     /// Whether some launcher started this process. It joins nothing.
     pub fn has_launcher() -> bool {
         env::var_os(variable::CONTACT).is_some() || foreign::has_launcher()

@@ -17,7 +17,6 @@ use rustix::process::{Signal, getpid, kill_process};
 use super::client::{Client, Identity, Joined, idle_period, lock, parse_variable, print_here};
 use super::events::Events;
 use crate::error::{Attempt, Error};
-use crate::libraries::{OPEN_MPI_LIBRARY, rebuild_advice};
 use crate::linux;
 use crate::wire::{
     Answer, Contact, Frame, FromRank, Hello, HelloReply, Inbox, Parcel, Replies, Request, ToRank,
@@ -59,12 +58,6 @@ pub(super) fn join(events: &Arc<Events>) -> Result<Option<Joined>, Error> {
         host_timeout,
         is_recent,
     };
-
-    // The agent sees only the program's own libraries, not those behind a script or a library.
-    if env::var_os(variable::PRELOADED).is_some() && linux::has_loaded(OPEN_MPI_LIBRARY) {
-        native.abort(1, &format!("ripstop: {}", rebuild_advice("this program")));
-        linux::exit_now(1);
-    }
     Ok(Some((Identity { rank, size, app_number, survives }, Box::new(native))))
 }
 
@@ -166,6 +159,11 @@ impl Client for Native {
                 _ => return Err(trouble("it gave the wrong answer to a barrier")),
             }
         }
+    }
+
+    fn allow_absences(&self) {
+        // The allgather meets any failure too.
+        let _ = self.send(&FromRank::AllowAbsences);
     }
 
     fn leave(&self) {

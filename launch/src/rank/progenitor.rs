@@ -28,8 +28,14 @@ pub(super) fn family() -> &'static Arc<Family> {
 
 /// Waits for the spawned jobs, which no other process would watch once this one had ended.
 pub(super) fn await_family() {
-    if let Some(failure) = FAMILY.get().and_then(|family| family.await_end().failure) {
+    let Some(Census { failure, status, .. }) = FAMILY.get().map(|it| it.await_end()) else {
+        return;
+    };
+    if let Some(failure) = failure {
         end(&failure);
+    } else if status != 0 {
+        let message = format!("ripstop: a spawned job has ended with status {status}");
+        end(&Failure { status, message });
     }
 }
 

@@ -15,7 +15,6 @@ pub(crate) mod variable {
     pub(crate) const HOST_TIMEOUT: &str = "RIPSTOP_JOB_HOST_TIMEOUT";
     /// The port of the rank that has spawned the job, or nothing.
     pub(crate) const PARENT: &str = "RIPSTOP_JOB_PARENT";
-    pub(crate) const PRELOADED: &str = "RIPSTOP_JOB_PRELOADED";
     /// What the audit library gives in place of what, as `NAME=PATH:NAME=PATH`.
     pub(crate) const LIBRARIES: &str = "RIPSTOP_JOB_LIBRARIES";
 

@@ -14,7 +14,7 @@ use crate::request::{Binding, Readers};
 /// Names the messages of ranks, whose library may be older than the launcher. Change it with them.
 pub(crate) const RANK_PROTOCOL: &str = "1";
 /// The same for the messages between launcher and agent.
-pub(crate) const AGENT_PROTOCOL: &str = "4";
+pub(crate) const AGENT_PROTOCOL: &str = "5";
 
 /// From the launcher to an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,6 +45,8 @@ pub(crate) enum ToAgent {
         signal: Option<i32>,
         grace: Grace,
     },
+    /// Starts a stand-in for this rank, which has exited.
+    StandIn(usize),
 }
 
 /// How long processes get to end by themselves.
@@ -141,12 +143,23 @@ pub(crate) enum FromRank {
     Allgather(Vec<u8>),
     Barrier,
     Leave,
-    Abort { status: u8, message: String },
-    Report { key: String, text: String },
+    Abort {
+        status: u8,
+        message: String,
+    },
+    Report {
+        key: String,
+        text: String,
+    },
     Relay(Parcel),
-    Request { id: u64, request: Request },
+    Request {
+        id: u64,
+        request: Request,
+    },
     Poll(Parcel),
     Reply(Replies),
+    /// Its next allgather need not have the ranks that exit without joining.
+    AllowAbsences,
 }
 
 /// From the launcher to ranks.

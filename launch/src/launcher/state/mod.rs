@@ -22,6 +22,8 @@ pub(super) enum Action {
     /// Tell every rank.
     Tell(ToRank),
     Deliver(Parcel),
+    /// Start a process that joins in place of this rank, and then only waits for the end.
+    StandIn(usize),
     /// End the job, which has failed.
     Halt,
 }
@@ -55,6 +57,8 @@ struct Rank {
     state: RankState,
     /// What it has brought to the exchange that it waits in.
     waiting: Option<Vec<u8>>,
+    /// Whether that can do without the ranks that have exited.
+    allows_absences: bool,
     /// That count when it called `MPI_Finalize`.
     finalized_at: Option<usize>,
 }
@@ -117,6 +121,7 @@ impl JobState {
                     host,
                     state: RankState::Starting,
                     waiting: None,
+                    allows_absences: false,
                     finalized_at: None,
                 })
                 .collect(),
@@ -191,6 +196,7 @@ impl JobState {
         match message {
             FromRank::Allgather(bytes) => self.arrive(rank, Exchange::Allgather, bytes),
             FromRank::Barrier => self.arrive(rank, Exchange::Barrier, Vec::new()),
+            FromRank::AllowAbsences => self.ranks[rank].allows_absences = true,
             FromRank::Leave if self.has_ended(rank) => {}
             FromRank::Leave => self.enter(rank, RankState::Left),
             FromRank::Abort { status, message } => {
@@ -350,7 +356,12 @@ impl JobState {
             return;
         };
         if self.count(&[RankState::Finished]) > 0 && kind == Exchange::Allgather {
-            self.fail_unjoined();
+            let needs_all = |rank: &Rank| rank.waiting.is_some() && !rank.allows_absences;
+            if self.ranks.iter().any(needs_all) {
+                self.fail_unjoined()
+            } else {
+                self.replace_unjoined()
+            }
         }
         // A rank that has left may join again with its script's next program, and is then in the
         // allgather.
@@ -364,6 +375,7 @@ impl JobState {
             return;
         }
         self.exchange = None;
+        self.ranks.iter_mut().for_each(|rank| rank.allows_absences = false);
         let parts: Vec<_> = self.ranks.iter_mut().map(|rank| rank.waiting.take()).collect();
         self.actions.push(Action::Tell(match (kind, parts.iter().position(Option::is_none)) {
             (Exchange::Barrier, _) => ToRank::Released,
@@ -388,6 +400,16 @@ impl JobState {
                 let cause = "exited without calling MPI_Init, while others wait for it there";
                 let news = format!("{} {cause}", self.name(rank));
                 self.mark_dead(&[rank], Failure::of(FAILURE), cause, &news);
+            }
+        }
+    }
+
+    fn replace_unjoined(&mut self) {
+        for rank in 0..self.ranks.len() {
+            if self.ranks[rank].state == RankState::Finished {
+                self.enter(rank, RankState::Starting);
+                self.ranks[rank].allows_absences = true;
+                self.actions.push(Action::StandIn(rank));
             }
         }
     }

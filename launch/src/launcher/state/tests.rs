@@ -75,3 +75,20 @@ fn a_host_whose_ranks_have_finished_is_not_missed() {
     job.lost(&[1], "gone");
     assert_eq!(job.take_actions(), []);
 }
+
+#[test]
+fn a_rank_that_never_joins_gets_a_stand_in_only_if_all_who_wait_allow_that() {
+    for all_allow in [true, false] {
+        let mut job = JobState::new(vec![None; 3], false);
+        for rank in 0..2 {
+            job.joined(rank);
+            if all_allow || rank == 0 {
+                job.heard(rank, FromRank::AllowAbsences);
+            }
+            job.heard(rank, FromRank::Allgather(Vec::new()));
+        }
+        job.ended(2, End::Exited(0));
+        let last = if all_allow { Action::StandIn(2) } else { Action::Halt };
+        assert_eq!(job.take_actions().pop(), Some(last));
+    }
+}
