@@ -8,9 +8,11 @@
 //! | `logical` | `bool`; behind a pointer, `c_int` |
 //! | `Comm`, `Datatype`, ... | `Handle<Comm>`, `Handle<Type>`, ... |
 //! | `out T`, `inout T`, `ref T` | `&Cell<T>` |
+//! | `optional out T` | `Option<&Cell<T>>` |
 //! | `T[n]`; `out T[n]` | `&[T]`; `&[Cell<T>]`; and `n` is not passed |
 //! | `T[*]`, `weight`; `out T[*]` | [`Array<T>`]; `Array<Cell<T>>` |
 //! | `string`; `out string[n]` | `&str`; `&[Cell<u8>]`, for [`write_string`] |
+//! | `filename: string` | `&Path` |
 //! | `buffer`; `out buffer`, `mut buffer` | `*const u8`; `*mut u8` |
 //! | `state`, `address` | `*mut c_void` |
 //! | `Status`; `out Status`; `out Status[n]` | `&Status`; `Option<&Status>`; `Option<&[Status]>` |
@@ -20,7 +22,9 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::ffi::{CStr, c_int};
+use std::ffi::{CStr, OsStr, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use crate::abi::*;
 use crate::error::{Error, Result, ensure, error};
@@ -160,6 +164,16 @@ pub(crate) unsafe fn string<'a>(text: *const u8, name: &'static str) -> Result<C
     ensure!(!text.is_null(), MPI_ERR_ARG, "{name} is a null pointer");
     // SAFETY: as the caller says.
     Ok(unsafe { CStr::from_ptr(text.cast()) }.to_string_lossy())
+}
+
+/// A file's name, which need not be UTF-8.
+///
+/// # Safety
+/// As for [`string`].
+pub(crate) unsafe fn path<'a>(text: *const u8) -> Result<&'a Path> {
+    ensure!(!text.is_null(), MPI_ERR_ARG, "filename is a null pointer");
+    // SAFETY: as the caller says.
+    Ok(OsStr::from_bytes(unsafe { CStr::from_ptr(text.cast()) }.to_bytes()).as_ref())
 }
 
 /// # Safety

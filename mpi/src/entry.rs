@@ -81,15 +81,18 @@ fn refuse_while_stopped(name: &str) -> ! {
 /// The call is over and holds no lock, so the handler may throw or jump out of it.
 #[cold]
 #[inline(never)]
-fn report(name: &str, owner: Owner, error: Error) -> c_int {
+fn report(name: &str, owner: Owner, mut error: Error) -> c_int {
+    // The tools interface has codes of its own, and one for every bad argument.
+    if matches!(owner, Owner::Tool) && !classes::name(error.code()).starts_with("MPI_T_") {
+        error = error!(MPI_T_ERR_INVALID, "{}", error.message());
+    }
     let message = format!("{name}: {}", error.message());
     if !error.is_requested() {
         classes::remember(error.code(), &message);
     }
-    if let Some(handler) = error.handler().or_else(|| owner.handler()) {
-        (handler.call)(error.code(), &message);
-    }
-    if error.is_requested() { MPI_SUCCESS } else { error.code() }
+    let handler = error.handler().or_else(|| owner.handler());
+    let code = handler.map_or(error.code(), |handler| (handler.call)(error.code(), &message));
+    if error.is_requested() { MPI_SUCCESS } else { code }
 }
 
 /// Whose error handler hears of a call's errors.
@@ -98,18 +101,20 @@ pub(crate) enum Owner {
     Comm(Handle<Comm>),
     Session(Handle<Session>),
     Win(Handle<Win>),
+    /// The file's or, if that is null or invalid, `MPI_FILE_NULL`'s.
+    File(Handle<File>),
     /// `MPI_COMM_SELF`'s or, until the program sets that, `MPI_COMM_WORLD`'s as before MPI 4. It
     /// also stands in for a communicator or session that is invalid.
     Process,
-    /// None: the error is only returned.
-    Nobody,
+    /// None: the tools interface only returns its errors.
+    Tool,
 }
 
 impl Owner {
     /// The owner in a variable of the caller's, before the call changes that.
-    pub(crate) fn at<T>(handle: Option<&Cell<Handle<T>>>) -> Self
+    pub(crate) fn at<H: Copy>(handle: Option<&Cell<H>>) -> Self
     where
-        Self: From<Handle<T>>,
+        Self: From<H>,
     {
         handle.map_or(Self::Process, |handle| handle.get().into())
     }
@@ -120,8 +125,9 @@ impl Owner {
             Self::Comm(comm) => comm.find().map(|comm| comm.error_handler()),
             Self::Session(session) => session.find().map(|session| session.error_handler()),
             Self::Win(win) => win.find().map(|win| win.error_handler()),
+            Self::File(file) => Some(file.error_handler()),
             Self::Process => None,
-            Self::Nobody => return None,
+            Self::Tool => return None,
         };
         let of_process = || {
             let alone = MPI_COMM_SELF.find().filter(|comm| comm.errhandler.was_set());
@@ -148,5 +154,11 @@ impl From<Handle<Win>> for Owner {
     #[inline]
     fn from(win: Handle<Win>) -> Self {
         Self::Win(win)
+    }
+}
+
+impl From<Handle<File, FileWord>> for Owner {
+    fn from(file: Handle<File, FileWord>) -> Self {
+        Self::File(file.narrowed())
     }
 }

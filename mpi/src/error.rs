@@ -18,8 +18,8 @@ pub(crate) struct Handler {
     pub(crate) is_fatal: bool,
 }
 
-/// Takes an error's code and message.
-type Call = dyn Fn(c_int, &str);
+/// Takes an error's code and message, and gives the code that the call returns.
+type Call = dyn Fn(c_int, &str) -> c_int;
 
 /// Boxed so that a successful `Result` is one register.
 pub(crate) struct Error(Box<Details>);
@@ -96,6 +96,19 @@ impl From<ripstop::Error> for Error {
             ErrorKind::Range => MPI_ERR_RMA_RANGE,
             ErrorKind::Epoch => MPI_ERR_RMA_SYNC,
             ErrorKind::NotShared => MPI_ERR_RMA_SHARED,
+            ErrorKind::Datatype => MPI_ERR_TYPE,
+            ErrorKind::NoSuchFile => MPI_ERR_NO_SUCH_FILE,
+            ErrorKind::FileExists => MPI_ERR_FILE_EXISTS,
+            ErrorKind::FileName => MPI_ERR_BAD_FILE,
+            ErrorKind::FileInUse => MPI_ERR_FILE_IN_USE,
+            ErrorKind::AccessMode => MPI_ERR_AMODE,
+            ErrorKind::AccessDenied => MPI_ERR_ACCESS,
+            ErrorKind::ReadOnly => MPI_ERR_READ_ONLY,
+            ErrorKind::NoSpace => MPI_ERR_NO_SPACE,
+            ErrorKind::Quota => MPI_ERR_QUOTA,
+            ErrorKind::Representation => MPI_ERR_UNSUPPORTED_DATAREP,
+            ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
+            ErrorKind::Io => MPI_ERR_IO,
             _ => MPI_ERR_OTHER,
         };
         error!(class, "{error}")

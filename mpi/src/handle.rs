@@ -9,7 +9,7 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use crate::abi::{self, Word};
+use crate::abi::{self, FileWord, Word};
 use crate::error::{Error, Result, error};
 use crate::table::{self, Object, Ref};
 
@@ -37,11 +37,6 @@ pub(crate) struct Handle<T, W = Word>(W, PhantomData<fn() -> T>);
 impl<T, W> Handle<T, W> {
     pub(crate) const fn new(word: W) -> Self {
         Self(word, PhantomData)
-    }
-
-    #[cfg(mpich)]
-    pub(crate) fn word(self) -> W {
-        self.0
     }
 }
 
@@ -72,6 +67,37 @@ impl<T> Handle<T> {
 
     pub(crate) fn to_fortran(self) -> c_int {
         abi::bits_to_fortran(self.bits())
+    }
+}
+
+/// What C holds some kind of handle in. In MPICH's ABI a file's is wider than the others.
+pub(crate) trait Holding: 'static {
+    fn of(word: Word) -> Self;
+}
+
+impl Holding for Word {
+    fn of(word: Word) -> Self {
+        word
+    }
+}
+
+#[cfg(mpich)]
+impl Holding for FileWord {
+    fn of(word: Word) -> Self {
+        word as Self
+    }
+}
+
+impl<T> Handle<T> {
+    pub(crate) fn widened<W: Holding>(self) -> Handle<T, W> {
+        Handle::new(W::of(self.0))
+    }
+}
+
+impl<T> Handle<T, FileWord> {
+    #[allow(clippy::unnecessary_cast, reason = "the two differ in one ABI only")]
+    pub(crate) fn narrowed(self) -> Handle<T> {
+        Handle::new(self.0 as Word)
     }
 }
 

@@ -45,6 +45,11 @@ impl<K: Ord + Clone, V> OrderedMap<K, V> {
         self.entries.values().map(|(_, value)| value)
     }
 
+    /// Oldest first.
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = &(K, V)> {
+        self.entries.values()
+    }
+
     /// The key at position `n`. It walks from the last one found, since programs go through all.
     pub(crate) fn nth(&mut self, n: usize) -> Option<&K> {
         let (position, serial) = self.cursor;

@@ -15,6 +15,8 @@ static ENGINE: OnceLock<&'static Engine> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
 /// The open sessions, and the world between `MPI_Init` and `MPI_Finalize`.
 static USERS: Mutex<usize> = Mutex::new(0);
+/// Whether a tool may call from any thread, whatever level the program asks for.
+static TOOL_HAS_THREADS: AtomicBool = AtomicBool::new(false);
 
 /// Whether calls that need the engine are allowed.
 #[inline]
@@ -38,13 +40,25 @@ pub(crate) fn engine() -> &'static Engine {
     ENGINE.get().expect("only calls that need MPI to be running ask for the engine")
 }
 
+pub(crate) fn started_engine() -> Option<&'static Engine> {
+    ENGINE.get().copied()
+}
+
+/// Has MPI take its locks for a tool's threads. `false` if it is running without them already.
+pub(crate) fn expect_threads() -> bool {
+    let _users = lock(&USERS);
+    // Relaxed: it is written and read under that lock.
+    TOOL_HAS_THREADS.fetch_or(started_engine().is_none(), Ordering::Relaxed);
+    started_engine().is_none_or(Engine::is_shared)
+}
+
 /// Starts the engine if it is not running, and keeps MPI running until [`leave`] is called.
 pub(crate) fn enter(thread_level: c_int) -> Result<&'static Engine> {
     if let Some(clash) = clash_of_abis() {
         abort(1, &clash);
     }
     let mut users = lock(&USERS);
-    let threaded = thread_level == MPI_THREAD_MULTIPLE;
+    let threaded = thread_level == MPI_THREAD_MULTIPLE || TOOL_HAS_THREADS.load(Ordering::Relaxed);
     let threads = if threaded { Threads::Concurrent } else { Threads::OneAtATime };
     // SAFETY: a lower level is the program's promise that its threads take turns.
     let engine = unsafe { Engine::start(threads) }?;

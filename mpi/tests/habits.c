@@ -1,4 +1,6 @@
 /* What programs have come to expect of MPICH, beyond the standard. */
+#include <limits.h>
+
 #include "check.h"
 
 static MPI_Comm blamed;
@@ -94,12 +96,21 @@ static void long_texts_end_with_a_word(void) {
     OK(MPI_Session_finalize(&session));
 }
 
+static void characters_are_bytes(void) {
+    long mine = 100 + rank, all[size];
+    signed char one = 1;
+    OK(MPI_Allgather(&mine, sizeof mine, MPI_CHAR, all, 1, MPI_LONG, MPI_COMM_WORLD));
+    OK(MPI_Allreduce(MPI_IN_PLACE, &one, 1, rank ? MPI_CHAR : CHAR_MIN ? MPI_INT8_T : MPI_UINT8_T, MPI_SUM, MPI_COMM_WORLD));
+    CHECK(all[size - 1] == 99 + size && one == size);
+}
+
 int main(void) {
     OK(MPI_Init(NULL, NULL));
     OK(MPI_Comm_rank(MPI_COMM_WORLD, &rank));
     OK(MPI_Comm_size(MPI_COMM_WORLD, &size));
     errors_without_a_communicator();
     nothing_needs_no_datatype();
+    characters_are_bytes();
     failed_constructors();
     keys_keep_their_order();
     long_texts_end_with_a_word();

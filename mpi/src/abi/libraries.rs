@@ -1,7 +1,5 @@
 //! The library of each ABI, and noticing when a process has loaded two.
 
-use std::fs;
-
 /// Whose ABI it is, and the names that its library goes by.
 const ABIS: [(&str, &[&str]); 3] = [
     ("MPICH's", &["libmpi.so.12", "libmpich.so.12"]),
@@ -23,11 +21,9 @@ pub(crate) const LIBRARY: &str = ABIS[OWN].1[0];
 /// the same functions, and neither knows the other's handles.
 #[cold]
 pub(crate) fn clash_of_abis() -> Option<String> {
-    let maps = fs::read("/proc/self/maps").ok()?;
-    let maps = String::from_utf8_lossy(&maps);
-    let mut files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
-    files.find_map(|path| {
-        let file = path.rsplit('/').next()?;
+    ripstop::raw::mappings().into_iter().find_map(|mapping| {
+        let path = mapping.file?;
+        let (file, path) = (path.file_name()?.to_string_lossy(), path.display());
         let has_file = |names: &[&str]| names.iter().any(|name| file.starts_with(name));
         let (other, _) = ABIS.iter().find(|abi| **abi != ABIS[OWN] && has_file(abi.1))?;
         Some(format!(

@@ -18,7 +18,7 @@ pub(crate) use integers::*;
 pub(crate) use libraries::{LIBRARY, clash_of_abis};
 pub(crate) use status::Status;
 #[cfg(mpich)]
-pub(crate) use variables::{unweighted, weights_empty};
+pub(crate) use variables::{all_handles, unweighted, weights_empty};
 
 /// The address that `MPI_UNWEIGHTED` stands for.
 #[cfg(not(mpich))]
@@ -30,6 +30,12 @@ pub(crate) fn unweighted() -> usize {
 #[cfg(not(mpich))]
 pub(crate) fn weights_empty() -> usize {
     MPI_WEIGHTS_EMPTY
+}
+
+/// The address that `MPI_T_PVAR_ALL_HANDLES` stands for.
+#[cfg(not(mpich))]
+pub(crate) fn all_handles() -> usize {
+    MPI_T_PVAR_ALL_HANDLES
 }
 
 /// Constants under their C names, with sentinel pointers as addresses. Predefined handles are with

@@ -33,3 +33,8 @@ pub(crate) fn unweighted() -> usize {
 pub(crate) fn weights_empty() -> usize {
     ptr::from_ref(MPI_WEIGHTS_EMPTY).addr()
 }
+
+/// The address that `MPI_T_PVAR_ALL_HANDLES` stands for.
+pub(crate) fn all_handles() -> usize {
+    ptr::from_ref(MPI_T_PVAR_ALL_HANDLES).addr()
+}

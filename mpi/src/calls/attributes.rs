@@ -66,7 +66,7 @@ fn own<T: Holder>(object: &T, key: c_int) -> Result<Option<Value>> {
 
 /// If `key` is predefined: the lasting place of its value, which all communicators share.
 fn predefined<T: Holder>(key: c_int) -> Option<Option<&'static AtomicI32>> {
-    static PLACES: [AtomicI32; 6] = [const { AtomicI32::new(0) }; 6];
+    static PLACES: [AtomicI32; 7] = [const { AtomicI32::new(0) }; 7];
     let (place, value) = match key {
         _ if T::NOUN != Comm::NOUN => return None,
         MPI_TAG_UB => (0, c_int::MAX),
@@ -75,8 +75,10 @@ fn predefined<T: Holder>(key: c_int) -> Option<Option<&'static AtomicI32>> {
         MPI_WTIME_IS_GLOBAL => (3, 0),
         MPI_APPNUM => (4, process::engine().app_number() as c_int),
         MPI_LASTUSEDCODE => (5, error_codes::last_used()),
-        // No more ranks can be started.
-        MPI_UNIVERSE_SIZE => return Some(None),
+        MPI_UNIVERSE_SIZE => match super::spawning::universe_size() {
+            Some(size) => (6, size),
+            None => return Some(None),
+        },
         #[cfg(open_mpi)]
         MPI_FT => return Some(None),
         _ => return None,

@@ -3,7 +3,7 @@
 #![allow(clippy::too_many_arguments, reason = "the standard fixes them")]
 
 use ripstop::group::Similarity;
-use ripstop::raw::{Communicator, Locality};
+use ripstop::raw::Communicator;
 
 use super::messages::bad_tag;
 use super::mode::Mode::{self, Blocking, Immediate};
@@ -68,9 +68,8 @@ pub(crate) fn compare(first: Handle<Comm>, second: Handle<Comm>, result: &Cell<c
     Ok(())
 }
 
-/// There is none, because no job is spawned.
 pub(crate) fn parent(parent: &Variable) -> Result {
-    parent.set(MPI_COMM_NULL);
+    parent.set(super::spawning::parent().unwrap_or(MPI_COMM_NULL));
     Ok(())
 }
 
@@ -86,12 +85,12 @@ pub(crate) fn name(comm: Handle<Comm>, name: &[Cell<u8>], len: &Cell<c_int>) -> 
 }
 
 /// The hints that ripstop acts on.
-struct Hints {
+pub(super) struct Hints {
     reproducible: Option<bool>,
 }
 
 impl Hints {
-    fn read(info: Handle<Info>) -> Result<Self> {
+    pub(super) fn read(info: Handle<Info>) -> Result<Self> {
         let parse = |value: String| match value.trim().to_lowercase().as_str() {
             "true" | "on" | "1" => Ok(true),
             "false" | "off" | "0" => Ok(false),
@@ -100,7 +99,7 @@ impl Hints {
         Ok(Self { reproducible: info.hint(REPRODUCIBLE)?.map(parse).transpose()? })
     }
 
-    fn apply(&self, raw: &Communicator) {
+    pub(super) fn apply(&self, raw: &Communicator) {
         if let Some(reproducible) = self.reproducible {
             raw.set_reproducible(reproducible);
         }
@@ -114,8 +113,12 @@ pub(crate) fn set_info(comm: Handle<Comm>, info: Handle<Info>) -> Result {
 }
 
 pub(crate) fn info(comm: Handle<Comm>, info: &Cell<Handle<Info>>) -> Result {
-    let reproducible = comm.get()?.raw.is_reproducible().to_string();
-    info.set(Handle::create(Info::of(&[(REPRODUCIBLE, &reproducible)]))?);
+    let comm = comm.get()?;
+    let hints = Info::of(&[(REPRODUCIBLE, &comm.raw.is_reproducible().to_string())]);
+    if let Some(resource) = comm.resource.get() {
+        hints.set(super::hardware::RESOURCE_TYPE, resource);
+    }
+    info.set(Handle::create(hints)?);
     Ok(())
 }
 
@@ -146,39 +149,6 @@ pub(crate) fn split(comm: Handle<Comm>, colour: c_int, key: c_int, new: &Variabl
     let is_valid = colour >= 0 || colour == MPI_UNDEFINED;
     ensure!(is_valid, MPI_ERR_ARG, "the color is {colour}; use MPI_UNDEFINED or 0 and above");
     new.set(comm.child(comm.raw.split(colour.try_into().ok(), key.into())?)?);
-    Ok(())
-}
-
-pub(crate) fn split_type(
-    comm: Handle<Comm>,
-    kind: c_int,
-    key: c_int,
-    info: Handle<Info>,
-    new: &Variable,
-) -> Result {
-    let (comm, hints) = (comm.get()?, Hints::read(info)?);
-    let resource = info.hint("mpi_hw_resource_type")?.unwrap_or_default().to_lowercase();
-    let locality = match kind {
-        MPI_COMM_TYPE_SHARED => Some(Locality::Host),
-        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
-            match resource.trim_start_matches("hwloc://") {
-                "mpi_shared_memory" | "machine" => Some(Locality::Host),
-                "numanode" => Some(Locality::Numa),
-                "l3cache" => Some(Locality::Cache),
-                _ => None,
-            }
-        }
-        MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => None,
-        #[cfg(mpich)]
-        MPIX_COMM_TYPE_NEIGHBORHOOD => None,
-        _ => return Err(error!(MPI_ERR_ARG, "{kind} is not a way to split a communicator")),
-    };
-    let pset = info.hint("mpi_pset_name")?.filter(|_| kind == MPI_COMM_TYPE_RESOURCE_GUIDED);
-    let part = match pset.and_then(|name| super::sessions::process_set(&name).ok()) {
-        Some(set) => comm.raw.split(Some(set.job_rank(0) as u32), key.into())?,
-        None => comm.raw.split_by(locality, key.into())?,
-    };
-    new.set(comm.child(part.inspect(|part| hints.apply(part)))?);
     Ok(())
 }
 
@@ -276,6 +246,7 @@ pub(crate) fn free(variable: &Variable) -> Result {
     if !comm.is_predefined() {
         comm.attributes.clear(comm.handle())?;
     }
+    super::spawning::forget(variable.get());
     Handle::free(variable)
 }
 

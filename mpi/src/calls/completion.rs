@@ -87,6 +87,9 @@ pub(crate) fn wait(variable: &Variable, status: Option<&Status>) -> Result {
     if !request.raw().is_persistent() {
         request.free()?;
         variable.set(MPI_REQUEST_NULL);
+    } else if let Some(status) = status.filter(|_| request.is_partitioned() && result.is_ok()) {
+        // The standard leaves the field alone, but MPICH sets it here, and programs read it.
+        status.error.set(MPI_SUCCESS);
     }
     result
 }

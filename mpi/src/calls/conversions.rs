@@ -11,18 +11,8 @@ pub(crate) fn from_int<T: Named>(number: c_int) -> Handle<T> {
     Handle::from_fortran(number)
 }
 
-#[cfg(not(mpich))]
-pub(crate) use {from_int as file_from_int, to_int as file_to_int};
-
-/// A file's handle is wider than the others.
-#[cfg(mpich)]
-pub(crate) fn file_to_int(file: Handle<File, usize>) -> c_int {
-    file.word() as c_int
-}
-
-#[cfg(mpich)]
-pub(crate) fn file_from_int(number: c_int) -> Handle<File, usize> {
-    Handle::new(number as usize)
+pub(crate) fn file_from_int(number: c_int) -> Handle<File, FileWord> {
+    from_int(number).widened()
 }
 
 /// A status has the same layout in C and in every Fortran interface.

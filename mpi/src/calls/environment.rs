@@ -37,12 +37,6 @@ pub(crate) fn processor_name(text: &[Cell<u8>], len: &Cell<c_int>) -> Result {
     Ok(())
 }
 
-/// No hardware resource is reported, as the standard allows.
-pub(crate) fn hardware_info(info: &Cell<Handle<Info>>) -> Result {
-    info.set(Handle::create(Info::default())?);
-    Ok(())
-}
-
 pub(crate) fn time() -> f64 {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     START.elapsed().as_secs_f64()

@@ -4,11 +4,12 @@ use super::error_codes;
 use super::prelude::*;
 #[cfg(not(standard))]
 use crate::callback::{Destructor, WithState};
+use crate::handle::Holding;
 
 type Variable = Cell<Handle<Errhandler>>;
 
-pub(crate) fn create<T: Handled>(
-    function: Option<ErrhandlerFunction<T>>,
+pub(crate) fn create<T: Handled, W: Holding>(
+    function: Option<ErrhandlerFunction<T, W>>,
     variable: &Variable,
 ) -> Result {
     variable.set(Handle::create(Errhandler::calling(argument::function(function)?))?);
@@ -16,8 +17,8 @@ pub(crate) fn create<T: Handled>(
 }
 
 #[cfg(not(standard))]
-pub(crate) fn create_with_state<T: Handled>(
-    function: Option<ErrhandlerFunctionWithState<T>>,
+pub(crate) fn create_with_state<T: Handled, W: Holding>(
+    function: Option<ErrhandlerFunctionWithState<T, W>>,
     destructor: Option<Destructor>,
     state: *mut c_void,
     variable: &Variable,

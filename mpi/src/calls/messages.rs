@@ -11,7 +11,7 @@ use super::statuses;
 
 /// Where a message goes; nowhere for `MPI_PROC_NULL`.
 #[inline]
-fn destination(comm: &Comm, rank: c_int, tag: c_int) -> Result<(Option<usize>, u32)> {
+pub(super) fn destination(comm: &Comm, rank: c_int, tag: c_int) -> Result<(Option<usize>, u32)> {
     let rank = if rank == MPI_PROC_NULL { None } else { Some(comm.peer(rank)?) };
     Ok((rank, u32::try_from(tag).map_err(|_| bad_tag(tag))?))
 }

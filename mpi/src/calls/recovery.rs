@@ -25,6 +25,22 @@ pub(crate) fn agree(comm: Handle<Comm>, flag: &Cell<c_int>) -> Result {
     Ok(result?)
 }
 
+#[cfg(open_mpi)]
+pub(crate) unsafe fn start_agreement(
+    comm: Handle<Comm>,
+    flag: &Cell<c_int>,
+    request: &Cell<Handle<Request>>,
+) -> Result {
+    let (comm, address) = (comm.get()?, flag.as_ptr().expose_provenance());
+    // SAFETY: the program lends its variable until the request completes.
+    let store = move |flags| unsafe { *std::ptr::with_exposed_provenance_mut(address) = flags };
+    Request::issue(
+        comm.raw.start_agreement(flag.get().cast_unsigned(), store)?,
+        Some(comm),
+        request,
+    )
+}
+
 pub(crate) fn failed(comm: Handle<Comm>, group: &Cell<Handle<Group>>) -> Result {
     issue(comm.get()?.raw.failed()?, group)
 }

@@ -28,6 +28,11 @@ pub(crate) fn cancel(variable: &Cell<Handle<Request>>) -> Result {
 
 pub(crate) fn free(variable: &Cell<Handle<Request>>) -> Result {
     let request = variable.get().get()?;
+    if request.is_partitioned() && request.raw().is_active() {
+        let error =
+            error!(MPI_ERR_REQUEST, "a partitioned request must complete before it is freed");
+        return Err(request.routed(error));
+    }
     variable.set(MPI_REQUEST_NULL);
     let Some(generalized) = &request.generalized else { return request.free() };
     let mut abandoned = lock(&generalized.abandoned);

@@ -1,5 +1,7 @@
 //! Sessions: MPI without `MPI_Init`.
 
+use ripstop::raw::Engine;
+
 use super::prelude::*;
 
 const PROCESS_SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
@@ -18,6 +20,10 @@ pub(crate) fn init(
         let Some(thread_level) = THREAD_LEVELS.into_iter().find(|&level| level == asked) else {
             return Err(error!(MPI_ERR_INFO_VALUE, "{asked:?} is not the name of a thread level"));
         };
+        if process::started_engine().is_none() {
+            // Not every rank need open one.
+            Engine::job()?.allow_absences();
+        }
         // Sessions share one engine, so several of any level may be in use by several threads.
         let is_threaded = thread_level == "MPI_THREAD_MULTIPLE" || process::is_running();
         process::enter(if is_threaded { MPI_THREAD_MULTIPLE } else { MPI_THREAD_SERIALIZED })?;

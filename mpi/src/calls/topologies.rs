@@ -1,4 +1,4 @@
-//! Cartesian grids, graphs and distributed graphs. Ranks are never reordered.
+//! Cartesian grids, graphs and distributed graphs.
 
 use ripstop::raw::{DistGraph, Edge, Graph, Topology};
 use ripstop::{Axis, Grid, TopologyError, balanced_sides};
@@ -30,10 +30,10 @@ pub(crate) fn create_grid(
     comm: Handle<Comm>,
     sides: &[c_int],
     periods: &[c_int],
-    _reorder: bool,
+    reorder: bool,
     new: NewComm,
 ) -> Result {
-    create(&comm.get()?, Topology::Cartesian(parse_grid(sides, periods)?), new)
+    create(&comm.get()?, Topology::Cartesian(parse_grid(sides, periods)?), reorder, new)
 }
 
 pub(crate) fn map_grid(
@@ -112,11 +112,11 @@ pub(crate) unsafe fn create_graph(
     comm: Handle<Comm>,
     ends: &[c_int],
     edges: Array<c_int>,
-    _reorder: bool,
+    reorder: bool,
     new: NewComm,
 ) -> Result {
     // SAFETY: the program vouches for the array.
-    create(&comm.get()?, unsafe { parse_graph(ends, edges) }?, new)
+    create(&comm.get()?, unsafe { parse_graph(ends, edges) }?, reorder, new)
 }
 
 pub(crate) unsafe fn map_graph(
@@ -167,7 +167,7 @@ pub(crate) unsafe fn create_adjacent(
     destinations: &[c_int],
     destination_weights: Array<c_int>,
     info: Handle<Info>,
-    _reorder: bool,
+    reorder: bool,
     new: NewComm,
 ) -> Result {
     let comm = comm.get()?;
@@ -181,7 +181,7 @@ pub(crate) unsafe fn create_adjacent(
             parse_edges(&comm, destinations, destination_weights)?,
         )
     };
-    create(&comm, Topology::DistGraph(DistGraph { sources, destinations, weighted }), new)
+    create(&comm, Topology::DistGraph(DistGraph { sources, destinations, weighted }), reorder, new)
 }
 
 #[expect(clippy::too_many_arguments, reason = "the standard fixes them")]
@@ -192,7 +192,7 @@ pub(crate) unsafe fn create_from_edges(
     destinations: Array<c_int>,
     weights: Array<c_int>,
     info: Handle<Info>,
-    _reorder: bool,
+    reorder: bool,
     new: NewComm,
 ) -> Result {
     let comm = comm.get()?;
@@ -206,7 +206,7 @@ pub(crate) unsafe fn create_from_edges(
     let heads = unsafe { parse_edges(&comm, destinations.take(tails.len())?, weights) }?;
     let edges: Vec<_> = tails.into_iter().zip(heads).collect();
     let graph = DistGraph { weighted, ..comm.raw.deal_edges(&edges)? };
-    create(&comm, Topology::DistGraph(graph), new)
+    create(&comm, Topology::DistGraph(graph), reorder, new)
 }
 
 pub(crate) fn count_edges(
@@ -246,8 +246,8 @@ pub(crate) unsafe fn list_edges(
     Ok(())
 }
 
-fn create(parent: &Ref<Comm>, topology: Topology, new: NewComm) -> Result {
-    new.set(parent.child(parent.raw.with_topology(topology)?)?);
+fn create(parent: &Ref<Comm>, topology: Topology, reorder: bool, new: NewComm) -> Result {
+    new.set(parent.child(parent.raw.with_topology(topology, reorder)?)?);
     Ok(())
 }
 

@@ -98,7 +98,7 @@ fn in_c(integer: Integer) -> c_int {
 }
 
 /// A predefined type's own handle; for a derived type, a new one that the program must free.
-fn handle_of(layout: Datatype) -> Result<Handle<Type>> {
+pub(super) fn handle_of(layout: Datatype) -> Result<Handle<Type>> {
     if !layout.is_basic() {
         let datatype = Type::derived(layout);
         datatype.committed.store(true, Relaxed);

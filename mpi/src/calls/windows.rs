@@ -8,8 +8,8 @@ type Variable = Cell<Handle<Win>>;
 
 const NONCONTIGUOUS: &str = "alloc_shared_noncontig";
 
-/// The standard's hints and their defaults. All but the first only promise what ripstop does not
-/// rely on.
+/// The standard's hints and their defaults. The first counts only as a window is made, and the
+/// others promise what ripstop does not rely on.
 const HINTS: [(&str, &str); 7] = [
     (NONCONTIGUOUS, "false"),
     ("no_locks", "false"),
@@ -63,7 +63,7 @@ unsafe fn make(
     new: &Variable,
 ) -> Result<Ref<Win>> {
     let (comm, hints) = (comm.intra()?, Info::of(&HINTS));
-    take_hints(&hints, info, &HINTS)?;
+    take_hints(&hints, info)?;
     let bytes = byte_count(size)?;
     ensure!(unit > 0, MPI_ERR_DISP, "the unit of displacement is {unit}, but must be positive");
     let is_missing = matches!(storage, Storage::Lent(base) if base.is_null());
@@ -109,6 +109,8 @@ pub(crate) fn shared_query(
     let has_data = |&rank: &usize| matches!(win.raw.part(rank), Ok((Some(_), 1.., _)));
     let first_with_data = || (0..win.raw.group().size()).find(has_data).unwrap_or(0);
     let (start, bytes, step) = win.raw.part(win.target(rank)?.unwrap_or_else(first_with_data))?;
+    // Where parts lie end to end, programs count from an empty one too.
+    let start = start.filter(|_| bytes > 0 || win.is_contiguous);
     size.set(start.map_or(0, |_| bytes as isize));
     unit.set(Width::or_undefined(step as i64));
     base.set(start.unwrap_or_default().cast());
@@ -132,8 +134,7 @@ pub(crate) fn name(win: Handle<Win>, name: &[Cell<u8>], len: &Cell<c_int>) -> Re
 }
 
 pub(crate) fn set_info(win: Handle<Win>, info: Handle<Info>) -> Result {
-    // The parts have been laid out.
-    take_hints(&win.get()?.hints, info, &HINTS[1..])
+    take_hints(&win.get()?.hints, info)
 }
 
 pub(crate) fn info(win: Handle<Win>, info: &Cell<Handle<Info>>) -> Result {
@@ -143,8 +144,8 @@ pub(crate) fn info(win: Handle<Win>, info: &Cell<Handle<Info>>) -> Result {
     Ok(())
 }
 
-fn take_hints(hints: &Info, given: Handle<Info>, known: &[(&str, &str)]) -> Result {
-    for (key, _) in known {
+fn take_hints(hints: &Info, given: Handle<Info>) -> Result {
+    for (key, _) in HINTS {
         given.hint(key)?.inspect(|value| hints.set(key, value.trim()));
     }
     Ok(())

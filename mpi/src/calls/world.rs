@@ -18,11 +18,13 @@ pub(crate) fn init() -> Result {
 }
 
 pub(crate) fn init_thread(required: c_int, provided: &Cell<c_int>) -> Result {
+    start(level_for(required)).map(|()| provided.set(level_for(required)))
+}
+
+/// The lowest thread level that is at least `required`.
+pub(super) fn level_for(required: c_int) -> c_int {
     let levels = [MPI_THREAD_SINGLE, MPI_THREAD_FUNNELED, MPI_THREAD_SERIALIZED];
-    let level = levels.into_iter().find(|&level| level >= required).unwrap_or(MPI_THREAD_MULTIPLE);
-    start(level)?;
-    provided.set(level);
-    Ok(())
+    levels.into_iter().find(|&level| level >= required).unwrap_or(MPI_THREAD_MULTIPLE)
 }
 
 fn start(thread_level: c_int) -> Result {
@@ -38,7 +40,7 @@ fn start(thread_level: c_int) -> Result {
     MPI_COMM_SELF.define(Comm::new(engine.alone().clone(), fatal));
     MPI_INFO_ENV.get()?.set("maxprocs", &engine.world().size().to_string());
     WORLD.get_or_init(|| World { thread_level, main_thread: thread::current().id() });
-    Ok(())
+    super::spawning::meet_parent()
 }
 
 pub(crate) fn finalize() -> Result {
@@ -50,6 +52,9 @@ pub(crate) fn finalize() -> Result {
     // Libraries hang their own clean-up on these, and it may call MPI.
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
         comm.get()?.attributes.clear(comm)?;
+    }
+    if let Some(parent) = super::spawning::parent() {
+        super::communicators::free(&Cell::new(parent))?;
     }
     process::engine().warn_of_leaks(|| {
         vec![

@@ -1,6 +1,7 @@
 //! `MPI_Comm`.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 
 use ripstop::raw::Communicator;
 
@@ -19,12 +20,15 @@ pub(crate) struct Comm {
     pub(crate) errhandler: ErrhandlerSlot,
     pub(crate) attributes: Attributes,
     pub(crate) buffer: Attached,
+    /// The hardware that it was split by, if any.
+    pub(crate) resource: OnceLock<String>,
 }
 
 impl Comm {
     pub(crate) fn new(raw: Communicator, errhandler: Ref<Errhandler>) -> Self {
         let errhandler = ErrhandlerSlot::new(errhandler);
-        Self { raw, errhandler, attributes: Attributes::default(), buffer: Attached::new() }
+        let (attributes, resource) = Default::default();
+        Self { raw, errhandler, attributes, buffer: Attached::new(), resource }
     }
 
     /// The handle for a communicator made from this one, whose error handler it inherits;

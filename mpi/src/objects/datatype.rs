@@ -123,7 +123,10 @@ impl Object for Type {
     fn predefine() {
         for &(handle, name, element, operators) in PREDEFINED {
             let layout = match handle {
-                _ if handle == MPI_BYTE || handle == MPI_PACKED => Datatype::bytes(name),
+                // Programs such as ADIOS2 take MPI_CHAR for bytes, as C does.
+                _ if [MPI_BYTE, MPI_PACKED, MPI_CHAR].contains(&handle) => {
+                    Datatype::wildcard(element, name)
+                }
                 _ => Datatype::basic(element, name),
             };
             handle.define(Type::predefined(layout, operators));

@@ -11,7 +11,7 @@ use crate::abi::*;
 use crate::callback::WithState;
 use crate::classes;
 use crate::error::{Handler, Result, ensure};
-use crate::handle::{Handle, Named, predefined_handles};
+use crate::handle::{Handle, Holding, Named, predefined_handles};
 use crate::process;
 use crate::sync::lock;
 use crate::table::{Object, Ref, own_table};
@@ -26,13 +26,13 @@ pub(crate) struct Errhandler {
 }
 
 /// `MPI_Comm_errhandler_function` and its kin.
-pub(crate) type ErrhandlerFunction<T> =
-    unsafe extern "C-unwind" fn(*const Cell<Handle<T>>, *const Cell<c_int>, ...);
+pub(crate) type ErrhandlerFunction<T, W = Word> =
+    unsafe extern "C-unwind" fn(*const Cell<Handle<T, W>>, *const Cell<c_int>, ...);
 
 /// `MPIX_Comm_errhandler_function_x` and its kin.
 #[cfg(not(standard))]
-pub(crate) type ErrhandlerFunctionWithState<T> =
-    unsafe extern "C-unwind" fn(Handle<T>, c_int, *mut std::ffi::c_void);
+pub(crate) type ErrhandlerFunctionWithState<T, W = Word> =
+    unsafe extern "C-unwind" fn(Handle<T, W>, c_int, *mut std::ffi::c_void);
 
 /// How MPICH 4's C++ binding calls a handler. It takes the kind of object, the handler's
 /// arguments, and the handler.
@@ -46,7 +46,8 @@ pub(crate) type Thrower = unsafe extern "C-unwind" fn(c_int);
 pub(crate) static THROWER: OnceLock<Thrower> = OnceLock::new();
 
 #[cfg(open_mpi)]
-fn throw(_: u32, code: c_int, _: Option<ErrhandlerProxy>) {
+fn throw(_: u32, code: &Cell<c_int>, _: Option<ErrhandlerProxy>) {
+    let code = code.get();
     match THROWER.get() {
         // SAFETY: the binding vouched for its function.
         Some(thrower) => unsafe { thrower(code) },
@@ -63,8 +64,8 @@ enum Action {
     Call(Arc<Call>, Option<&'static str>),
 }
 
-/// Calls the program's function with the bits of a handle and an error code.
-type Call = dyn Fn(u32, c_int, Option<ErrhandlerProxy>) + Send + Sync;
+/// Calls the program's function with the bits of a handle and an error code, which it may change.
+type Call = dyn Fn(u32, &Cell<c_int>, Option<ErrhandlerProxy>) + Send + Sync;
 
 /// A kind of object that has an error handler.
 pub(crate) trait Handled: Object {
@@ -83,14 +84,14 @@ impl Errhandler {
         Self { action, holders: Mutex::new(1), proxy: OnceLock::new() }
     }
 
-    pub(crate) fn calling<T: Handled>(function: ErrhandlerFunction<T>) -> Self {
+    pub(crate) fn calling<T: Handled, W: Holding>(function: ErrhandlerFunction<T, W>) -> Self {
         let kind = match T::CLASS {
             MPI_ERR_FILE => 1,
             MPI_ERR_WIN => 2,
             _ => 0,
         };
-        let call = move |owner, code, proxy: Option<ErrhandlerProxy>| {
-            let (owner, code) = (&Cell::new(Handle::from_bits(owner)), &Cell::new(code));
+        let call = move |owner, code: &Cell<c_int>, proxy: Option<ErrhandlerProxy>| {
+            let owner = &Cell::new(Handle::from_bits(owner).widened());
             // SAFETY: the program vouched for its function, and the binding for its proxy.
             unsafe {
                 match proxy {
@@ -103,12 +104,12 @@ impl Errhandler {
     }
 
     #[cfg(not(standard))]
-    pub(crate) fn calling_with_state<T: Handled>(
-        callback: WithState<ErrhandlerFunctionWithState<T>>,
+    pub(crate) fn calling_with_state<T: Handled, W: Holding>(
+        callback: WithState<ErrhandlerFunctionWithState<T, W>>,
     ) -> Self {
         // SAFETY: the program vouched for its function.
-        let call = move |owner, code, _| unsafe {
-            (callback.function)(Handle::from_bits(owner), code, callback.state())
+        let call = move |owner, code: &Cell<c_int>, _| unsafe {
+            (callback.function)(Handle::from_bits(owner).widened(), code.get(), callback.state())
         };
         Self::new(Action::Call(Arc::new(call), Some(T::NOUN)))
     }
@@ -124,8 +125,13 @@ impl Errhandler {
         let is_fatal = matches!(action, Action::Abort);
         let call = Rc::new(move |code, message: &str| match &action {
             Action::Abort => process::abort(code, &format!("{message} ({})", classes::name(code))),
-            Action::Return => {}
-            Action::Call(function, _) => function(owner, code, proxy),
+            Action::Return => code,
+            Action::Call(function, kind) => {
+                let chosen = Cell::new(code);
+                function(owner, &chosen, proxy);
+                // As in MPICH, a file's handler says what the call returns.
+                if *kind == Some("file") { chosen.get() } else { code }
+            }
         });
         Handler { call, is_fatal }
     }
@@ -208,6 +214,9 @@ impl Object for Errhandler {
         MPI_ERRORS_ARE_FATAL.define(Errhandler::new(Action::Abort));
         MPI_ERRORS_ABORT.define(Errhandler::new(Action::Abort));
         MPI_ERRORS_RETURN.define(Errhandler::new(Action::Return));
+        // MPICH's C++ binding throws what the call returns.
+        #[cfg(mpich)]
+        MPIR_ERRORS_THROW_EXCEPTIONS.define(Errhandler::new(Action::Return));
         #[cfg(open_mpi)]
         OMPI_ERRORS_THROW_EXCEPTIONS.define(Errhandler::new(Action::Call(Arc::new(throw), None)));
     }

@@ -4,13 +4,14 @@ use std::cell::{Cell, UnsafeCell};
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 
-use ripstop::raw::{self, Claimed, Completer};
+use ripstop::raw::{self, Claimed, Completer, Partitions};
 
 use super::comm::Comm;
+use super::file::File;
 use super::window::Win;
 use crate::abi::*;
 use crate::callback;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::handle::{Handle, Named, predefined_handles};
 use crate::sync::{is_threaded, lock};
 use crate::table::{Object, Ref, own_table};
@@ -32,6 +33,9 @@ pub(crate) enum Parent {
     None,
     Comm(Ref<Comm>),
     Win(Ref<Win>),
+    File(Ref<File>),
+    /// That of a partitioned message.
+    Partitioned(Box<(Ref<Comm>, Partitions)>),
 }
 
 // SAFETY: MPI lets one thread at a time use a request, except to cancel it or to complete a
@@ -59,6 +63,30 @@ impl Request {
         let request =
             || Self { raw: raw.into(), cancellation: Mutex::new(()), parent, generalized: None };
         Handle::create_with(request).map(|handle| variable.set(handle))
+    }
+
+    /// Like [`issue`](Self::issue), for a partitioned message.
+    pub(crate) fn issue_partitioned(
+        (raw, partitions): (raw::Request, Partitions),
+        comm: Ref<Comm>,
+        variable: &Cell<Handle<Self>>,
+    ) -> Result {
+        Self::issue_on(raw, Parent::Partitioned(Box::new((comm, partitions))), variable)
+    }
+
+    pub(crate) fn is_partitioned(&self) -> bool {
+        matches!(self.parent, Parent::Partitioned(_))
+    }
+
+    /// Any number of threads may call it, beside the one that uses the request.
+    pub(crate) fn with_partitions<R>(
+        &self,
+        action: impl FnOnce(&Partitions) -> ripstop::Result<R>,
+    ) -> Result<R> {
+        match &self.parent {
+            Parent::Partitioned(parent) => action(&parent.1).map_err(|error| self.routed(error)),
+            _ => Err(self.routed(error!(MPI_ERR_REQUEST, "the request is not a partitioned one"))),
+        }
     }
 
     pub(crate) fn generalized(raw: raw::Request, generalized: Generalized) -> Self {
@@ -103,10 +131,12 @@ impl Request {
     }
 
     #[cold]
-    fn routed(&self, error: ripstop::Error) -> Error {
-        Error::from(error).via(match &self.parent {
+    pub(crate) fn routed(&self, error: impl Into<Error>) -> Error {
+        error.into().via(match &self.parent {
             Parent::None => None,
             Parent::Comm(comm) => Some(comm.error_handler()),
+            Parent::File(file) => Some(file.error_handler()),
+            Parent::Partitioned(parent) => Some(parent.0.error_handler()),
             Parent::Win(win) => Some(win.error_handler()),
         })
     }

@@ -18,6 +18,8 @@ predefined_handles!("Win");
 pub(crate) struct Win {
     pub(crate) raw: Window,
     pub(crate) flavour: c_int,
+    /// Whether each rank's part begins where the last one's ends.
+    pub(crate) is_contiguous: bool,
     /// What the program has promised or asked for.
     pub(crate) hints: Info,
     errhandler: ErrhandlerSlot,
@@ -44,7 +46,9 @@ impl Win {
         ];
         // A window does not inherit its communicator's handler.
         let errhandler = ErrhandlerSlot::new(MPI_ERRORS_ARE_FATAL.get()?);
-        Ok(Self { raw, flavour, hints, errhandler, attributes: Attributes::default(), predefined })
+        let is_contiguous = matches!(storage, Storage::Shared { is_contiguous: true });
+        let attributes = Attributes::default();
+        Ok(Self { raw, flavour, is_contiguous, hints, errhandler, attributes, predefined })
     }
 
     /// A member; `None` for `MPI_PROC_NULL`.
