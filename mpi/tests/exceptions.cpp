@@ -51,8 +51,7 @@ int main(int argc, char **argv) {
     CHECK(thrown_by([&] { MPI_Send(two, 1, MPI_INT, size, 0, world); }) == MPI_ERR_RANK);
     CHECK(thrown_by([&] { MPI_Comm_split(world, -7, 0, &joined); }) == MPI_ERR_ARG);
     CHECK(thrown_by([&] { MPI_Comm_call_errhandler(world, MPI_ERR_TAG); }) == MPI_ERR_TAG);
-    CHECK(thrown_by([&] { MPI_Comm_accept("", MPI_INFO_NULL, 0, world, &joined); }) ==
-          MPI_ERR_UNSUPPORTED_OPERATION);
+    CHECK(thrown_by([&] { MPI_Comm_accept("", MPI_INFO_NULL, 0, world, &joined); }) == MPI_ERR_PORT);
     OK(MPI_Irecv(&one, 1, MPI_INT, rank, 0, world, &request));
     OK(MPI_Send(two, 2, MPI_INT, rank, 0, world));
     CHECK(thrown_by([&] { MPI_Wait(&request, MPI_STATUS_IGNORE); }) == MPI_ERR_TRUNCATE);

@@ -227,8 +227,10 @@ impl Parameter {
     fn parse(text: &'static str) -> Option<Parameter> {
         let (name, mut rest) = text.split_once(": ")?;
         let mut modifiers = Vec::new();
-        while let Some((word @ ("out" | "inout" | "ref" | "mut" | "async" | "c_only"), after)) =
-            rest.split_once(' ')
+        while let Some((
+            word @ ("out" | "inout" | "ref" | "mut" | "async" | "optional" | "c_only"),
+            after,
+        )) = rest.split_once(' ')
         {
             modifiers.push(word);
             rest = after;

@@ -12,12 +12,18 @@ fn main() -> io::Result<()> {
             fs::write(Path::new(folder).join("mpi.h"), header(Abi::Mpich))?;
             fs::write(Path::new(folder).join("mpi_abi.h"), header(Abi::Standard))
         }
-        ["fortran", folder] => fortran::files()
-            .iter()
-            .try_for_each(|(name, text)| fs::write(Path::new(folder).join(name), text)),
+        ["fortran", folder] => write_all(folder, &fortran::files()),
+        ["open-mpi", folder] => {
+            write_all(folder, &[("mpi.h", header(Abi::OpenMpi))])?;
+            write_all(folder, &fortran::open_mpi_files())
+        }
         ["manual", page] => fs::write(page, manual::with_list(&fs::read_to_string(page)?)),
         _ => Err(io::Error::other(
-            "usage: mpi-generate headers FOLDER | fortran FOLDER | manual PAGE",
+            "usage: mpi-generate headers FOLDER | fortran FOLDER | open-mpi FOLDER | manual PAGE",
         )),
     }
+}
+
+fn write_all(folder: &str, files: &[(&str, String)]) -> io::Result<()> {
+    files.iter().try_for_each(|(name, text)| fs::write(Path::new(folder).join(name), text))
 }

@@ -142,13 +142,16 @@ fn clear_handles(function: &Function, form: Form) -> String {
 /// The object whose error handler hears of the function's errors.
 fn owner(function: &Function) -> String {
     let owns = |it: &&Parameter| {
-        matches!(it.kind, Kind::Handle("Comm" | "Session" | "Win"))
+        matches!(it.kind, Kind::Handle("Comm" | "Session" | "Win" | "File"))
             && it.direction != Direction::Out
     };
     match function.parameters.iter().find(owns) {
+        _ if matches!(function.name, "MPI_File_open" | "MPI_File_delete") => {
+            "MPI_FILE_NULL.into()".into()
+        }
         Some(it) if it.is_by_address() => format!("Owner::at(r#{}.as_ref())", it.name),
         Some(it) => format!("r#{}.into()", it.name),
-        None if function.name.starts_with("MPI_T_") => "Owner::Nobody".into(),
+        None if function.name.starts_with("MPI_T_") => "Owner::Tool".into(),
         None => "Owner::Process".into(),
     }
 }
@@ -198,9 +201,12 @@ fn argument(parameter: &Parameter, form: Form) -> String {
         (_, Some(Length::Parameter(length))) => slice(&format!("r#{length}"), length),
         (_, Some(Length::Constant(length))) => slice(length, length),
         (Kind::Buffer, _) => format!("r#{name}"),
+        (Kind::String, _) if name == "filename" => format!("argument::path(r#{name})?"),
         (Kind::String, _) => format!("&argument::string(r#{name}, {name:?})?"),
         _ if may_be_ignored => format!("argument::status(r#{name})?"),
+        _ if parameter.has_modifier("optional") => format!("r#{name}.as_ref()"),
         _ if parameter.is_by_address() => format!("argument::one(r#{name}, {name:?})?"),
+        (Kind::Handle("File"), _) => format!("r#{name}.narrowed()"),
         (Kind::Logical, _) => format!("r#{name} != 0"),
         (Kind::Count { .. }, _) => format!("r#{name} as i64"),
         _ => format!("r#{name}"),
@@ -243,6 +249,7 @@ fn value_type(kind: Kind, form: Form) -> String {
         (_, Kind::Handle("File")) => "Handle<File, crate::abi::FileWord>".into(),
         (_, Kind::Handle(name)) => format!("Handle<{name}>"),
         (_, Kind::Callback(name)) => format!("Option<{}>", callback_name(name, form)),
+        (_, Kind::Opaque("MPI_T_cb_safety" | "MPI_T_source_order")) => "c_int".into(),
         (_, Kind::Void) => "()".into(),
         _ => "*mut c_void".into(),
     }

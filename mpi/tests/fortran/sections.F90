@@ -17,6 +17,7 @@ program sections
   call parts_of_sections()
   call collectives()
   call persistent_reduction()
+  call one_sided()
   call other_arguments()
   call MPI_Finalize()
 contains
@@ -91,6 +92,21 @@ contains
     b = 0
     call MPI_Request_free(request)
     CHECK(all(b == 0))
+  end subroutine
+
+  subroutine one_sided()
+    type(MPI_Win) :: window
+    call reset()
+    call MPI_Win_create(b, 120_MPI_ADDRESS_KIND, 4, MPI_INFO_NULL, MPI_COMM_WORLD, window)
+    call MPI_Win_fence(0, window)
+    call MPI_Put(a(2, :), 5, MPI_INTEGER, right, 0_MPI_ADDRESS_KIND, 5, MPI_INTEGER, window)
+    call MPI_Win_fence(0, window)
+    call MPI_Get_accumulate(a(3, :), 5, MPI_INTEGER, a(6, 5:1:-1), 5, MPI_INTEGER, right, 0_MPI_ADDRESS_KIND, 5, &
+                            MPI_INTEGER, MPI_SUM, window)
+    call MPI_Win_fence(0, window)
+    expected(:5, 1) = start(2, :) + start(3, :) + 200 * left
+    CHECK(all(b == expected) .and. all(a(6, 5:1:-1) == a(2, :)))
+    call MPI_Win_free(window)
   end subroutine
 
   subroutine other_arguments()

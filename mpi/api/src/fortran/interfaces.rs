@@ -33,7 +33,7 @@ pub(super) fn callbacks(binding: Binding) -> String {
     if binding == Binding::Integers {
         return String::new();
     }
-    let taken: Vec<_> = super::functions()
+    let taken: Vec<_> = super::functions(Abi::Mpich)
         .filter(|function| !function.has_flag("no_f08"))
         .flat_map(|function| function.parameters)
         .map(|parameter| parameter.kind)
@@ -41,7 +41,7 @@ pub(super) fn callbacks(binding: Binding) -> String {
     let mut text = String::new();
     for function in &crate::callbacks(Abi::Mpich) {
         if taken.contains(&Kind::Callback(function.name)) {
-            text.extend(Routine::all(function, binding).into_iter().map(callback));
+            text.extend(Routine::all(function, binding, Abi::Mpich).into_iter().map(callback));
         }
     }
     block("abstract interface", &text)
@@ -61,7 +61,7 @@ fn callback(routine: Routine) -> String {
 /// The interfaces of all routines and of their `PMPI` twins.
 pub(super) fn routines(binding: Binding) -> String {
     let twins = |function: Function| ["", "P"].map(|prefix| blocks(&function, binding, prefix));
-    super::functions().flat_map(twins).collect()
+    super::functions(Abi::Mpich).flat_map(twins).collect()
 }
 
 fn blocks(function: &Function, binding: Binding, prefix: &str) -> String {
@@ -69,7 +69,7 @@ fn blocks(function: &Function, binding: Binding, prefix: &str) -> String {
     let specific = |routine: Routine| {
         body(routine, &format!("{prefix}{}", routine.specific_name()), &declarations(routine))
     };
-    match Routine::all(function, binding)[..] {
+    match Routine::all(function, binding, Abi::Mpich)[..] {
         [] => String::new(),
         [routine] if binding == Binding::Integers && routine.has("baseptr") => {
             let mut lines = declarations(routine);

@@ -1,15 +1,18 @@
-//! `mpif.h`, the modules `mpi` and `mpi_f08`, and the routines of `libmpifort` behind all three.
+//! `mpif.h`, the modules `mpi` and `mpi_f08`, and the routines of `libmpifort` behind all three;
+//! and the same routines for programs that were built with MPICH's or Open MPI's own modules.
 //!
 //! The routines are C, and convert their arguments with the functions in `mpi/fortran`.
 
 mod constants;
+mod foreign;
 mod interfaces;
+mod names;
 mod routines;
 
 use crate::{Abi, Form, Function, Kind, Number, Parameter};
 
-/// The name and text of each file.
-pub fn files() -> [(&'static str, String); 5] {
+/// The name and text of each file of `libmpifort` and its modules.
+pub fn files() -> [(&'static str, String); 6] {
     let include_file = include_str!("../../fortran/mpif.h.in")
         .replace("@CONSTANTS@\n", &constants::declarations(Binding::Integers));
     [
@@ -17,7 +20,16 @@ pub fn files() -> [(&'static str, String); 5] {
         ("mpi_types.f90", interfaces::shared_types()),
         ("mpi.f90", module("mpi", Binding::Integers)),
         ("mpi_f08.f90", module("mpi_f08", Binding::F08)),
-        ("routines.c", routines::source()),
+        ("foreign_modules.f90", foreign::modules(Abi::Mpich)),
+        ("routines.c", routines::source(Abi::Mpich)),
+    ]
+}
+
+/// The name and text of each file of `libmpi_mpifh`.
+pub fn open_mpi_files() -> [(&'static str, String); 2] {
+    [
+        ("foreign_modules.f90", foreign::modules(Abi::OpenMpi)),
+        ("routines.c", routines::source(Abi::OpenMpi) + &foreign::open_mpi_handles()),
     ]
 }
 
@@ -35,7 +47,7 @@ fn module(name: &str, binding: Binding) -> String {
 enum Binding {
     /// That of `mpif.h` and `use mpi`: handles are integers, and buffers are addresses.
     Integers,
-    /// That of `use mpi_f08`: handles have types, and buffers have descriptors.
+    /// That of `use mpi_f08`: handles have types, and buffers have descriptors, except in Open MPI's.
     F08,
 }
 
@@ -45,15 +57,16 @@ struct Routine<'a> {
     function: &'a Function,
     form: Form,
     binding: Binding,
+    abi: Abi,
 }
 
-fn functions() -> impl Iterator<Item = Function> {
-    crate::functions(Abi::Mpich).into_iter().filter(|function| !function.has_flag("c_only"))
+fn functions(abi: Abi) -> impl Iterator<Item = Function> {
+    crate::functions(abi).into_iter().filter(|function| !function.has_flag("c_only"))
 }
 
 impl<'a> Routine<'a> {
     /// The forms of `function` that `binding` has.
-    fn all(function: &'a Function, binding: Binding) -> Vec<Self> {
+    fn all(function: &'a Function, binding: Binding, abi: Abi) -> Vec<Self> {
         // Addresses and counts are of one kind, so a form that differs only in those is no other.
         let differs = |it: &Parameter| match it.kind {
             Kind::Count { plain, .. } => plain != Some(Number::Aint),
@@ -63,10 +76,12 @@ impl<'a> Routine<'a> {
             (Binding::Integers, _) => *form == Form::Plain,
             (Binding::F08, _) if function.has_flag("no_f08") => false,
             (Binding::F08, Form::Plain) => true,
-            (Binding::F08, Form::Large) => function.parameters.iter().any(differs),
+            (Binding::F08, Form::Large) => {
+                abi == Abi::Mpich && function.parameters.iter().any(differs)
+            }
         };
         let forms = function.forms().iter().copied().filter(exists);
-        forms.map(|form| Routine { function, form, binding }).collect()
+        forms.map(|form| Routine { function, form, binding, abi }).collect()
     }
 
     /// Its parameters, without `ierror`.
@@ -84,7 +99,8 @@ impl<'a> Routine<'a> {
 
     /// Whether it is `BIND(C)`, and so gets descriptors for its buffers and strings.
     fn takes_descriptors(self) -> bool {
-        self.binding == Binding::F08 && self.parameters().any(|it| it.kind == Kind::Buffer)
+        (self.binding, self.abi) == (Binding::F08, Abi::Mpich)
+            && self.parameters().any(|it| it.kind == Kind::Buffer)
     }
 
     /// The standard's name for the specific procedure.

@@ -5,6 +5,7 @@
  * finds its request complete. */
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -141,6 +142,26 @@ struct section open_message(const CFI_cdesc_t *array, enum access access, MPI_Co
     return (struct section){array->base_addr, .count = 1, datatype, .owns_datatype = true};
 }
 
+static _Noreturn void refuse(const char *call, const char *advice) {
+    fprintf(stderr, "ripstop: %s: the buffer is an array section with gaps; %s\n", call, advice);
+    PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_BUFFER);
+    abort();
+}
+
+struct section open_in_place(const CFI_cdesc_t *array, MPI_Count count, MPI_Datatype datatype,
+                             const char *call) {
+    if (count <= 0 || datatype == MPI_DATATYPE_NULL)
+        return (struct section){array->base_addr, .count = count, datatype};
+    if (!is_contiguous(array) && !covers(array, count, datatype))
+        refuse(call, "give one item of the datatype for each of its elements");
+    return open_message(array, READ, count, datatype);
+}
+
+void *whole_array(const CFI_cdesc_t *array, const char *call) {
+    if (!is_contiguous(array)) refuse(call, "pass a contiguous array");
+    return c_buffer(array->base_addr);
+}
+
 void close_section(struct section *section, MPI_Request request) {
     if (section->owns_datatype) PMPI_Type_free(&section->datatype);
     if (!section->copy) return;
@@ -203,3 +224,10 @@ void discard_copies(struct copy *claimed) {
         if (is_complete(copy->request)) finish(copy);
     }
 }
+
+ROUTINE void size_of(const CFI_cdesc_t *variable, int *size, int *ierror) {
+    *size = (int)variable->elem_len;
+    if (ierror) *ierror = MPI_SUCCESS;
+}
+EXPORT(size_of, "MPI_Sizeof_f08ts");
+EXPORT(size_of, "PMPI_Sizeof_f08ts");
