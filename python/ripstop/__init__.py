@@ -1,0 +1,1 @@
+"""ripstop for Python. `ripstop.torch` is its backend for `torch.distributed`."""
