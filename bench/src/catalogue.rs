@@ -15,6 +15,7 @@ pub(crate) enum Kind {
     Pairs(Traffic),
     OneSided(Access),
     ExactSum,
+    File(Way, Pattern),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,6 +72,26 @@ pub(crate) enum Access {
     Fence,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Way {
+    Write,
+    Read,
+}
+
+/// The bytes of a record in a file, and of a cell of an array there.
+pub(crate) const RECORD: usize = 64;
+
+/// How the ranks' data lies in a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Pattern {
+    /// Each has a box of a three-dimensional array.
+    Array,
+    /// They take turns, with one record each.
+    Records,
+    /// Each has one contiguous block.
+    Blocks,
+}
+
 /// Each collective comes in every mode, under the names that OSU gives those.
 macro_rules! catalogue {
     ($($name:literal: $collective:ident $form:ident,)+ ; $($other:literal: $kind:expr,)+) => {&[
@@ -123,6 +144,12 @@ const ALL: &[Benchmark] = catalogue! {
     "fetch-and-op": Kind::OneSided(Access::FetchAndOp),
     "fence": Kind::OneSided(Access::Fence),
     "exact-sum": Kind::ExactSum,
+    "write-array": Kind::File(Way::Write, Pattern::Array),
+    "write-records": Kind::File(Way::Write, Pattern::Records),
+    "write-blocks": Kind::File(Way::Write, Pattern::Blocks),
+    "read-array": Kind::File(Way::Read, Pattern::Array),
+    "read-records": Kind::File(Way::Read, Pattern::Records),
+    "read-blocks": Kind::File(Way::Read, Pattern::Blocks),
 };
 
 impl Kind {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum, value_parser};
 
-use crate::catalogue::{Access, Benchmark, Collective, Kind, Mode, Traffic};
+use crate::catalogue::{Access, Benchmark, Collective, Kind, Mode, RECORD, Traffic};
 use crate::error::{Result, require};
 use crate::rounds::Rounds;
 
@@ -166,6 +166,7 @@ impl Options {
             Kind::Collective(..) => 1 << 20,
             Kind::Pairs(_) | Kind::OneSided(_) => 4 << 20,
             Kind::ExactSum => 8 << 20,
+            Kind::File(..) => return self.sizes_of_files(),
         };
         let element = self.element()?;
         let Sizes { min, max } = self.sizes.unwrap_or_default();
@@ -174,6 +175,16 @@ impl Options {
         require!(min <= max, "no size in that range is a whole number of {element} elements");
         let double = |&size: &usize| Some((2 * size).max(element.bytes()));
         Ok(std::iter::successors(Some(min), double).take_while(|&size| size <= max).collect())
+    }
+
+    fn sizes_of_files(&self) -> Result<Vec<usize>> {
+        let Sizes { min, max } = self.sizes.unwrap_or_default();
+        let min = min.unwrap_or(LARGE.min(max.unwrap_or(LARGE))).max(1).next_multiple_of(RECORD);
+        let max = max.unwrap_or(min.max(16 << 20));
+        require!(min <= max, "no size in that range is a whole number of {RECORD}-byte records");
+        Ok(std::iter::successors(Some(min), |size| size.checked_mul(2))
+            .take_while(|&it| it <= max)
+            .collect())
     }
 
     /// Fails if a buffer of `blocks` times `bytes` is more than the user allows.
@@ -191,7 +202,7 @@ impl Options {
         let [small, large] = match self.benchmark.kind {
             Kind::Collective(..) | Kind::ExactSum => [(1000, 200), (100, 10)],
             Kind::Pairs(Traffic::PingPong) | Kind::OneSided(_) => [(10_000, 100), (1000, 10)],
-            Kind::Pairs(_) => [(100, 10), (20, 2)],
+            Kind::Pairs(_) | Kind::File(..) => [(100, 10), (20, 2)],
         };
         let (timed, warmup) = if bytes <= LARGE { small } else { large };
         Rounds { timed: self.iterations.unwrap_or(timed), warmup: self.warmup.unwrap_or(warmup) }

@@ -2,6 +2,7 @@
 
 mod collective;
 mod exact;
+mod file;
 mod memory;
 mod noise;
 mod overlap;
@@ -63,6 +64,10 @@ pub(crate) fn set_up<'a>(
                 let correct = options.check.then(|| pairs.check(access, bytes)).transpose()?;
                 Ok(Row { correct, ..row })
             }))
+        }
+        Kind::File(way, pattern) => {
+            options.check_memory(largest, 1)?;
+            Ok(Box::new(move |bytes| file::measure(world, options, (way, pattern), bytes)))
         }
         Kind::ExactSum => {
             options.check_memory(largest, 1)?;
