@@ -11,7 +11,7 @@ export CARGO_PROFILE_DEV_CODEGEN_UNITS := 1
 export CARGO_PROFILE_DEV_INCREMENTAL := false
 export CARGO_PROFILE_DEV_OPT_LEVEL := 2
 
-.PHONY: demo install stage wheel dist test test-fresh test-image soak lint compare compare-hosts tools
+.PHONY: demo install stage wheel dist test test-fresh test-image soak lint compare compare-hosts compare-torch tools
 
 ## Builds ripstop and prints an allreduce table, with checked results.
 demo: tools
@@ -65,6 +65,10 @@ compare: stage
 compare-hosts: stage
 	ci/need iproute2
 	bench/yardstick/hosts "$(STAGE)" --at-most 1.3 --worst 1.75
+
+## Times the PyTorch backend beside Gloo.
+compare-torch: stage
+	ci/long/torch --compare 2.15
 
 tools:
 	@ci/tools
