@@ -28,9 +28,11 @@ fn describe(backtrace: &str, in_python: fn() -> Option<String>) -> Option<String
     };
     let call =
         entry.and_then(|entry| frames[entry].mpi_name()).map(|name| format!("in MPI_{name}"));
-    // Compiled code with lines of its own comes before the script that called it, but not Cython's.
-    let has_own_line =
-        caller.is_some_and(|it| it.file.is_some() && !it.function.starts_with("__pyx"));
+    // Compiled code with lines of its own comes before the script that called it, unless it is
+    // Cython's or the interpreter's.
+    let is_binding = |it: &Frame| ["ripstop_python", "pyo3"].contains(&it.crate_name());
+    let has_own_line = !frames.iter().take_while(|it| it.is_ours()).any(is_binding)
+        && caller.is_some_and(|it| it.file.is_some() && !it.function.starts_with("__pyx"));
     let in_script = (!has_own_line).then(in_python).flatten().map(|line| format!("at {line}"));
     let in_code = caller.and_then(|Frame { function, file }| match file {
         _ if ["start_thread", "__libc_start_call_main", "<unknown>"].contains(function) => None,
@@ -75,6 +77,11 @@ impl Frame<'_> {
         name.strip_prefix("MPI_").or(in_fortran)
     }
 
+    /// Empty if it has none. The name may be followed by a hash, as in `std[e282]::rt`.
+    fn crate_name(&self) -> &str {
+        self.function.trim_start_matches('<').split_once([':', '[']).map_or("", |(name, _)| name)
+    }
+
     /// Whether it belongs to ripstop or to Rust's standard library.
     fn is_ours(&self) -> bool {
         const CRATES: [&str; 8] = [
@@ -97,10 +104,8 @@ impl Frame<'_> {
             "launch/src/rank/",
             concat!("ripstop-", env!("CARGO_PKG_VERSION"), "/src/"),
         ];
-        let function = self.function.trim_start_matches('<');
-        // A crate's name may be followed by its hash, as in `std[e282]::rt`.
-        function.split_once([':', '[']).is_some_and(|(name, _)| CRATES.contains(&name))
-            || function.starts_with("__rust")
+        CRATES.contains(&self.crate_name())
+            || self.function.trim_start_matches('<').starts_with("__rust")
             || self.file.is_some_and(|file| SOURCES.iter().any(|folder| file.contains(folder)))
     }
 }
@@ -115,6 +120,15 @@ mod tests {
                          1: 0x20 - ripstop::typed::driver::Driver::run::h0123
                          2: 0x30 - start_thread";
         assert_eq!(describe(backtrace, || None), None);
+    }
+
+    #[test]
+    fn an_interpreter_with_debug_information_does_not_hide_the_script() {
+        let backtrace = "0: 0x10 - ripstop_python::request::Request::wait::h0123
+                         1: 0x20 - _PyEval_EvalFrameDefault
+                                at /build/Python/ceval.c:5253:17";
+        let site = describe(backtrace, || Some("train.py:7".into()));
+        assert_eq!(site.as_deref(), Some("at train.py:7"));
     }
 
     #[test]
