@@ -44,7 +44,7 @@ impl Buffer<'_> {
         Some(self.address.wrapping_offset(offset))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stream(&self) -> Stream {
         match self.contiguous() {
             Some(address) => Stream::Contiguous(address),

@@ -41,7 +41,7 @@ impl RangeLocks {
         mut pause: impl FnMut(usize) -> bool,
     ) -> HeldRanges<'_> {
         let (first, last) = (bytes.start / STRIPE_BYTES, (bytes.end - 1) / STRIPE_BYTES);
-        let set = (first..last + 1).take(LOCKS).fold(0, |set, stripe| set | 1 << (stripe % LOCKS));
+        let set = stripes(first, last);
         // Everybody takes them in this one order.
         for index in members(set) {
             if !self.0[index].replace(0, rank) {
@@ -50,6 +50,14 @@ impl RangeLocks {
         }
         HeldRanges { locks: self, set }
     }
+}
+
+/// The locks of these stripes, as bits.
+#[inline(always)]
+fn stripes(first: usize, last: usize) -> u32 {
+    let run = (2_u64 << (last - first).min(LOCKS - 1)) - 1;
+    let placed = run << (first % LOCKS);
+    ((placed | placed >> LOCKS) & ((1 << LOCKS) - 1)) as u32
 }
 
 impl Lock {

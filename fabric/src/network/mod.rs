@@ -104,7 +104,8 @@ impl Network {
         self.packets.packet_bytes()
     }
 
-    /// The longest message that is better copied through packets than read.
+    /// The longest message that is better copied through packets than read. Over sockets, the
+    /// round trip of an offer costs about as much as copying two packets.
     pub(crate) fn eager_bytes(&self) -> usize {
         if self.bulk.is_over_sockets() { 2 * self.packet_bytes() } else { DEVICE_EAGER_BYTES }
     }

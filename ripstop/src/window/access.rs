@@ -8,7 +8,7 @@ use ripstop_fabric::locks::Sharing;
 
 use super::handle::{Epoch, Grant, Member, Window};
 use super::memory::{Near, hull};
-use super::outbound::{Outbound, UPDATE_BYTES};
+use super::outbound::Outbound;
 use super::update::{Change, Site, Update};
 use super::wait::Goal;
 use super::wire::{Command, Place};
@@ -197,7 +197,7 @@ impl Window {
         Ok(())
     }
 
-    /// In pieces, so that the target reduces one while the next travels, in bounded memory.
+    /// In pieces, so that the target needs bounded memory, and reduces each while it is in its cache.
     #[inline(never)]
     unsafe fn send_update(
         self: &Arc<Self>,
@@ -206,13 +206,16 @@ impl Window {
         operand: &Stream,
         result: Option<&Stream>,
     ) -> Result<()> {
-        (0..len).step_by(UPDATE_BYTES).try_for_each(|at| {
-            let piece = at..len.min(at + UPDATE_BYTES);
-            // SAFETY: it is a piece of what the caller lends.
-            self.send(to, len, |it, _, place| unsafe {
-                it.update((place, piece), change, operand, result)
-            })
-        })
+        let mut sent = 0;
+        while sent < len {
+            self.send(to, len, |outbound, fabric, place| {
+                let piece = sent..len.min(sent + outbound.longest_update(result.is_some()));
+                sent = piece.end;
+                // SAFETY: it is a piece of what the caller lends.
+                unsafe { outbound.update(fabric, (place, piece), change, operand, result) }
+            })?;
+        }
+        Ok(())
     }
 
     /// Has `command` issue one for `len` bytes of a far target, and waits if too many are unanswered.

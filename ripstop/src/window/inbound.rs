@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr;
+use std::task::Poll;
 
 use ripstop_fabric::locks::Sharing;
-use ripstop_fabric::{Fabric, Mode, Span, Transfer};
+use ripstop_fabric::{Fabric, Mode, Outcome, Span, Transfer};
 use rustc_hash::FxHashSet;
 
 use super::attached::Attached;
@@ -13,7 +14,8 @@ use super::memory::{Near, hull};
 use super::outbound::Address;
 use super::update::Site;
 use super::wire::{
-    Command, Delay, Draft, ENCLOSED_BYTES, GET_TAG, Head, PUT_TAG, Place, Reader, Reply,
+    Command, Delay, Draft, ENCLOSED_BYTES, ENCLOSED_UPDATE_BYTES, GET_TAG, Head, PUT_TAG, Place,
+    Reader, Reply,
 };
 use crate::buffer::{Buffer, Stream};
 use crate::datatype::Datatype;
@@ -38,6 +40,8 @@ pub(super) struct Inbound {
     packets: VecDeque<(Vec<u8>, usize)>,
     replies: Draft,
     underway: VecDeque<Underway>,
+    /// The long operand that the first of the commands waits for, and the room for it.
+    operand: Option<(Transfer, Vec<u8>)>,
     layout: Option<Datatype>,
     delay: Option<Delay>,
     /// What the origin has been told of that. It is first told at a tick, and then of each change.
@@ -88,6 +92,7 @@ impl Inbound {
             packets: VecDeque::new(),
             replies: Draft::new(Head { window, holds_replies: true }),
             underway: VecDeque::new(),
+            operand: None,
             layout: None,
             delay: None,
             told: None,
@@ -105,7 +110,7 @@ impl Inbound {
     }
 
     pub(super) fn has_transfers(&self) -> bool {
-        !self.underway.is_empty()
+        !self.underway.is_empty() || self.operand.is_some()
     }
 
     /// Does what can be done, and says whether that was anything. `None` if a packet is unreadable.
@@ -144,6 +149,9 @@ impl Inbound {
     /// Forgets the origin's commands. Nothing touches the window for them afterwards.
     pub(super) fn abandon(&mut self, fabric: &mut Fabric) {
         self.packets.clear();
+        if let Some((transfer, _room)) = self.operand.take() {
+            fabric.abandon(transfer);
+        }
         for underway in self.underway.drain(..) {
             if let Underway::Transfer(transfer) = underway {
                 fabric.abandon(transfer);
@@ -184,7 +192,18 @@ impl Inbound {
             Command::Get(place) => self.get(fabric, own, place),
             Command::Update { place, at, len, change, fetches } => {
                 let change = change.bind(&own.worker.process.kernels)?;
-                let operand = commands.bytes(change.operand_bytes(len))?;
+                let message;
+                let operand = match change.operand_bytes(len) {
+                    bytes @ ..=ENCLOSED_UPDATE_BYTES => commands.bytes(bytes)?,
+                    bytes => {
+                        message = self.receive_operand(fabric, bytes);
+                        match &message {
+                            Poll::Ready(Some(operand)) => operand,
+                            Poll::Ready(None) => return Some(Obeyed::Yes),
+                            Poll::Pending => return Some(Obeyed::NotYet),
+                        }
+                    }
+                };
                 let operand = Stream::Contiguous(operand.as_ptr().cast_mut());
                 let bytes = at..at.checked_add(len).filter(|&end| end <= place.len)?;
                 let site = self.locate(own, place);
@@ -220,6 +239,23 @@ impl Inbound {
             }
         }
         Some(Obeyed::Yes)
+    }
+
+    /// `None` if the transfer has failed, which its origin reports.
+    fn receive_operand(&mut self, fabric: &mut Fabric, len: usize) -> Poll<Option<Vec<u8>>> {
+        let &mut (transfer, _) = self.operand.get_or_insert_with(|| {
+            let mut room = Vec::<u8>::with_capacity(len);
+            let span = Span::Contiguous { address: room.as_mut_ptr(), len };
+            // SAFETY: the room is kept until the transfer has ended or been abandoned.
+            (unsafe { fabric.receive(&self.address.pattern(PUT_TAG), span) }, room)
+        });
+        let Some(outcome) = fabric.take(transfer) else { return Poll::Pending };
+        let is_whole = matches!(outcome, Outcome::Received(it) if it.len == len);
+        Poll::Ready(self.operand.take().filter(|_| is_whole).map(|(_, mut room)| {
+            // SAFETY: the message has filled it.
+            unsafe { room.set_len(len) };
+            room
+        }))
     }
 
     fn lock(&mut self, own: &Exposed, sharing: Sharing) -> Obeyed {

@@ -8,18 +8,16 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
 
-use ripstop_fabric::{Envelope, Error as Failure, Fabric, Mode, Outcome, Pattern, Transfer};
+use ripstop_fabric::{Envelope, Error as Failure, Fabric, Mode, Outcome, Pattern, Span, Transfer};
 
 use super::update::{Change, PIECE_BYTES};
 use super::wire::{
-    Command, Delay, Draft, ENCLOSED_BYTES, GET_TAG, Head, PUT_TAG, Place, Reader, Reply,
+    Command, Delay, Draft, ENCLOSED_BYTES, ENCLOSED_UPDATE_BYTES, GET_TAG, Head, PUT_TAG, Place,
+    Reader, Reply,
 };
 use crate::buffer::Stream;
 use crate::datatype::Datatype;
 use crate::{Error, ErrorKind, Result};
-
-/// The most of an update that is one command. With its framing it fits a 64 KiB packet.
-pub(super) const UPDATE_BYTES: usize = 4 * PIECE_BYTES;
 
 /// What any command counts as, and one that has a message beside it.
 const COMMAND_BYTES: usize = 64;
@@ -143,14 +141,21 @@ impl Outbound {
             // SAFETY: as the caller says.
             return unsafe { self.draft.enclose(data, 0, place.len) };
         }
+        // SAFETY: as the caller says.
+        unsafe { self.order_with_message(fabric, Command::Put(place), data.span(0, place.len)) }
+    }
+
+    /// # Safety
+    /// `data` stays unchanged until the command has released it.
+    unsafe fn order_with_message(&mut self, fabric: &mut Fabric, command: Command, data: Span) {
         self.issued += TRANSFER_BYTES as u64;
-        self.order(Command::Put(place));
+        self.order(command);
         // Asking now spares the flush a message of its own.
         self.ask();
         self.queue(fabric);
         let (Address { peer, .. }, envelope) = (self.address, self.address.envelope(PUT_TAG));
         // SAFETY: as the caller says.
-        let send = unsafe { fabric.send(peer, &envelope, data.span(0, place.len), Mode::Standard) };
+        let send = unsafe { fabric.send(peer, &envelope, data, Mode::Standard) };
         self.transfers.push_back((self.issued, send));
     }
 
@@ -170,12 +175,20 @@ impl Outbound {
         self.send(fabric);
     }
 
-    /// Changes these bytes of the place's stream.
+    /// The most of an update that is one command. The target holds that much of an operand at once.
+    pub(super) fn longest_update(&self, fetches: bool) -> usize {
+        let pieces = if fetches { 0 } else { self.credit as usize / 4 / PIECE_BYTES };
+        ENCLOSED_UPDATE_BYTES.max(pieces * PIECE_BYTES)
+    }
+
+    /// Changes these bytes of the place's stream, which are at most the
+    /// [longest](Self::longest_update).
     ///
     /// # Safety
-    /// Both streams hold them, and `result` is lent until the command has released it.
+    /// Both streams hold them, and are lent until the command has released them.
     pub(super) unsafe fn update(
         &mut self,
+        fabric: &mut Fabric,
         (place, bytes): (Place, Range<usize>),
         change: Change,
         operand: &Stream,
@@ -183,7 +196,12 @@ impl Outbound {
     ) {
         let (at, len, fetches) = (bytes.start, bytes.len(), result.is_some());
         let enclosed = change.operand_bytes(len);
-        self.add(Command::Update { place, at, len, change: change.into(), fetches }, enclosed);
+        let command = Command::Update { place, at, len, change: change.into(), fetches };
+        if enclosed > ENCLOSED_UPDATE_BYTES {
+            // SAFETY: as the caller says.
+            return unsafe { self.order_with_message(fabric, command, operand.span(at, len)) };
+        }
+        self.add(command, enclosed);
         if enclosed > 0 {
             // SAFETY: as the caller says.
             unsafe { self.draft.enclose(operand, at, enclosed) };

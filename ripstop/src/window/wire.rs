@@ -8,12 +8,15 @@ use ripstop_ops::{Element, Kernels, Operator};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::update::Change;
+use super::update::{Change, PIECE_BYTES};
 use crate::buffer::Stream;
 use crate::datatype::{Constructor, Datatype, Runs};
 
 /// Data up to this long goes in a packet. Two more copies of it cost less than a second message.
 pub(super) const ENCLOSED_BYTES: usize = 32 << 10;
+
+/// Likewise for the operand of an update. With its framing it fits a 64 KiB packet.
+pub(super) const ENCLOSED_UPDATE_BYTES: usize = 4 * PIECE_BYTES;
 
 /// The tags of long data, on the window's communicator. Each kind is matched in order.
 pub(super) const PUT_TAG: u64 = 0;
@@ -37,7 +40,7 @@ pub(super) enum Command {
     Put(Place),
     /// It is answered by [`Reply::Data`], or by a message.
     Get(Place),
-    /// Changes `len` bytes of the place's stream from `at` on. The operand follows.
+    /// Changes `len` bytes of the place's stream from `at` on. The operand follows, or is a message.
     Update {
         place: Place,
         at: usize,
