@@ -8,3 +8,4 @@ mod manual;
 mod promises;
 mod simulation;
 mod support;
+mod traces;

@@ -1,6 +1,18 @@
 //! Circulant: a reduce-scatter that halves the blocks held in each round, at any rank count, and
 //! an allgather that undoes it.
 //!
+//! Five ranks gain these [sums](super):
+//!
+//! ```text
+//! rank 0   rank 1   rank 2   rank 3   rank 4
+//! ab=02    bc=13    cd=24    de=03    ae=14
+//! a=023    b=134    c=024    d=013    e=124
+//! a=*      b=*      c=*      d=*      e=*
+//! b=*      c=*      d=*      e=*      a=*
+//! c=*      d=*      e=*      a=*      b=*
+//! de=*     ae=*     ab=*     bc=*     cd=*
+//! ```
+//!
 //! - **Paper:** Träff, "Optimal, non-pipelined reduce-scatter and allreduce algorithms", 2024.
 //! - **Suits:** long vectors on any number of ranks.
 //! - **Preconditions:** a commutative operation.

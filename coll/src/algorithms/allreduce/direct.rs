@@ -1,6 +1,13 @@
 //! Direct: every rank posts its vector, and folds all the posts itself. Where that would be more
 //! than 16, it folds those of its own group, posts the total, and folds one total from each group.
 //!
+//! Five ranks on one host gain these [sums](super):
+//!
+//! ```text
+//! rank 0    rank 1    rank 2    rank 3    rank 4
+//! abcde=*   abcde=*   abcde=*   abcde=*   abcde=*
+//! ```
+//!
 //! - **Suits:** short vectors on one host, and any on two ranks.
 //! - **Preconditions:** one host. The form by places needs a commutative operation, unless every
 //!   cache and NUMA node holds consecutive ranks.

@@ -1,6 +1,15 @@
 //! Leaders: ranks reduce to one leader for each cache, NUMA node and host; the hosts' leaders run
 //! recursive doubling; the result comes back down. Only one rank of a host uses the network.
 //!
+//! Ranks 0 to 2 on one host, and 3 and 4 on another, gain these [sums](super):
+//!
+//! ```text
+//! rank 0      rank 1      rank 2      rank 3      rank 4
+//! abcde=012   .           .           abcde=34    .
+//! abcde=*     .           .           abcde=*     .
+//! .           abcde=*     abcde=*     .           abcde=*
+//! ```
+//!
 //! - **Paper:** Tipparaju, Nieplocha and Panda, "Fast collective operations using shared and remote
 //!   memory access protocols on clusters", IPDPS 2003.
 //! - **Suits:** short vectors on shared hosts.

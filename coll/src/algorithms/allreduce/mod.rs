@@ -1,4 +1,8 @@
 //! The allreduce algorithms. To add one, write a file that defines `FORMS` and name it below.
+//!
+//! Each file opens with a trace, in which five ranks add up a vector of the elements `a` to `e`. A
+//! row is one hop of messages or posts. `ab=012` says that the rank now has the sum of ranks 0, 1
+//! and 2 for `a` and `b`, and `*` stands for all five. `tests/plans/traces.rs` writes the traces.
 
 use crate::algorithm::Algorithm;
 

@@ -1,5 +1,15 @@
 //! Recursive doubling: in each round, groups of k ranks swap whole vectors and each adds them up.
 //!
+//! Five ranks at radix 2 gain these [sums](super):
+//!
+//! ```text
+//! rank 0      rank 1      rank 2      rank 3      rank 4
+//! abcde=01    .           .           abcde=34    abcde=34
+//! abcde=012   .           abcde=012   .           .
+//! abcde=*     .           abcde=*     abcde=*     abcde=*
+//! .           abcde=*     .           .           .
+//! ```
+//!
 //! - **Paper:** Ruefenacht, Bull and Booth, "Generalisation of recursive doubling for allreduce",
 //!   Parallel Computing 69, 2017.
 //! - **Suits:** short vectors.

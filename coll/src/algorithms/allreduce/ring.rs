@@ -1,6 +1,20 @@
 //! Ring: each block gathers contributions on its way round to its owner, and travels round again
 //! finished. The ring enters each host, NUMA node and cache once, whatever the placement.
 //!
+//! Five ranks gain these [sums](super):
+//!
+//! ```text
+//! rank 0   rank 1   rank 2   rank 3   rank 4
+//! d=04     e=01     a=12     b=23     c=34
+//! c=034    d=014    e=012    a=123    b=234
+//! b=0234   c=0134   d=0124   e=0123   a=1234
+//! a=*      b=*      c=*      d=*      e=*
+//! e=*      a=*      b=*      c=*      d=*
+//! d=*      e=*      a=*      b=*      c=*
+//! c=*      d=*      e=*      a=*      b=*
+//! b=*      c=*      d=*      e=*      a=*
+//! ```
+//!
 //! - **Paper:** Patarasuk and Yuan, "Bandwidth optimal all-reduce algorithms for clusters of
 //!   workstations", JPDC 69(2), 2009.
 //! - **Suits:** the longest vectors.

@@ -5,6 +5,16 @@
 //! There is a rail for each rank of the fullest host, or fewer where messages are dear. The ranks
 //! of a smaller host carry several rails at once. On one host the rails are empty.
 //!
+//! Ranks 0 to 2 on one host, and 3 and 4 on another, gain these [sums](super):
+//!
+//! ```text
+//! rank 0   rank 1   rank 2   rank 3   rank 4
+//! a=012    bc=012   de=012   abc=34   de=34
+//! .        b=*      d=*      ac=*     e=*
+//! a=*      c=*      e=*      b=*      d=*
+//! bcde=*   ade=*    abc=*    de=*     abc=*
+//! ```
+//!
 //! - **Paper:** Bayatpour et al., "Scalable reduction collectives with data partitioning-based
 //!   multi-leader design", SC 2017.
 //! - **Suits:** long vectors on shared hosts.

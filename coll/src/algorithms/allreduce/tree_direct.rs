@@ -1,6 +1,14 @@
 //! The canonical tree on few ranks: each rank gets one block from every other, evaluates the whole
 //! tree on it, and sends the result to all.
 //!
+//! Five ranks gain these [sums](super):
+//!
+//! ```text
+//! rank 0   rank 1   rank 2   rank 3   rank 4
+//! a=*      b=*      c=*      d=*      e=*
+//! bcde=*   acde=*   abde=*   abce=*   abcd=*
+//! ```
+//!
 //! - **Paper:** the pairwise reduce-scatter of Thakur, Rabenseifner and Gropp, "Optimization of
 //!   collective communication operations in MPICH", IJHPCA 19(1), 2005.
 //! - **Suits:** long vectors on few ranks.

@@ -4,6 +4,17 @@
 //! whole vectors among k sibling subtrees at a time. Where the last sibling is short of ranks, as
 //! many ranks of the others as it has do the swap, and pass the result on.
 //!
+//! Five ranks at radix 2 gain these [sums](super):
+//!
+//! ```text
+//! rank 0       rank 1       rank 2       rank 3       rank 4
+//! abcde=01     abcde=01     abcde=23     abcde=23     .
+//! abcde=0123   abcde=0123   abcde=0123   abcde=0123   .
+//! abcde=*      .            .            .            abcde=*
+//! .            .            abcde=*      .            .
+//! .            abcde=*      .            abcde=*      .
+//! ```
+//!
 //! - **Paper:** none for this form; a fixed tree for reproducible sums is the idea of ReproRed
 //!   (doi:10.1093/bioinformatics/btag044).
 //! - **Suits:** short vectors, and up to 1 MiB on two ranks over tcp.

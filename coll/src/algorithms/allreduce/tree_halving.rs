@@ -1,6 +1,18 @@
 //! The canonical tree for long vectors: recursive halving within each power-of-two subtree, nearest
 //! ranks first, then the same way back. A subtree that lies on one host is combined there.
 //!
+//! Five ranks gain these [sums](super):
+//!
+//! ```text
+//! rank 0    rank 1    rank 2    rank 3    rank 4
+//! ab=01     cde=01    ab=23     cde=23    .
+//! a=0123    c=0123    b=0123    de=0123   .
+//! a=*       c=*       b=*       de=*      .
+//! .         .         .         .         abcde=*
+//! b=*       de=*      a=*       c=*       .
+//! cde=*     ab=*      cde=*     ab=*      .
+//! ```
+//!
 //! - **Paper:** the binary blocks algorithm of Rabenseifner, "Optimization of collective reduction
 //!   operations", ICCS 2004.
 //! - **Suits:** long vectors.
