@@ -17,6 +17,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::env;
 use std::net::Shutdown;
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -134,8 +135,8 @@ impl Family {
             match message {
                 ToFamily::Request(asker, request) => self.answer_aside(link, asker, request),
                 ToFamily::Failed(_) => {}
-                // Its agents may hold the connection for a little longer.
-                ToFamily::Ended { .. } => return,
+                // It waits to be hung up on, and its agents may hold the connection for longer.
+                ToFamily::Ended { .. } => return drop(link.socket.shutdown(Shutdown::Both)),
             }
         }
     }
