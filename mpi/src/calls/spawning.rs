@@ -192,7 +192,12 @@ pub(super) fn universe_size() -> Option<c_int> {
 
 /// Joins the group that has spawned this job, if one has. It is part of `MPI_Init`.
 pub(super) fn meet_parent() -> Result {
-    if let Some(raw) = process::engine().meet_parent().map_err(as_class(MPI_ERR_SPAWN))? {
+    let met = process::engine().meet_parent().unwrap_or_else(|cause| {
+        // The spawn has failed for the parents too. An abort would end them, though they may go on.
+        eprintln!("ripstop: a spawned rank cannot meet its parents: {cause}");
+        std::process::exit(1)
+    });
+    if let Some(raw) = met {
         raw.set_name("MPI_COMM_PARENT");
         let parent: Handle<Comm> = Handle::create(Comm::new(raw, MPI_ERRORS_ARE_FATAL.get()?))?;
         PARENT.store(parent.bits(), Relaxed);
