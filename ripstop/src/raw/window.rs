@@ -107,8 +107,10 @@ impl Window {
         unsafe { self.0.get(into, target) }
     }
 
+    /// An operand of up to this many bytes is free when [`update`](Self::update) returns.
+    pub const LONGEST_COPIED_OPERAND: usize = crate::window::ENCLOSED_UPDATE_BYTES;
+
     /// Changes each element of the target atomically, and puts what it held in any `result`.
-    /// `operand` is free when this returns.
     #[inline(always)]
     pub unsafe fn update(
         &self,

@@ -113,8 +113,10 @@ impl<'window, 'env, T: Data + Pod> Epoch<'window, 'env, T> {
     ) -> Result<()> {
         let (update, data) =
             (update(operation.bind())?, data::buffer(data.as_ptr().cast_mut(), data.len()));
-        // SAFETY: an operand is free when the call returns.
-        unsafe { self.window.update(update, data, None, target(data, rank, offset)) }
+        // SAFETY: a short operand is free when the call returns, and a long one is waited for.
+        let started = unsafe { self.window.update(update, data, None, target(data, rank, offset)) };
+        let is_lent = data.bytes() > raw::Window::LONGEST_COPIED_OPERAND;
+        if is_lent { self.released(rank, started) } else { started }
     }
 
     /// Combines `value` into one item atomically, and gives what that held before.

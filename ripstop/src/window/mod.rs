@@ -29,3 +29,4 @@ pub(crate) use handle::Window;
 pub use life::Storage;
 pub(crate) use server::Windows;
 pub use update::Update;
+pub(crate) use wire::ENCLOSED_UPDATE_BYTES;

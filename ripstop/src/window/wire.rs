@@ -16,7 +16,7 @@ use crate::datatype::{Constructor, Datatype, Runs};
 pub(super) const ENCLOSED_BYTES: usize = 32 << 10;
 
 /// Likewise for the operand of an update. With its framing it fits a 64 KiB packet.
-pub(super) const ENCLOSED_UPDATE_BYTES: usize = 4 * PIECE_BYTES;
+pub(crate) const ENCLOSED_UPDATE_BYTES: usize = 4 * PIECE_BYTES;
 
 /// The tags of long data, on the window's communicator. Each kind is matched in order.
 pub(super) const PUT_TAG: u64 = 0;
