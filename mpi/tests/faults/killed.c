@@ -1,21 +1,9 @@
 /* Usage: killed SEED
  * Makes mixed calls while one rank is killed at a random moment and, for odd seeds, a second one
  * during the recovery. The rest shrink, go on, and must all have seen the same history. */
-#include <signal.h>
-#include <time.h>
-
-#include "mixed.h"
+#include "death.h"
 
 enum { CALLS_IN_A_ROUND = 6, SIZE_BITS = 18, DELAY_BITS = 14, POISON = 0x5a };
-
-/* The kernel delivers the signal wherever the rank then is. */
-static void die_soon(uint64_t seed) {
-    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
-    struct itimerspec when = {.it_value.tv_nsec = 1000L * (1 + of_any_scale(seed, DELAY_BITS))};
-    timer_t timer;
-    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    CHECK(timer_settime(timer, 0, &when, NULL) == 0);
-}
 
 int main(int argc, char **argv) {
     CHECK(argc == 2);
@@ -34,13 +22,13 @@ int main(int argc, char **argv) {
         int class = 0;
         for (uint64_t call = 0; call < CALLS_IN_A_ROUND && !class; call++) {
             if (rank == first && round == 0 && call == draw(seed, 2) % CALLS_IN_A_ROUND)
-                die_soon(draw(seed, 3));
+                die_soon(draw(seed, 3), DELAY_BITS);
             class = mixed_call(team, draw(draw(seed, 4 + round), call), KINDS, SIZE_BITS);
         }
         if (class) {
             CHECK(class == MPIX_ERR_PROC_FAILED || class == MPIX_ERR_REVOKED);
             memset(output, POISON, sizeof output);
-            if (rank == second && draw(seed, 5) % 2) die_soon(draw(seed, 6));
+            if (rank == second && draw(seed, 5) % 2) die_soon(draw(seed, 6), DELAY_BITS);
             OK(MPIX_Comm_revoke(team));
         }
         flag = !class;
@@ -52,7 +40,7 @@ int main(int argc, char **argv) {
             continue;
         }
 
-        if (rank == second) die_soon(draw(seed, 6));
+        if (rank == second) die_soon(draw(seed, 6), DELAY_BITS);
         OK(MPIX_Comm_shrink(team, &shrunk));
         if (team != MPI_COMM_WORLD) OK(MPI_Comm_free(&team));
         team = shrunk;
