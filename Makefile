@@ -19,10 +19,10 @@ demo: tools
 	"$(BUILT)/quick/ripstop" bench allreduce -n 2 -c
 
 ## Installs the command, the MPI libraries, their headers and wrappers under PREFIX.
-install:
+install: tools
 	ci/install "$(PREFIX)"
 
-stage:
+stage: tools
 	ci/install "$(STAGE)"
 
 ## Packs a Python wheel in target/dist.
@@ -43,7 +43,7 @@ test-%: stage
 	ci/long/$*
 
 ## These need no installed ripstop.
-test-asan test-flood test-jobs test-many-ranks: tools
+test-asan test-conda test-flood test-jobs test-many-ranks: tools
 	ci/long/$(@:test-%=%)
 
 ## These two build in Debian roots of their own.
@@ -57,7 +57,7 @@ soak: test-soak
 lint: tools
 	ci/lint
 
-## Times ripstop beside Open MPI, MPICH and Intel MPI.
+## Times ripstop beside its peers, and writes the tables of docs/performance.md.
 compare: stage
 	ci/compare
 
