@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, urlparse
 
@@ -16,13 +16,13 @@ def register() -> None:
         return
     dist.Backend.register_backend("ripstop", _create_group, extended_api=True, devices=["cpu"])
     # PyTorch's flight recorder can only watch a C++ backend, and fails on any other.
-    getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set()).add("ripstop")
+    getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set[str]()).add("ripstop")
 
     # PyTorch has no public way to extend a scheme, and `import torch` must work without this one.
     try:
         from torch.distributed.rendezvous import _rendezvous_handlers as handlers
 
-        from_environment = handlers["env"]
+        from_environment: Callable[..., Iterator[Any]] = handlers["env"]
     except (ImportError, KeyError):
         return
 
@@ -35,7 +35,7 @@ def register() -> None:
                 from .torch._launcher import meet
 
                 return iter([meet(given, options.get("timeout", dist.default_pg_timeout))])
-        return iter(from_environment(url, **options))
+        return from_environment(url, **options)
 
     handlers["env"] = rendezvous
 

@@ -9,9 +9,9 @@ import sys
 
 import torch
 import torch.distributed as dist
-import torch.distributed.checkpoint as checkpoint
 from common import forked_job, raises, same, say
 from torch import nn
+from torch.distributed import checkpoint
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard

@@ -35,11 +35,11 @@ def run(*command, text=None):
 def check_constants(header):
     rows = [line.split() for line in TABLE.read_text().splitlines() if re.match("O?MPI", line)]
     table = {row[0]: (row[1], row[4]) for row in rows if row[4] != "-"}
-    names = set(re.findall(r"^#define (MPIX?_[A-Z0-9_]+) \S", header, re.M))
-    for members in re.findall(r"\benum\s*\{(.*?)\}", header, re.S):
+    names = set(re.findall(r"^#define (MPIX?_[A-Z0-9_]+) \S", header, re.MULTILINE))
+    for members in re.findall(r"\benum\s*\{(.*?)\}", header, re.DOTALL):
         names.update(re.findall(r"\b(?:MPI|OMPI_COMM_TYPE)_\w+", members))
     # Using one that was removed from the standard is a compiler error.
-    names -= set(re.findall(r"^#define (\w+) THIS_SYMBOL_WAS_REMOVED", header, re.M))
+    names -= set(re.findall(r"^#define (\w+) THIS_SYMBOL_WAS_REMOVED", header, re.MULTILINE))
     names = {name for name in names if not re.fullmatch(f"{NOT_CONSTANTS}|{RESPELLED}", name)}
     assert len(names) > 300 and names <= table.keys(), names - table.keys()
 
@@ -105,7 +105,7 @@ def virtual_functions(library):
     """The name in each slot of each class's table."""
     tables = {name: it for name, it in symbols(library).items() if name.startswith("_ZTVN3MPI")}
     found = {}
-    for place, target in re.findall(r"^([0-9a-f]{16}) +\S+ +(\w+)", run("objdump", "-R", library), re.M):
+    for place, target in re.findall(r"^([0-9a-f]{16}) +\S+ +(\w+)", run("objdump", "-R", library), re.MULTILINE):
         for name, (_, start, size) in tables.items():
             if 0 <= int(place, 16) - start < size:
                 found[name, int(place, 16) - start] = target

@@ -89,7 +89,7 @@ def interruptibly(work: Callable[[], T], seconds: float | None = None) -> T:
     def run() -> None:
         try:
             outcome.set_result(work())
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001 - The waiting thread raises it.
             outcome.set_exception(error)
 
     thread = threading.Thread(target=run, name="ripstop-joining", daemon=True)

@@ -55,10 +55,10 @@ class Work(dist.Work):  # type: ignore[misc, unused-ignore]
         return room
 
     def start(self, is_async: bool) -> Work:
-        """Lets the requests go on in the background, or waits for them."""
+        """Waits for the requests, or tests each one, which lets it go on in the background."""
         if not is_async:
             self.wait()
-        elif all([request.test() for request in self.requests]):
+        elif sum(not request.test() for request in self.requests) == 0:
             self._end()
         return self
 
@@ -153,7 +153,7 @@ class Work(dist.Work):  # type: ignore[misc, unused-ignore]
             try:
                 if not self._error:
                     self._collect()
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 - Whoever waits raises it.
                 self._error = error
             self._has_ended = True
             promise, self._promise = self._promise, None
@@ -181,7 +181,7 @@ class _Outcome:
 
 
 def _result_of(promise: Future[_Outcome]) -> list[Tensor]:
-    outcome = promise.value()
+    outcome: _Outcome = promise.value()
     if outcome.error:
         raise outcome.error
     return outcome.tensors
