@@ -5,7 +5,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-/// On verbs and efa the fabric sends eagerly what fits in two frames of 16 KiB, beside its headers.
+/// What fits in two frames of 16 KiB, beside their headers. The fabric sends more than this eagerly
+/// when it has the credit, so the model errs on the slow side.
 const RDMA_EAGER_BYTES: usize = (32 << 10) - 256;
 
 /// Values beyond these are mistakes, and would overflow the simulator's clock.
@@ -64,7 +65,7 @@ impl Link {
     /// EFA on c5n instances.
     pub const EFA: Link = Link::rdma(21_000, 1_500, 6_900_000_000);
 
-    /// The named links. `docs/simulator.md` gives the source of each figure.
+    /// The named links. `docs/internals/simulator.md` gives the source of each figure.
     pub const PRESETS: [(&'static str, Link); 5] = [
         ("tcp", Link::TCP),
         ("infiniband", Link::INFINIBAND),

@@ -2,7 +2,7 @@
 //!
 //! A [`Fabric`] carries tagged messages between the ranks of a job and matches them to receives.
 //! It knows nothing of communicators, datatypes or collectives, takes no lock and starts no thread.
-//! `docs/transport.md` describes its protocols and bounds.
+//! `docs/internals/transport.md` describes its protocols and bounds.
 //!
 //! ```text
 //! Fabric ── protocol: matching, credits, offers ── links ─┬─ shm: channels inside a host

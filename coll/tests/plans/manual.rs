@@ -3,7 +3,7 @@
 use std::{env, fs};
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/algorithms/allreduce");
-const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/algorithms.md");
+const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/internals/algorithms.md");
 const HEADING: &str = "| Name | File | Suits | Preconditions | Cost |\n|---|---|---|---|---|\n";
 
 /// Brings the table up to date, and fails if it was not, so that the change gets committed.
@@ -23,7 +23,7 @@ fn lists_every_allreduce_algorithm() {
     let current = format!("{before}{HEADING}{rows}\n{after}");
     if current != manual {
         fs::write(MANUAL, current).unwrap();
-        panic!("the table in docs/algorithms.md was out of date, and has been rewritten");
+        panic!("the table in docs/internals/algorithms.md was out of date, and has been rewritten");
     }
 }
 
