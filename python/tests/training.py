@@ -88,7 +88,8 @@ def be_a_rank(rank, folder):
     ours, gloo, size = dist.group.WORLD, dist.new_group(backend="gloo"), dist.get_world_size()
     batches, digest, worst = load_batches(), hashlib.sha256(), 0.0
     expected = train(replicated(gloo), batches)
-    expected_of_shards = train(sharded(gloo), batches)
+    # In PyTorch 2.8, Gloo's reduce-scatter gives the sum where FSDP2 asks for the average.
+    expected_of_shards = train(sharded(gloo), batches) if torch.__version__ >= (2, 15) else expected
     cases = [(replicated(ours), expected), (sharded(ours), expected_of_shards)]
     if size == 4:
         cases.append((sharded(None, mesh=init_device_mesh("cpu", (2, 2), mesh_dim_names=("copies", "shards"))), expected))
