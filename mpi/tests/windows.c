@@ -87,6 +87,13 @@ static void requests(void) {
     long *base;
     MPI_Win win = allocated(LONG, &base);
     MPI_Request pending[2];
+    /* MPI_PROC_NULL means the lowest rank with data, even if that is on another host. */
+    void *lowest, *zeroth;
+    MPI_Aint bytes;
+    int unit;
+    OK(MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &lowest));
+    OK(MPI_Win_shared_query(win, 0, &bytes, &unit, &zeroth));
+    CHECK(lowest == zeroth);
     for (int i = 0; i < LONG; i++) sent[i] = i + rank;
     OK(MPI_Win_lock_all(0, win));
     OK(MPI_Rput_c(sent, LONG, MPI_LONG, next, 0, LONG, MPI_LONG, win, &pending[0]));

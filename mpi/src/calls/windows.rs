@@ -106,7 +106,7 @@ pub(crate) fn shared_query(
     let win = win.get()?;
     let is_dynamic = win.flavour == MPI_WIN_FLAVOR_DYNAMIC;
     ensure!(!is_dynamic, MPI_ERR_RMA_FLAVOR, "it does not apply to a dynamic window");
-    let has_data = |&rank: &usize| matches!(win.raw.part(rank), Ok((Some(_), 1.., _)));
+    let has_data = |&rank: &usize| matches!(win.raw.part(rank), Ok((_, 1.., _)));
     let first_with_data = || (0..win.raw.group().size()).find(has_data).unwrap_or(0);
     let (start, bytes, step) = win.raw.part(win.target(rank)?.unwrap_or_else(first_with_data))?;
     // Where parts lie end to end, programs count from an empty one too.
