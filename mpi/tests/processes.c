@@ -251,6 +251,23 @@ static void replacement(void) {
     printf("one of %d\n", size_of(all));
 }
 
+/* A child dies, and only one parent has dealt with it. The others wait for that parent in a barrier. */
+static void hearsay(void) {
+    MPI_Comm inter = relatives(1), all;
+    int nothing;
+    OK(MPI_Intercomm_merge(inter, parent != MPI_COMM_NULL, &all));
+    OK(MPI_Comm_set_errhandler(all, MPI_ERRORS_RETURN));
+    if (parent != MPI_COMM_NULL) {
+        OK(MPI_Recv(&nothing, 0, MPI_INT, 0, 0, all, MPI_STATUS_IGNORE));
+        raise(SIGKILL);
+    }
+    OK(MPI_Barrier(MPI_COMM_WORLD));
+    if (rank == 0) OK(MPI_Send(&nothing, 0, MPI_INT, size, 0, all));
+    FAILS(MPIX_ERR_PROC_FAILED, rank ? MPI_Barrier(all) : MPI_Recv(&nothing, 0, MPI_INT, size, 0, all, MPI_STATUS_IGNORE));
+    OK(MPI_Barrier(MPI_COMM_WORLD));
+    puts("heard of it");
+}
+
 /* A client that works, and then one that dies. The port goes by this name, and into this file. */
 static void server(void) {
     char port[MPI_MAX_PORT_NAME];
@@ -306,7 +323,7 @@ int main(int count, char **all_words) {
         const char *name;
         void (*play)(void);
     } scenes[] = {SCENE(generations), SCENE(siblings), SCENE(orders), SCENE(refusals), SCENE(unspawnable),
-                  SCENE(ending), SCENE(replacement), SCENE(server), SCENE(client)}, *scene = scenes;
+                  SCENE(ending), SCENE(replacement), SCENE(hearsay), SCENE(server), SCENE(client)}, *scene = scenes;
     program = all_words[0];
     words = all_words + (count > 0);
     if (is(words[0], "joined")) return joined();

@@ -4,12 +4,45 @@
 //! sent may yet complete a collective: only the calls that need more of it fail.
 
 use ripstop_fabric::{Awaited, Departure, Pattern};
+use serde::{Deserialize, Serialize};
 
 use super::Dynamic;
-use crate::progress::{Listener, Need, Progress};
+use crate::progress::{Incoming, Listener, Need, Notice, Progress};
 use crate::{Error, ErrorKind, Group};
 
+/// The name of a process that has died. Outside its job only those with a connection to it notice,
+/// but it fails a collective for the ranks that wait on others too.
+#[derive(Serialize, Deserialize)]
+struct Death(u64);
+
+impl Notice for Death {
+    const PROTOCOL: u8 = b'x';
+
+    fn key(&self) -> Option<u64> {
+        Some(self.0)
+    }
+}
+
 impl Listener for Dynamic {
+    fn on_notice(&self, progress: &mut Progress, notice: &Incoming) {
+        let roster = &self.worker().process.roster;
+        if let Some(peer) = notice.read().and_then(|Death(name)| roster.job_rank(name))
+            && roster.is_stranger(peer)
+        {
+            self.worker().declare_dead(progress, peer, "has died");
+        }
+    }
+
+    /// The lowest living rank tells the strangers, of which none may have a connection to the dead.
+    fn on_death(&self, Progress { fabric, failures, .. }: &mut Progress, rank: usize, _: &Error) {
+        let process = &self.worker().process;
+        let is_lowest = !(0..process.rank()).any(|it| failures.lives(it));
+        if is_lowest && !process.roster.is_stranger(rank) {
+            let living = process.roster.strangers().filter(|&it| failures.check_rank(it).is_ok());
+            Death(process.roster.name(rank)).send_directly(fabric, living);
+        }
+    }
+
     fn on_tick(&self, progress: &mut Progress) {
         if self.worker().process.roster.has_strangers() {
             while let Some(departure) = progress.fabric.next_departure() {
@@ -23,10 +56,14 @@ impl Listener for Dynamic {
 
 impl Dynamic {
     fn take_departure(&self, progress: &mut Progress, Departure { peer, has_died }: Departure) {
+        let process = &self.worker().process;
         if has_died {
+            let others = (0..process.job_size()).filter(|&it| it != process.rank());
+            let living = Vec::from_iter(others.filter(|&it| progress.failures.lives(it)));
+            Death(process.roster.name(peer)).send(process, &mut progress.fabric, living);
             return self.worker().declare_dead(progress, peer, "has died");
         }
-        let title = self.worker().process.roster.title(peer);
+        let title = process.roster.title(peer);
         let error = format_args!("{title} has ended, or cannot be reached");
         progress.failures.note_departure(peer, Error::new(ErrorKind::RankFailed, error));
         progress.fabric.fail_peer(peer);

@@ -6,6 +6,7 @@
 
 mod switchboard;
 
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytemuck::{Pod, Zeroable};
@@ -79,6 +80,11 @@ impl Roster {
 
     pub(crate) fn has_strangers(&self) -> bool {
         !lock(&self.strangers).cards.is_empty()
+    }
+
+    /// Their job ranks.
+    pub(crate) fn strangers(&self) -> Range<usize> {
+        self.job_size..self.job_size + lock(&self.strangers).cards.len()
     }
 
     /// The names of one job's ranks are in their order.
