@@ -63,6 +63,8 @@ static void work_together(MPI_Comm inter, int is_child, int is_doomed, uint64_t 
     int class = 0;
     OK(MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN));
     note(&class, MPI_Intercomm_merge(inter, is_child, &all));
+    /* A rank for which that has failed cannot revoke the result, and a message would wait for it. */
+    if (!class) note(&class, MPI_Barrier(all));
     for (int call = 0; !class && (is_doomed || call < 3); call++)
         class = mixed_call(all, draw(seed, call), KINDS, SIZE_BITS);
     CHECK(!is_doomed || class == MPIX_ERR_PROC_FAILED || class == MPIX_ERR_REVOKED);
