@@ -8,8 +8,8 @@ use ripstop::Call;
 
 use crate::call::{Kind, Tensors};
 use crate::error::exception;
-use crate::job;
 use crate::operation::Operation;
+use crate::rank;
 use crate::request::Request;
 use crate::tensor::{Tensor, with_item};
 
@@ -51,7 +51,7 @@ impl Communicator {
     /// Fails its calls on every rank, now and later.
     fn revoke(&self, py: Python<'_>) -> PyResult<()> {
         let inner = self.get()?;
-        job::doubt_the_others();
+        rank::doubt_the_others();
         py.detach(|| inner.revoke()).map_err(exception)
     }
 
@@ -118,7 +118,7 @@ impl Communicator {
     }
 
     fn get(&self) -> PyResult<&ripstop::Communicator> {
-        job::refuse_fork().map(|()| &*self.0)
+        rank::refuse_fork().map(|()| &*self.0)
     }
 
     fn start(
@@ -146,7 +146,7 @@ impl Communicator {
 
 impl Drop for Communicator {
     fn drop(&mut self) {
-        if !job::is_forked() {
+        if !rank::is_forked() {
             // SAFETY: it is not used again.
             unsafe { ManuallyDrop::drop(&mut self.0) }
         }

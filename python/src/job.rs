@@ -1,26 +1,22 @@
 //! Joining the job, and leaving it when the program ends.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
-use std::{io, process, ptr, thread};
+use std::{io, ptr, thread};
 
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use ripstop::{Store, World};
 
 use crate::communicator::Communicator;
 use crate::error::{describe, exception};
+use crate::rank;
 
 /// How long a rank that has given up on a group waits for the others at its end.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 static WORLD: Mutex<Option<World>> = Mutex::new(None);
-// Relaxed: these two publish no memory.
-static PROCESS: AtomicU32 = AtomicU32::new(0);
-static DOUBTS: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
     /// The GNU C library's `atexit`, whose function is told the exit status.
@@ -59,21 +55,6 @@ pub(crate) fn leave(py: Python<'_>) {
     py.detach(finish);
 }
 
-/// Whether this is a forked copy of the rank, which has neither its threads nor its shared memory.
-pub(crate) fn is_forked() -> bool {
-    PROCESS.load(Relaxed) != process::id()
-}
-
-pub(crate) fn refuse_fork() -> PyResult<()> {
-    let message = "a forked process, such as a DataLoader's worker, cannot use its parent's groups";
-    if is_forked() { Err(PyRuntimeError::new_err(message)) } else { Ok(()) }
-}
-
-/// Notes that some rank may be stuck for good.
-pub(crate) fn doubt_the_others() {
-    DOUBTS.store(true, Relaxed);
-}
-
 fn keep(world: World) -> Communicator {
     /// A rank that fails just ends, and the others hear of its death.
     extern "C" fn finish_on_success(status: c_int, _: *mut c_void) {
@@ -82,7 +63,7 @@ fn keep(world: World) -> Communicator {
         }
     }
     let all = Communicator::new(world.clone());
-    PROCESS.store(process::id(), Relaxed);
+    rank::note_joining();
     *WORLD.lock().expect("nothing panics under it") = Some(world);
     // SAFETY: Python never unloads a module, so the function is there at exit.
     unsafe { on_exit(finish_on_success, ptr::null_mut()) };
@@ -91,14 +72,14 @@ fn keep(world: World) -> Communicator {
 
 /// Waits for the other ranks, whose last calls would fail if this one were gone.
 fn finish() {
-    if is_forked() {
+    if rank::is_forked() {
         return;
     }
     let Some(world) = WORLD.lock().expect("nothing panics under it").take() else { return };
     // On a thread that can be left behind, and whose thread-locals are still there.
     let (report, reported) = mpsc::channel();
     thread::spawn(move || report.send(world.finish()));
-    let patience = if DOUBTS.load(Relaxed) { PATIENCE } else { Duration::MAX };
+    let patience = if rank::has_doubts() { PATIENCE } else { Duration::MAX };
     if let Ok(Err(error)) = reported.recv_timeout(patience) {
         ripstop::abort(1, &describe(&error));
     }

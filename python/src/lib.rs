@@ -8,6 +8,7 @@ mod communicator;
 mod error;
 mod job;
 mod operation;
+mod rank;
 mod request;
 mod tensor;
 

@@ -10,7 +10,7 @@ use ripstop::OwnedRequest;
 
 use crate::call::Tensors;
 use crate::error::exception;
-use crate::job;
+use crate::rank;
 
 /// A call that has been started.
 #[pyclass(frozen, module = "ripstop._native")]
@@ -26,14 +26,14 @@ enum State {
 impl Request {
     /// Whether it has ended. If not, it goes on in the background.
     fn test(&self, py: Python<'_>) -> PyResult<bool> {
-        job::refuse_fork()?;
+        rank::refuse_fork()?;
         // A thread that has the lock is waiting for it.
         Ok(py.detach(|| self.0.try_lock().is_ok_and(|mut state| state.poll())))
     }
 
     /// Whether it ends within `seconds`. Only a signal's handler makes it raise.
     fn wait(&self, py: Python<'_>, seconds: f64) -> PyResult<bool> {
-        job::refuse_fork()?;
+        rank::refuse_fork()?;
         let (since, mut signals) = (Instant::now(), Ok(()));
         let goes_on = || {
             signals = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
@@ -85,7 +85,7 @@ impl Drop for Request {
         let state = std::mem::replace(&mut *lock(&self.0), State::Ended(Ok(None)));
         match state {
             State::Ended(_) => {}
-            State::Running(_) if job::is_forked() => std::mem::forget(state),
+            State::Running(_) if rank::is_forked() => std::mem::forget(state),
             State::Running(_) => {
                 // Freeing a tensor can run any Python code, so the lock is not held meanwhile.
                 let mut dropped = std::mem::take(&mut *lock(&DROPPED));

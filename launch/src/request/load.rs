@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::mapping::HostRanks;
+use super::host_ranks::HostRanks;
 
 /// By a host's name in lower case, or `None` for this one. No count is 0.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::host_ranks::HostRanks;
 use super::hosts::{Host, Hosts, MAX_RANKS};
 use super::launch::{Launch, Program};
 use super::pin::Pin;
@@ -10,17 +11,6 @@ use super::rankfile;
 use super::streams::Readers;
 use crate::error::Error;
 use crate::linux;
-
-/// One host's ranks.
-#[derive(Debug, PartialEq)]
-pub(crate) struct HostRanks {
-    pub(crate) host: String,
-    pub(crate) is_local: bool,
-    /// Each rank, with the index of its program.
-    pub(crate) ranks: Vec<(usize, usize)>,
-    /// Each rank's cores, if a rankfile gives them.
-    pub(crate) pins: Vec<Pin>,
-}
 
 /// The ranks of each host that gets any.
 pub(crate) fn map_ranks(launch: &Launch) -> Result<Vec<HostRanks>, Error> {

@@ -1,6 +1,7 @@
 //! The job that a user asks for: its programs, its hosts and where each rank goes.
 
 mod allocation;
+mod host_ranks;
 mod hosts;
 mod launch;
 mod load;
@@ -12,10 +13,11 @@ mod streams;
 mod text;
 
 pub(crate) use allocation::{Allocation, Starter};
+pub(crate) use host_ranks::HostRanks;
 pub use hosts::Hosts;
 pub use launch::{Launch, Program};
 pub(crate) use load::Load;
-pub(crate) use mapping::{HostRanks, map_ranks};
+pub(crate) use mapping::map_ranks;
 pub(crate) use pin::Pin;
 pub use pin::{CpuMap, Indexes};
 pub use policy::{BindTo, MapBy, RankBy};

@@ -84,6 +84,8 @@ pub(crate) fn name(comm: Handle<Comm>, name: &[Cell<u8>], len: &Cell<c_int>) -> 
     Ok(())
 }
 
+pub(super) const RESOURCE_TYPE: &str = "mpi_hw_resource_type";
+
 /// The hints that ripstop acts on.
 pub(super) struct Hints {
     reproducible: Option<bool>,
@@ -116,7 +118,7 @@ pub(crate) fn info(comm: Handle<Comm>, info: &Cell<Handle<Info>>) -> Result {
     let comm = comm.get()?;
     let hints = Info::of(&[(REPRODUCIBLE, &comm.raw.is_reproducible().to_string())]);
     if let Some(resource) = comm.resource.get() {
-        hints.set(super::hardware::RESOURCE_TYPE, resource);
+        hints.set(RESOURCE_TYPE, resource);
     }
     info.set(Handle::create(hints)?);
     Ok(())

@@ -2,10 +2,9 @@
 
 use ripstop::raw::{Communicator, Locality, bound_resources};
 
-use super::communicators::Hints;
+use super::communicators::{Hints, RESOURCE_TYPE};
 use super::prelude::*;
 
-pub(super) const RESOURCE_TYPE: &str = "mpi_hw_resource_type";
 /// What comes before the name of a kind of resource.
 const SCHEME: &str = "hwloc://";
 

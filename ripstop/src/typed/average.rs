@@ -7,7 +7,7 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use super::operation::{Bind, Bound};
+use super::operation::{Bind, Bound, Divide};
 use super::{Operation, Sum};
 use crate::datatype::Datatype;
 
@@ -25,9 +25,6 @@ use crate::datatype::Datatype;
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Average;
-
-/// Takes the address of some items, how many there are, and the divisor.
-pub(super) type Divide = unsafe fn(*mut u8, usize, usize);
 
 /// What is left to do once the sums have arrived.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::Operation;
-use super::average::Divide;
+use super::operation::Divide;
 use super::operation::{Bind, Bound};
 use crate::datatype::Datatype;
 use crate::raw;

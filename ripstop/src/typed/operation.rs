@@ -8,7 +8,6 @@ use bytemuck::Pod;
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use super::average::Divide;
 use super::{Communicator, Data, Located, data};
 use crate::Result;
 use crate::datatype::Datatype;
@@ -50,6 +49,9 @@ pub struct Bound<'a> {
     /// For an average, what turns the sum into it.
     pub(super) divide: Option<Divide>,
 }
+
+/// Takes the address of some items, how many there are, and the divisor.
+pub(super) type Divide = unsafe fn(*mut u8, usize, usize);
 
 impl Communicator {
     /// Sets each `inout[i]` to `input[i]` combined with it, in that order and with the bits that a
