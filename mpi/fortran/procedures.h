@@ -1,5 +1,19 @@
 /* The small procedures that MPICH's and Open MPI's modules both have, under names of their own. */
 
+/* The kinds of handle that a program can compare with == and /=. */
+#define FOR_EACH_HANDLE(declare) \
+    declare(comm);               \
+    declare(datatype);           \
+    declare(errhandler);         \
+    declare(file);               \
+    declare(group);              \
+    declare(info);               \
+    declare(message);            \
+    declare(op);                 \
+    declare(request);            \
+    declare(session);            \
+    declare(win)
+
 ROUTINE int equal(const int *a, const int *b) { return *a == *b; }
 ROUTINE int different(const int *a, const int *b) { return *a != *b; }
 

@@ -49,17 +49,7 @@ CFI_cdesc_t *describe(const void *gfortran_descriptor, any_descriptor *room) {
 #define COMPARISONS(handle)           \
     COMPARISON(equal, #handle, "eq"); \
     COMPARISON(different, #handle, "neq")
-COMPARISONS(comm);
-COMPARISONS(datatype);
-COMPARISONS(errhandler);
-COMPARISONS(file);
-COMPARISONS(group);
-COMPARISONS(info);
-COMPARISONS(message);
-COMPARISONS(op);
-COMPARISONS(request);
-COMPARISONS(session);
-COMPARISONS(win);
+FOR_EACH_HANDLE(COMPARISONS);
 
 /* A status has one layout in every binding. */
 ROUTINE void assign_status(MPI_Status *to, const MPI_Status *from) { *to = *from; }

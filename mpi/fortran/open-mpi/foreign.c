@@ -9,17 +9,7 @@
 #define COMPARISONS(handle)              \
     COMPARISON(equal, #handle "_op_eq"); \
     COMPARISON(different, #handle "_op_ne")
-COMPARISONS(comm);
-COMPARISONS(datatype);
-COMPARISONS(errhandler);
-COMPARISONS(file);
-COMPARISONS(group);
-COMPARISONS(info);
-COMPARISONS(message);
-COMPARISONS(op);
-COMPARISONS(request);
-COMPARISONS(session);
-COMPARISONS(win);
+FOR_EACH_HANDLE(COMPARISONS);
 
 /* There is one for each rank of array too. */
 #define SIZEOF_SHAPE(routine, name)           \
