@@ -30,3 +30,16 @@ pub struct Caches {
     /// How many cores share the last level.
     pub last_level_sharers: usize,
 }
+
+/// hwloc's names for the parts of a host, roughly from the largest down.
+pub const RESOURCE_NAMES: [&str; 8] =
+    ["Package", "Die", "NUMANode", "L3Cache", "L2Cache", "Core", "L1Cache", "PU"];
+
+/// A kind of part that this host has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resource {
+    /// One of the [`RESOURCE_NAMES`].
+    pub name: &'static str,
+    /// The index of the one that holds the whole binding, if one does.
+    pub instance: Option<usize>,
+}

@@ -8,8 +8,7 @@ use hwlocality::object::types::ObjectType;
 use hwlocality::topology::builder::{BuildFlags, TopologyBuilder, TypeFilter};
 
 use crate::error::Error;
-use crate::hardware::{Caches, Core};
-use crate::resource::{RESOURCE_NAMES, Resource};
+use crate::hardware::{Caches, Core, RESOURCE_NAMES, Resource};
 
 /// For hosts that hide their caches, as some virtual machines do.
 const ASSUMED: Caches =

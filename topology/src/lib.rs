@@ -23,9 +23,8 @@ mod report;
 mod resource;
 
 pub use error::Error;
-pub use hardware::{Caches, Core};
+pub use hardware::{Caches, Core, RESOURCE_NAMES, Resource};
 pub use host::{Host, Place};
 pub use linux::{HostId, bind_thread};
 pub use mappings::{Mapping, mappings};
 pub use report::list_cpus;
-pub use resource::{RESOURCE_NAMES, Resource};

@@ -1,21 +1,9 @@
 //! The parts of a host that a thread is bound within.
 
 use crate::error::Error;
+use crate::hardware::Resource;
 use crate::host::{Binding, Host};
 use crate::hwloc;
-
-/// hwloc's names for the parts of a host, roughly from the largest down.
-pub const RESOURCE_NAMES: [&str; 8] =
-    ["Package", "Die", "NUMANode", "L3Cache", "L2Cache", "Core", "L1Cache", "PU"];
-
-/// A kind of part that this host has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Resource {
-    /// One of the [`RESOURCE_NAMES`].
-    pub name: &'static str,
-    /// The index of the one that holds the whole binding, if one does.
-    pub instance: Option<usize>,
-}
 
 impl Resource {
     /// Each kind that this host has, for the calling thread as it is bound now.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::messages::Event;
+use super::event::Event;
 
 /// Ranks mostly say the same, so the replies are sorted, and each leaves out the beginning that it
 /// shares with the one before.

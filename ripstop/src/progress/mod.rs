@@ -4,7 +4,6 @@
 //! [`Guarded`]. They give it work as a [`Task`], and hear of rare events as a [`Listener`]. It knows
 //! nothing of what either does.
 
-mod condition;
 mod failures;
 mod listener;
 mod lock;
@@ -15,12 +14,12 @@ mod ticker;
 mod waits;
 mod worker;
 
-pub(crate) use condition::{Condition, Obstacle};
 pub(crate) use failures::{Failures, revoked};
 pub(crate) use listener::Listener;
 pub(crate) use lock::{Guard, Guarded, Held};
 pub(crate) use notice::{Incoming, Notice};
 pub(crate) use scheduler::{EXPLANATION_TIME, Origin, TaskId};
-pub(crate) use state::{Advance, Partners, Progress, Report, Server, Task};
-pub(crate) use waits::Need;
+pub(crate) use state::{
+    Advance, Condition, Need, Obstacle, Partners, Progress, Report, Server, Task,
+};
 pub(crate) use worker::Worker;

@@ -1,4 +1,4 @@
-//! What the lock guards, and the tasks that work on it.
+//! What the lock guards, and the traits by which the parts above work on it.
 
 use std::any::{Any, TypeId};
 
@@ -7,15 +7,15 @@ use ripstop_fabric::Fabric;
 use super::failures::Failures;
 use super::lock::Held;
 use super::scheduler::{Origin, Scheduler, TaskId};
-use super::waits::Waits;
-use crate::Result;
+use super::waits::{self, Waits};
+use crate::{Error, Result};
 
 /// All that is in flight.
 pub(crate) struct Progress {
     pub(crate) fabric: Fabric,
     pub(crate) tasks: Scheduler<Box<dyn Storage>>,
     pub(crate) failures: Failures,
-    pub(crate) waits: Waits,
+    pub(crate) waits: Waits<dyn Condition>,
     /// Set when the first requests can be expected.
     pub(crate) server: Option<&'static dyn Server>,
     /// The key to every [`Guarded`](super::lock::Guarded).
@@ -53,6 +53,34 @@ pub(crate) trait Task: Send + 'static {
 pub(crate) trait Server: Sync {
     /// Called in every pass. It says whether anything moved.
     fn serve(&self, progress: &mut Progress) -> bool;
+}
+
+/// A wait whose end only a part above progress can tell. Each method is called with the lock held.
+pub(crate) trait Condition: Send + Sync {
+    /// Whether the wait is over, for better or worse.
+    fn is_settled(&self, progress: &Progress) -> bool;
+
+    /// Why it is not, for those who ask.
+    fn obstacle(&self, progress: &Progress) -> Obstacle;
+
+    /// Settles it with `error`.
+    fn give_up(&self, progress: &mut Progress, error: &Error);
+}
+
+/// What has to happen for a wait to end.
+pub(crate) type Need = waits::Need<dyn Condition>;
+
+/// What a [`Condition`] is waiting for.
+pub(crate) struct Obstacle {
+    /// The name of the call that waits, and the identity of the communicator that it is on.
+    pub(crate) call: &'static str,
+    pub(crate) communicator: u64,
+    /// What follows those in a sentence.
+    pub(crate) detail: String,
+    /// The job ranks of which one must make another call; none if no call is known to be missing.
+    pub(crate) callers: Vec<usize>,
+    /// The job rank that must be inside ripstop, and that has said who the callers are.
+    pub(crate) server: Option<usize>,
 }
 
 /// What a task wants next.
@@ -114,7 +142,7 @@ impl<T: Task> Storage for Option<T> {
 
 impl Progress {
     pub(super) fn new(fabric: Fabric, held: Held) -> Self {
-        let (tasks, failures, waits) = Default::default();
+        let (tasks, failures, waits) = (Scheduler::default(), Failures::default(), Waits::new());
         Self { fabric, tasks, failures, waits, server: None, held, tick: 0, spares: Vec::new() }
     }
 

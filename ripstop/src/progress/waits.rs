@@ -6,18 +6,17 @@ use std::time::Instant;
 
 use ripstop_fabric::{Pattern, Transfer};
 
-use super::condition::Condition;
 use super::scheduler::TaskId;
 use crate::{Error, Group, threads};
 
-/// What has to happen for a wait to end.
-pub(crate) enum Need {
+/// What has to happen for a wait to end. `C` is a condition that is opaque here.
+pub(crate) enum Need<C: ?Sized> {
     Transfer(Transfer),
     Task(TaskId),
     Probe(Pattern),
-    Condition(Arc<dyn Condition>),
-    AnyOf(Vec<Need>),
-    AllOf(Vec<Need>),
+    Condition(Arc<C>),
+    AnyOf(Vec<Self>),
+    AllOf(Vec<Self>),
     /// Receives for the buffered sends, which hold this many bytes.
     Flush(Arc<AtomicUsize>),
     /// That every living member joins an agreement, whose notices are not counted as traffic.
@@ -30,9 +29,9 @@ pub(crate) enum Need {
     Nothing,
 }
 
-impl Need {
+impl<C: ?Sized> Need<C> {
     /// Adds the conditions in it to `all`.
-    pub(crate) fn list_conditions(&self, all: &mut Vec<Arc<dyn Condition>>) {
+    pub(crate) fn list_conditions(&self, all: &mut Vec<Arc<C>>) {
         match self {
             Self::Condition(condition) => all.push(condition.clone()),
             Self::AnyOf(each) | Self::AllOf(each) => {
@@ -44,26 +43,29 @@ impl Need {
 }
 
 /// A thread's wait that has outlasted a tick.
-pub(crate) struct LongWait {
+pub(crate) struct LongWait<C: ?Sized> {
     /// Counts from 1.
     pub(crate) serial: u64,
     pub(crate) thread: i32,
     pub(crate) since: Instant,
-    pub(crate) need: Need,
+    pub(crate) need: Need<C>,
     /// Setting this makes the wait fail.
     pub(crate) failure: Option<Error>,
 }
 
-#[derive(Default)]
-pub(crate) struct Waits {
+pub(crate) struct Waits<C: ?Sized> {
     /// Oldest first.
-    pub(crate) long: Vec<LongWait>,
+    pub(crate) long: Vec<LongWait<C>>,
     begun: u64,
 }
 
-impl Waits {
+impl<C: ?Sized> Waits<C> {
+    pub(super) fn new() -> Self {
+        Self { long: Vec::new(), begun: 0 }
+    }
+
     /// Adds the calling thread's wait, and gives its serial.
-    pub(super) fn begin(&mut self, need: Need) -> u64 {
+    pub(super) fn begin(&mut self, need: Need<C>) -> u64 {
         self.begun += 1;
         let (serial, thread, since) = (self.begun, threads::id(), Instant::now());
         self.long.push(LongWait { serial, thread, since, need, failure: None });

@@ -13,9 +13,8 @@ use super::listener::Listener;
 use super::lock::{Guard, Held, Lock};
 use super::notice::Incoming;
 use super::scheduler::TaskId;
-use super::state::{Advance, Progress, Storage};
+use super::state::{Advance, Need, Progress, Storage};
 use super::ticker::Ticker;
-use super::waits::Need;
 use crate::process::Process;
 use crate::{Error, ErrorKind, Result, threads};
 
