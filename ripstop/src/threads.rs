@@ -1,6 +1,7 @@
-//! The threads that ripstop and its libraries add to the program's process.
+//! The threads that ripstop and its libraries add to the program's process, and locking among them.
 
 use std::ffi::CStr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::thread::{gettid, name, set_name};
 
@@ -31,4 +32,10 @@ pub(crate) fn adopt<T>(work: impl FnOnce() -> T) -> T {
     let result = work();
     let _ = set_name(&own_name);
     result
+}
+
+/// Ignores poisoning: a panic has failed its own call, and must not fail all later ones.
+#[inline]
+pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

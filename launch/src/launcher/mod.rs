@@ -7,6 +7,7 @@ mod input;
 mod kin;
 mod lines;
 mod printer;
+mod signals;
 mod sites;
 mod state;
 mod step;
@@ -16,7 +17,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use rustix::process::{Signal, getpid, kill_process};
+use rustix::process::Signal;
 
 use destinations::Destinations;
 use ending::Ending;
@@ -37,7 +38,7 @@ use crate::waits::Waits;
 use crate::wire::{
     Asker, Event, FromAgent, FromRank, News, Parcel, Site, Stream, ToAgent, ToRank, Way,
 };
-use crate::wording::{describe_binding, hosts_to_name, signal_name};
+use crate::wording::{describe_binding, hosts_to_name};
 
 /// After a failure, how long the other ranks get to print their own account of it.
 const REPORT_DELAY: Duration = Duration::from_millis(150);
@@ -123,18 +124,7 @@ impl<'a> Launcher<'a> {
         for (host, entry) in map.iter().enumerate() {
             entry.ranks.iter().for_each(|&(rank, _)| host_of[rank] = host);
         }
-        // Blocking SIGTTIN turns reading the terminal from the background into the end of input.
-        let caught = [
-            Signal::INT,
-            Signal::TERM,
-            Signal::HUP,
-            Signal::QUIT,
-            Signal::USR1,
-            Signal::USR2,
-            Signal::TSTP,
-            Signal::TTIN,
-        ];
-        let signals = Signals::catch(&caught).to("catch signals")?;
+        let signals = Signals::catch(&signals::CAUGHT).to("catch signals")?;
         let mut this = Self {
             launch,
             kin,
@@ -312,48 +302,10 @@ impl<'a> Launcher<'a> {
         self.input.taken(host, false);
     }
 
-    fn handle_signal(&mut self, signal: Signal) {
-        match signal {
-            Signal::QUIT => self.state.show_calls(),
-            Signal::USR1 => {
-                self.tell_everyone(ToAgent::SignalHandlers(signal.as_raw()));
-                self.state.show_calls();
-            }
-            Signal::INT if self.is_debugging() => self.agents.tell_all(&ToAgent::Interrupt),
-            Signal::USR2 => self.tell_everyone(ToAgent::Signal(signal.as_raw())),
-            Signal::TTIN => {}
-            Signal::TSTP => {
-                self.tell_everyone(ToAgent::Suspend);
-                // This returns when the shell continues the launcher.
-                let _ = kill_process(getpid(), Signal::STOP);
-                self.tell_everyone(ToAgent::Resume);
-            }
-            // Asked again, the launcher waits for nobody.
-            _ if self.phase == Phase::Stopping && signal == Signal::INT => {
-                self.kin.hang_up();
-                self.agents.hang_up();
-            }
-            _ if self.phase == Phase::Stopping => {}
-            _ => {
-                let message =
-                    format!("ripstop: ending the job on {}", signal_name(signal.as_raw()));
-                self.state.interrupt(SIGNALLED + signal.as_raw() as u8, message);
-                let ending =
-                    if signal == Signal::INT { Ending::Interrupt } else { Ending::Request };
-                self.stop(Some(signal), ending);
-            }
-        }
-    }
-
     /// Tells the agents of this job, and of all that have been spawned from it.
     fn tell_everyone(&mut self, order: ToAgent) {
         self.agents.tell_all(&order);
         self.kin.order(order);
-    }
-
-    fn is_debugging(&self) -> bool {
-        self.phase == Phase::Running
-            && self.launch.debugged_rank.is_some_and(|rank| !self.state.has_ended(rank))
     }
 
     fn forward_input(&mut self) {

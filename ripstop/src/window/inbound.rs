@@ -1,16 +1,13 @@
 //! One origin's commands at their target, carried out in the order in which they were issued.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::ptr;
 use std::task::Poll;
 
 use ripstop_fabric::locks::Sharing;
 use ripstop_fabric::{Fabric, Mode, Outcome, Span, Transfer};
-use rustc_hash::FxHashSet;
 
-use super::attached::Attached;
-use super::memory::{Near, hull};
+use super::exposed::Exposed;
 use super::outbound::Address;
 use super::update::Site;
 use super::wire::{
@@ -19,19 +16,6 @@ use super::wire::{
 };
 use crate::buffer::{Buffer, Stream};
 use crate::datatype::Datatype;
-use crate::progress::Worker;
-
-/// This rank's part, as it offers that to origins.
-pub(super) struct Exposed {
-    pub(super) worker: &'static Worker,
-    pub(super) rank: usize,
-    pub(super) near: Near,
-    pub(super) bytes: usize,
-    /// `None` unless the window is dynamic.
-    pub(super) attached: Option<Attached>,
-    /// From a post until its wait: the origins that have not completed.
-    pub(super) posted: Option<FxHashSet<usize>>,
-}
 
 pub(super) struct Inbound {
     origin: usize,
@@ -59,29 +43,6 @@ enum Underway {
 enum Obeyed {
     Yes,
     NotYet,
-}
-
-impl Exposed {
-    /// The offsets between which `count` items at `offset` lie, if all their data is in the part.
-    pub(super) fn admit(
-        &self,
-        offset: isize,
-        count: usize,
-        datatype: &Datatype,
-    ) -> Option<Range<usize>> {
-        let hull = hull(offset, count, datatype).filter(|hull| hull.end <= self.bytes)?;
-        let is_attached = |it: &Attached| it.holds(hull.clone(), (offset, count, datatype));
-        self.attached.as_ref().is_none_or(is_attached).then_some(hull)
-    }
-
-    /// Why it does not [admit](Self::admit) them.
-    pub(super) fn objection(&self, origin: usize, offset: isize, len: usize) -> String {
-        let rank = self.rank;
-        format!(
-            "rank {origin} accessed {len} bytes at address {offset:#x} of rank {rank}, which has \
-             not attached all of them"
-        )
-    }
 }
 
 impl Inbound {

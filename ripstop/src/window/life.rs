@@ -1,14 +1,14 @@
 //! Making a window, attaching memory to it, and freeing it.
 
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytemuck::{Pod, Zeroable};
 use ripstop_fabric::Mapping;
 
 use super::attached::Attached;
+use super::exposed::Exposed;
 use super::handle::{Member, Window};
-use super::inbound::Exposed;
 use super::memory::{Arrangement, Locks, Memory, Near, Part};
 use super::server::Windows;
 use super::state::State;
@@ -17,6 +17,7 @@ use crate::collective::Collectives;
 use crate::collective::setup::Allgather;
 use crate::communicator::{Kind, Mode};
 use crate::error::ensure;
+use crate::threads::lock;
 use crate::{Error, ErrorKind, Result, create};
 
 /// Where the memory of a window comes from. All members pass the same kind.
@@ -168,7 +169,7 @@ impl Window {
             let _ = self.wait_for("MPI_Win_free", Goal::Quiet);
         }
         self.close();
-        let memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let memory = lock(&self.memory).take();
         if let (Ok(()), Some(Memory::Mapped { allotment: Some(allotment), .. })) = (&met, memory) {
             allotment.free();
         }

@@ -12,6 +12,7 @@
 mod access;
 mod attached;
 mod epoch;
+mod exposed;
 mod handle;
 mod inbound;
 mod life;

@@ -3,7 +3,8 @@
 use ripstop_fabric::{Context, Envelope, Fabric, Pattern};
 use rustc_hash::FxHashMap;
 
-use super::inbound::{Exposed, Inbound};
+use super::exposed::Exposed;
+use super::inbound::Inbound;
 use super::outbound::{Address, Outbound};
 use crate::communicator::Directory;
 use crate::{Error, Group};

@@ -1,15 +1,20 @@
 //! Operations in flight.
 
+mod status;
+mod transfer;
+
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use ripstop_fabric::{Delivery, Error as Failure, Outcome, Transfer};
+use ripstop_fabric::Transfer;
+pub use status::Status;
+use transfer::{await_delivery, await_outcome};
 
 use crate::error::ensure;
-use crate::progress::{Condition, EXPLANATION_TIME, Need, Progress, TaskId, Worker};
+use crate::progress::{Condition, Need, Progress, TaskId, Worker};
 use crate::{Error, ErrorKind, Result};
 
 /// An operation that has been started, or a persistent one that can be.
@@ -26,30 +31,6 @@ pub struct Request {
 
 // SAFETY: `&Request` reaches neither its recipe nor its epilogue, which alone are not `Sync`.
 unsafe impl Sync for Request {}
-
-/// What a receive or probe found. For other operations only `cancelled` has a meaning.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Status {
-    /// The sender's rank and the tag; `None` if there was no message.
-    pub envelope: Option<(usize, u32)>,
-    /// Whether this was a receive from [`Source::Nobody`](crate::raw::Source::Nobody).
-    pub from_nobody: bool,
-    /// Whether the operation was cancelled.
-    pub cancelled: bool,
-    /// How many bytes the message has, or how many were stored if it was truncated.
-    pub bytes: usize,
-}
-
-impl Status {
-    pub(crate) const NOBODY: Self =
-        Self { envelope: None, from_nobody: true, cancelled: false, bytes: 0 };
-
-    #[inline]
-    pub(crate) fn of(delivery: &Delivery) -> Self {
-        let envelope = Some((delivery.source as usize, delivery.tag as u32));
-        Self { envelope, bytes: delivery.len, ..Self::default() }
-    }
-}
 
 /// What a request is waiting for.
 pub(crate) enum Pending {
@@ -359,53 +340,6 @@ fn let_go(worker: &'static Worker, pending: Pending, recipe: Option<Recipe>) {
     drop(recipe);
 }
 
-/// Waits for a receive. One that simply succeeds is collected without building an [`Outcome`].
-#[inline(never)]
-fn await_delivery(
-    worker: &Worker,
-    transfer: Transfer,
-    capacity: usize,
-    status: &mut Status,
-) -> Result<()> {
-    let collect = |Progress { fabric, .. }: &mut Progress| {
-        let delivery =
-            fabric.is_done(transfer).then(|| fabric.take_delivery(transfer, capacity))?;
-        Some(delivery.map(|it| *status = Status::of(&it)).is_some())
-    };
-    let succeeded = worker.wait(|| Need::Transfer(transfer), collect);
-    if succeeded.inspect_err(|_| worker.lock().fabric.abandon(transfer))? {
-        return Ok(());
-    }
-    await_outcome(worker, transfer, capacity, status)
-}
-
-/// Waits for a transfer, however it ends.
-#[inline(never)]
-fn await_outcome(
-    worker: &Worker,
-    transfer: Transfer,
-    capacity: usize,
-    status: &mut Status,
-) -> Result<()> {
-    let outcome = worker.wait(|| Need::Transfer(transfer), |it| it.fabric.take(transfer));
-    match outcome.inspect_err(|_| worker.lock().fabric.abandon(transfer))? {
-        Outcome::Sent => {}
-        Outcome::Cancelled => status.cancelled = true,
-        Outcome::Failed(error) => return Err(explain(worker, transfer, error)),
-        Outcome::Received(delivery) => {
-            *status = Status { bytes: delivery.len.min(capacity), ..Status::of(&delivery) };
-            let Delivery { source, tag, len, .. } = delivery;
-            ensure!(
-                len <= capacity,
-                Truncated,
-                "rank {source} sent {len} bytes with tag {tag}, but the receive buffer holds \
-                 only {capacity}"
-            );
-        }
-    }
-    Ok(())
-}
-
 /// Waits until one of these active requests is complete, and gives the number that came with it.
 pub(crate) fn wait_any<'a>(
     worker: &Worker,
@@ -436,29 +370,4 @@ pub(crate) fn wait_any_while<'a>(
             .then_some(())
     };
     worker.wait_with(need, ready, |tick| is_stopped.set(!goes_on(tick)))
-}
-
-/// The error of a failed transfer, in terms of the deadlock, death or revocation behind it.
-#[cold]
-fn explain(worker: &Worker, transfer: Transfer, failure: Failure) -> Error {
-    if let Some(error) = worker.lock().failures.take_reason(transfer) {
-        return error;
-    }
-    // The symptom may outrun the news, which the program will ask for next. Only a job that
-    // survives hears of deaths, but any may hear of a revocation.
-    let expects_news =
-        worker.process.job.survives() || matches!(failure, Failure::Abandoned { .. });
-    let since = Instant::now();
-    let is_late = || !expects_news || since.elapsed() >= EXPLANATION_TIME;
-    let cause = |Progress { failures, .. }: &mut Progress| match failures.cause_of(&failure) {
-        None if !is_late() => None,
-        // The peer lives, so it has closed an endpoint to stop what was revoked.
-        None => Some(match failure {
-            Failure::Unreachable { peer, .. } => failures.revocation_with(peer),
-            _ => None,
-        }),
-        cause => Some(cause),
-    };
-    let cause = worker.wait(|| Need::Nothing, cause);
-    cause.ok().flatten().unwrap_or_else(|| failure.into())
 }
