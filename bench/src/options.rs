@@ -1,6 +1,7 @@
 //! A benchmark's command line, and the defaults that depend on the benchmark.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -173,8 +174,7 @@ impl Options {
         let min = min.unwrap_or(usize::from(max != Some(0))).next_multiple_of(element.bytes());
         let max = max.unwrap_or(usual_max.max(min));
         require!(min <= max, "no size in that range is a whole number of {element} elements");
-        let double = |&size: &usize| Some((2 * size).max(element.bytes()));
-        Ok(std::iter::successors(Some(min), double).take_while(|&size| size <= max).collect())
+        Ok(doubling(min..=max, element.bytes()))
     }
 
     fn sizes_of_files(&self) -> Result<Vec<usize>> {
@@ -182,9 +182,7 @@ impl Options {
         let min = min.unwrap_or(LARGE.min(max.unwrap_or(LARGE))).max(1).next_multiple_of(RECORD);
         let max = max.unwrap_or(min.max(16 << 20));
         require!(min <= max, "no size in that range is a whole number of {RECORD}-byte records");
-        Ok(std::iter::successors(Some(min), |size| size.checked_mul(2))
-            .take_while(|&it| it <= max)
-            .collect())
+        Ok(doubling(min..=max, RECORD))
     }
 
     /// Fails if a buffer of `blocks` times `bytes` is more than the user allows.
@@ -207,6 +205,14 @@ impl Options {
         let (timed, warmup) = if bytes <= LARGE { small } else { large };
         Rounds { timed: self.iterations.unwrap_or(timed), warmup: self.warmup.unwrap_or(warmup) }
     }
+}
+
+/// The first of `sizes` and its doublings among them. `unit` follows zero.
+fn doubling(sizes: RangeInclusive<usize>, unit: usize) -> Vec<usize> {
+    let double = |&size: &usize| Some((2 * size).max(unit));
+    std::iter::successors(Some(*sizes.start()), double)
+        .take_while(|it| sizes.contains(it))
+        .collect()
 }
 
 /// The value of `-m`: `[MIN:]MAX` in bytes, where either may be left out.

@@ -37,6 +37,9 @@ aim() {
     export FI_PROVIDER=$1 RIPSTOP_LIBFABRIC=$2 RIPSTOP_TEST_LIBFABRIC=$2 RIPSTOP_TEST_TRANSPORT=network
 }
 
+# over_tcp COMMAND...: the jobs that COMMAND starts send everything through tcp.
+over_tcp() { RIPSTOP_SHM=off FI_PROVIDER=tcp "$@"; }
+
 # passes PROGRAM [OPTION...] [FILTER...]: runs Rust tests. Each filter must match one that passed.
 # An option and its value are one word, as in --skip=NAME.
 passes() {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::Acquire};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
 use crate::Result;
@@ -16,6 +16,7 @@ use crate::collective::{self, Collectives};
 use crate::communicator::Mode;
 use crate::progress::{Advance, Guarded, Origin, Progress, Report, Task, TaskId};
 use crate::request::{Pending, Request};
+use crate::threads::lock;
 
 /// What messages call a composite call, and what the other ranks' calls must have in common with it.
 #[derive(Clone, Copy)]
@@ -202,8 +203,4 @@ impl Task for Suspended {
 
 fn resume<T>(body: Pin<&mut (impl Future<Output = T> + ?Sized)>) -> Poll<T> {
     body.poll(&mut Context::from_waker(Waker::noop()))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -11,7 +11,7 @@ use super::prelude::*;
 type Variable = Cell<Handle<Comm>>;
 
 pub(crate) fn open(info: Handle<Info>, name: &[Cell<u8>]) -> Result {
-    info.get_optional()?;
+    info.check_optional()?;
     write_string(name, &process::engine().open_port().map_err(as_class(MPI_ERR_PORT))?);
     Ok(())
 }
@@ -32,7 +32,7 @@ pub(crate) unsafe fn accept(
     let (comm, root) = rooted(comm, root)?;
     // SAFETY: as the caller says.
     let port =
-        at_root(&comm, root, || info.get_optional().and_then(|_| unsafe { port_name(name) }));
+        at_root(&comm, root, || info.check_optional().and_then(|()| unsafe { port_name(name) }));
     new.set(comm.child(Some(comm.raw.accept(root, port).map_err(as_class(MPI_ERR_PORT))?))?);
     Ok(())
 }
@@ -68,19 +68,19 @@ pub(crate) unsafe fn join(socket: c_int, new: &Variable) -> Result {
 }
 
 pub(crate) fn publish(service: &str, info: Handle<Info>, port: &str) -> Result {
-    info.get_optional()?;
+    info.check_optional()?;
     let limit = MPI_MAX_PORT_NAME as usize - 1;
     ensure!(port.len() <= limit, MPI_ERR_PORT, "a port's name has at most {limit} bytes");
     Engine::job()?.publish(service, port).map_err(|cause| error!(MPI_ERR_SERVICE, "{cause}"))
 }
 
 pub(crate) fn unpublish(service: &str, info: Handle<Info>, port: &str) -> Result {
-    info.get_optional()?;
+    info.check_optional()?;
     Engine::job()?.unpublish(service, port).map_err(|cause| error!(MPI_ERR_SERVICE, "{cause}"))
 }
 
 pub(crate) fn look_up(service: &str, info: Handle<Info>, name: &[Cell<u8>]) -> Result {
-    info.get_optional()?;
+    info.check_optional()?;
     let port = Engine::job()?.look_up(service).map_err(|cause| error!(MPI_ERR_NAME, "{cause}"))?;
     ensure!(port.len() < name.len(), MPI_ERR_PORT, "the port's name is over MPI_MAX_PORT_NAME");
     write_string(name, &port);

@@ -29,7 +29,7 @@ mod view;
 mod warning;
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use account::Account;
 use inquiry::Inquiry;
@@ -45,6 +45,7 @@ use crate::observer::Observer;
 use crate::process::Process;
 use crate::progress::{Incoming, Listener, Need, Notice, Progress};
 use crate::settings::Settings;
+use crate::threads::lock;
 use crate::{Error, Result};
 
 /// How many verdicts a rank keeps.
@@ -222,8 +223,4 @@ impl Observer for Diagnosis {
         verdict.print(self.process().job);
         message.replace(&verdict.text, &verdict.last_words())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

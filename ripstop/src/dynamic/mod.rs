@@ -8,7 +8,7 @@ mod conversation;
 mod departures;
 mod join;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use ripstop_launch::{Port, Program};
@@ -18,6 +18,7 @@ use crate::communicator::Registry;
 use crate::create::introduce;
 use crate::progress::{Need, Worker};
 use crate::settings::Settings;
+use crate::threads::lock;
 use crate::{Error, ErrorKind, Result};
 use conversation::{Conversation, aside};
 pub(crate) use join::join;
@@ -138,7 +139,7 @@ impl Dynamic {
     }
 
     fn ports(&self) -> MutexGuard<'_, Vec<Port>> {
-        self.ports.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.ports)
     }
 }
 

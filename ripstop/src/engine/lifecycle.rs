@@ -1,7 +1,7 @@
 //! Joining the job, bringing the engine up, and leaving.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use ripstop_launch::Job;
@@ -14,6 +14,7 @@ use crate::dynamic::Dynamic;
 use crate::observer::Observers;
 use crate::progress::{Listener, Need, Worker};
 use crate::recovery::Recovery;
+use crate::threads::lock;
 use crate::{Error, ErrorKind, Result, create, threads, tools};
 
 static JOB: OnceLock<Result<Job>> = OnceLock::new();
@@ -84,7 +85,7 @@ impl Engine {
     pub fn abort(status: i32, message: &str) -> ! {
         // Only the first thread to get here speaks.
         static ABORTING: Mutex<()> = Mutex::new(());
-        let _first = ABORTING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _first = lock(&ABORTING);
         if let Ok(job) = Self::job() {
             let observers = ENGINE.get().into_iter().flatten().flat_map(|it| it.observers.iter());
             let message = observers.fold(message.into(), |message, it| it.on_abort(message));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::Hasher;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rustc_hash::FxHasher;
 use slab::Slab;
@@ -12,6 +12,7 @@ use crate::error::ensure;
 use crate::observer::{Access, Observer, OnCompletion, Subject};
 use crate::process::Process;
 use crate::progress::Listener;
+use crate::threads::lock;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Checks {
@@ -40,7 +41,7 @@ impl Checks {
     }
 
     fn loans(&self) -> MutexGuard<'_, Loans> {
-        self.loans.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.loans)
     }
 
     /// Ranks that have the same to say share one warning.

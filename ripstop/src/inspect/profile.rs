@@ -1,6 +1,6 @@
 //! `RIPSTOP_REPORT`: counts every call, and has rank 0 report at the end.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::counters::Counters;
@@ -10,6 +10,7 @@ use crate::observer::{Observer, OnCompletion, Subject};
 use crate::process::Process;
 use crate::progress::Listener;
 use crate::settings::Format;
+use crate::threads::lock;
 
 pub(super) struct Profile {
     process: &'static Process,
@@ -23,7 +24,7 @@ impl Profile {
     }
 
     fn counters(&self) -> MutexGuard<'_, Counters> {
-        self.counters.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.counters)
     }
 }
 

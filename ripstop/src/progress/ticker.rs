@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use ripstop_launch::{Event, Job};
 
+use crate::threads::lock;
 use crate::{Result, threads};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -46,7 +47,7 @@ impl Ticker {
     }
 
     pub(super) fn has_heard_of_death(&self, rank: usize) -> bool {
-        self.dead.lock().unwrap_or_else(PoisonError::into_inner).contains(&rank)
+        lock(&self.dead).contains(&rank)
     }
 
     /// Prints what this rank is `doing`, for the user who has asked.
@@ -60,7 +61,7 @@ impl Ticker {
         let end = Instant::now() + TICK;
         while let Some(event) = job.await_event(end.saturating_duration_since(Instant::now())) {
             if let Event::Failed { rank, .. } = event {
-                self.dead.lock().unwrap_or_else(PoisonError::into_inner).push(rank);
+                lock(&self.dead).push(rank);
             }
             let is_notice = matches!(event, Event::Relayed { .. });
             self.events().push_back((event, Instant::now()));
@@ -81,6 +82,6 @@ impl Ticker {
     }
 
     fn events(&self) -> MutexGuard<'_, VecDeque<(Event, Instant)>> {
-        self.events.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.events)
     }
 }

@@ -7,7 +7,7 @@
 mod switchboard;
 
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use bytemuck::{Pod, Zeroable};
 use ripstop_coll::Place;
@@ -16,6 +16,7 @@ use ripstop_launch::Port;
 use rustc_hash::FxHashMap;
 
 use crate::Result;
+use crate::threads::lock;
 use switchboard::Dialler;
 
 /// The room for a port's name, which is padded with zeros.
@@ -147,8 +148,4 @@ impl Roster {
     fn stranger(&self, job_rank: usize) -> Option<Card> {
         job_rank.checked_sub(self.job_size).map(|index| lock(&self.strangers).cards[index])
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use crate::Result;
 use crate::settings::{Settings, TABLE};
+use crate::threads::lock;
 
 /// A row of the table of settings.
 #[derive(Clone, Copy)]
@@ -79,5 +80,5 @@ pub(crate) fn fix_settings() -> Result<Settings> {
 }
 
 fn values() -> MutexGuard<'static, Values> {
-    VALUES.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&VALUES)
 }

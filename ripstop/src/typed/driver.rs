@@ -7,13 +7,14 @@ use std::any::Any;
 use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::task::Waker;
 use std::thread;
 use std::time::Duration;
 
 use super::flight::Flight;
 use crate::raw::Status;
+use crate::threads::lock;
 use crate::{Result, request, threads};
 
 /// How long an idle driver leaves a call to its owner. One that is soon waited for then never
@@ -202,8 +203,4 @@ impl Driver {
         self.has_mail.store(false, Relaxed);
         mem::take(&mut inbox)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,13 +1,14 @@
 //! The message in which a partitioned send, as it first starts, tells its receive how it is cut.
 
 use std::ptr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ripstop_fabric::{Scattered, Span, Transfer};
 
 use super::cut::Cut;
 use super::wire::Wire;
 use crate::Result;
+use crate::threads::lock;
 
 /// It owns its bytes, since its transfer may outlast its request.
 #[derive(Default)]
@@ -30,7 +31,7 @@ impl Greeting {
     }
 
     pub(super) fn cut(&self) -> MutexGuard<'_, Cut> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn span(self: Arc<Self>) -> Span {
