@@ -25,6 +25,9 @@ requirements:
   host:
     - libhwloc
     - libudev
+    # pkg-config wants the files of all that hwloc could link statically.
+    - libxml2-devel
+    - zlib
   run:
     - bash
     - libfabric >=1.17
