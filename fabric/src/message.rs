@@ -15,13 +15,15 @@ impl Context {
 
 /// What a message is matched by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// Were the two short fields adjacent, a send would load them as one word, and stall on their stores.
+#[repr(C)]
 pub struct Envelope {
     /// The receiver's id for the matching space.
     pub context: Context,
-    /// The sender's rank in the communicator.
-    pub source: u32,
     /// Any value.
     pub tag: u64,
+    /// The sender's rank in the communicator.
+    pub source: u32,
     /// Carried to the receiver, and never matched.
     pub stamp: u64,
 }

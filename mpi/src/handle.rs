@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use crate::abi::{self, FileWord, Word};
 use crate::error::{Error, Result, error};
-use crate::table::{self, Object, Ref};
+use crate::table::{self, Object, Ref, Vacancy};
 
 /// Declares the constants for the predefined handles of one kind, such as `"Comm"`.
 macro_rules! predefined_handles {
@@ -107,13 +107,13 @@ impl<T: Object> Handle<T> {
     /// Gives `object` a new handle, which keeps it alive until it is [freed](Ref::free).
     #[inline]
     pub(crate) fn create(object: T) -> Result<Self> {
-        Self::create_with(|| object)
+        Ok(Self::from_bits(Self::reserve()?.fill(object)))
     }
 
-    /// Like [`create`](Self::create), for an object that is made too often to be copied.
+    /// Room for an object that is yet to be made.
     #[inline(always)]
-    pub(crate) fn create_with(make: impl FnOnce() -> T) -> Result<Self> {
-        T::table().insert(make).map(Self::from_bits).ok_or_else(Self::exhausted)
+    pub(crate) fn reserve() -> Result<Vacancy<T>> {
+        T::table().reserve().ok_or_else(Self::exhausted)
     }
 
     /// Makes this predefined handle stand for `object`.

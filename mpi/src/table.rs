@@ -2,7 +2,7 @@
 
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
-use std::mem::{self, MaybeUninit};
+use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::ops::Deref;
 use std::ptr;
 use std::sync::Mutex;
@@ -131,20 +131,12 @@ impl<T: Object> Table<T> {
         Some(&unsafe { self.chunks[index / CHUNK].load(Acquire).as_ref() }?[index % CHUNK])
     }
 
-    /// The value is made last, so that it is built in its slot and not copied there.
+    /// Sets a slot aside, unless all are in use.
     #[inline(always)]
-    pub(crate) fn insert(&self, make: impl FnOnce() -> T) -> Option<u32> {
+    pub(crate) fn reserve(&self) -> Option<Vacancy<T>> {
         let slot = self.with_vacancies(|it| it.slots.pop().or_else(|| self.grow(it)))?;
-        // SAFETY: slots live for ever, and this one has no users and is on no list.
-        let slot = unsafe {
-            (*(*slot).value.get()).write(make());
-            &*slot
-        };
-        let last = slot.handle();
-        let handle = last & !GENERATIONS | last.wrapping_add(CAPACITY as u32) & GENERATIONS;
-        // Release: pairs with the acquire in `Slot::update`.
-        slot.state.store(u64::from(handle) << 32 | 1, Release);
-        Some(handle)
+        // SAFETY: slots live for ever.
+        Some(Vacancy(unsafe { &*slot }))
     }
 
     /// The object, if `handle` is predefined and some call has asked for one of this kind before.
@@ -239,7 +231,7 @@ impl<T: Object> Slot<T> {
     #[inline]
     fn update(&self, change: impl Fn(u64) -> Option<u64>) -> Option<u64> {
         if is_shared::<T>() {
-            // Acquires what `Table::insert` wrote, and orders each user before the one that drops.
+            // Acquires what `Vacancy::fill` wrote, and orders each user before the one that drops.
             return self.state.fetch_update(AcqRel, Acquire, change).ok();
         }
         let state = self.state.load(Relaxed);
@@ -254,6 +246,30 @@ impl<T: Object> Slot<T> {
             unsafe { (*self.value.get()).assume_init_drop() };
             T::table().with_vacancies(|vacancies| vacancies.slots.push(self));
         }
+    }
+}
+
+/// A slot that has no users and is on no list.
+pub(crate) struct Vacancy<T: Object>(&'static Slot<T>);
+
+impl<T: Object> Vacancy<T> {
+    /// Gives the handle. It cannot fail, so `value` can be built in the slot and not copied there.
+    #[inline(always)]
+    pub(crate) fn fill(self, value: T) -> u32 {
+        let slot = ManuallyDrop::new(self).0;
+        // SAFETY: nothing else can reach the slot's value.
+        unsafe { (*slot.value.get()).write(value) };
+        let last = slot.handle();
+        let handle = last & !GENERATIONS | last.wrapping_add(CAPACITY as u32) & GENERATIONS;
+        // Release: pairs with the acquire in `Slot::update`.
+        slot.state.store(u64::from(handle) << 32 | 1, Release);
+        handle
+    }
+}
+
+impl<T: Object> Drop for Vacancy<T> {
+    fn drop(&mut self) {
+        T::table().with_vacancies(|vacancies| vacancies.slots.push(self.0));
     }
 }
 

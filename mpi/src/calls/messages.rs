@@ -71,16 +71,20 @@ pub(crate) unsafe fn send(
     let data = Data::new(buffer, count, datatype)?;
     let (to, tag) = destination(&comm, rank, tag)?;
     // SAFETY: the program lends the buffer for as long as the mode asks.
-    let (request, variable) = unsafe {
+    unsafe {
         match mode {
-            Blocking => return Ok(comm.raw.send(data.buffer(), to, tag, kind)?),
-            Immediate(variable) => (comm.raw.start_send(data.buffer(), to, tag, kind), variable),
+            Blocking => Ok(comm.raw.send(data.buffer(), to, tag, kind)?),
+            Immediate(variable) => Request::start(
+                comm,
+                variable,
+                #[inline(always)]
+                |on| on.start_send(data.buffer(), to, tag, kind),
+            ),
             Persistent(_, variable) => {
-                (comm.raw.prepare_send(data.buffer(), to, tag, kind), variable)
+                Request::start(comm, variable, |on| on.prepare_send(data.buffer(), to, tag, kind))
             }
         }
-    };
-    Request::issue(request?, Some(comm), variable)
+    }
 }
 
 #[inline(always)]
@@ -97,7 +101,19 @@ pub(crate) unsafe fn receive(
     let data = Data::new(buffer, count, datatype)?;
     let (from, tag) = origin(&comm, rank, tag)?;
     // SAFETY: the program lends the buffer until the receive completes.
-    ending.end(unsafe { comm.raw.start_receive(data.buffer(), from, tag) }?, Some(comm))
+    unsafe {
+        match ending {
+            Ending::Awaited(_) => {
+                ending.end(comm.raw.start_receive(data.buffer(), from, tag)?, None)
+            }
+            Ending::Pending(variable) => Request::start(
+                comm,
+                variable,
+                #[inline(always)]
+                |on| on.start_receive(data.buffer(), from, tag),
+            ),
+        }
+    }
 }
 
 pub(crate) fn prepare_receive(
@@ -112,7 +128,7 @@ pub(crate) fn prepare_receive(
     let comm = comm.get()?;
     let data = Data::new(buffer, count, datatype)?;
     let (from, tag) = origin(&comm, rank, tag)?;
-    Request::issue(comm.raw.prepare_receive(data.buffer(), from, tag)?, Some(comm), request)
+    Request::start(comm, request, |on| on.prepare_receive(data.buffer(), from, tag))
 }
 
 pub(crate) unsafe fn sendrecv(

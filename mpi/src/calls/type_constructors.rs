@@ -32,7 +32,7 @@ impl NewType<'_> {
             Form::Large => Datatype::with_large_counts(constructor),
         };
         let layout = layout?;
-        self.0.set(Handle::create_with(|| Type::derived(layout))?);
+        self.0.set(Handle::from_bits(Handle::<Type>::reserve()?.fill(Type::derived(layout))));
         Ok(())
     }
 }

@@ -50,7 +50,7 @@ impl Request {
         comm: Option<Ref<Comm>>,
         variable: &Cell<Handle<Self>>,
     ) -> Result {
-        Self::issue_on(raw, comm.map_or(Parent::None, Parent::Comm), variable)
+        Self::issue_on(raw, comm.map_or_else(|| Parent::None, Parent::Comm), variable)
     }
 
     /// Like [`issue`](Self::issue), for any parent.
@@ -60,9 +60,26 @@ impl Request {
         parent: Parent,
         variable: &Cell<Handle<Self>>,
     ) -> Result {
-        let request =
-            || Self { raw: raw.into(), cancellation: Mutex::new(()), parent, generalized: None };
-        Handle::create_with(request).map(|handle| variable.set(handle))
+        Handle::create(Self::new(raw, parent)).map(|handle| variable.set(handle))
+    }
+
+    /// Like [`issue`](Self::issue), for a message. Its handle is found before it starts, so that the
+    /// request is never copied: that would wait for the message's stores to reach the other core.
+    #[inline(always)]
+    pub(crate) fn start(
+        comm: Ref<Comm>,
+        variable: &Cell<Handle<Self>>,
+        start: impl FnOnce(&raw::Communicator) -> ripstop::Result<raw::Request>,
+    ) -> Result {
+        let vacancy = Handle::reserve()?;
+        let raw = start(&comm.raw)?;
+        variable.set(Handle::from_bits(vacancy.fill(Self::new(raw, Parent::Comm(comm)))));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn new(raw: raw::Request, parent: Parent) -> Self {
+        Self { raw: raw.into(), cancellation: Mutex::new(()), parent, generalized: None }
     }
 
     /// Like [`issue`](Self::issue), for a partitioned message.
@@ -90,8 +107,7 @@ impl Request {
     }
 
     pub(crate) fn generalized(raw: raw::Request, generalized: Generalized) -> Self {
-        let generalized = Some(Box::new(generalized));
-        Self { raw: raw.into(), cancellation: Mutex::new(()), parent: Parent::None, generalized }
+        Self { generalized: Some(Box::new(generalized)), ..Self::new(raw, Parent::None) }
     }
 
     #[inline]
