@@ -45,9 +45,8 @@ pub(crate) struct Transaction<'a> {
     pub(crate) result: Option<Buffer<'a>>,
 }
 
-/// A target that may be accessed.
+/// Where a target lies that may be accessed.
 struct Located<'a> {
-    target: Target<'a>,
     near: Option<&'a Near>,
     offset: isize,
     hull: Range<usize>,
@@ -59,14 +58,16 @@ impl Window {
     #[inline(always)]
     pub(crate) unsafe fn put(self: &Arc<Self>, data: Buffer<'_>, target: Target<'_>) -> Result<()> {
         let len = fitting(("the origin", data.bytes()), ("the target", target.bytes()))?;
-        let Some(to) = self.locate(target, len)? else { return Ok(()) };
+        let Some(to) = self.locate(&target, len)? else { return Ok(()) };
         // SAFETY: both hold `len` bytes, and the caller lends the data.
         unsafe {
             let Some(near) = to.near else {
                 let data = data.stream();
-                return self.send(&to, len, |it, fabric, place| it.put(fabric, place, &data));
+                return self.send((&target, to.offset), len, |it, fabric, place| {
+                    it.put(fabric, place, &data)
+                });
             };
-            copy(to.buffer(near), data, len);
+            copy(target.buffer(near, to.offset), data, len);
         }
         Ok(())
     }
@@ -74,14 +75,16 @@ impl Window {
     #[inline(always)]
     pub(crate) unsafe fn get(self: &Arc<Self>, into: Buffer<'_>, target: Target<'_>) -> Result<()> {
         let len = fitting(("the target", target.bytes()), ("the origin", into.bytes()))?;
-        let Some(from) = self.locate(target, len)? else { return Ok(()) };
+        let Some(from) = self.locate(&target, len)? else { return Ok(()) };
         // SAFETY: both hold `len` bytes, and the caller lends the room.
         unsafe {
             let Some(near) = from.near else {
                 let into = into.stream();
-                return self.send(&from, len, |it, fabric, place| it.get(fabric, place, &into));
+                return self.send((&target, from.offset), len, |it, fabric, place| {
+                    it.get(fabric, place, &into)
+                });
             };
-            copy(into, from.buffer(near), len);
+            copy(into, target.buffer(near, from.offset), len);
         }
         Ok(())
     }
@@ -124,7 +127,7 @@ impl Window {
             if len < target.bytes() && result.is_some() {
                 self.read_all(target, result)?;
             }
-            self.change((target, len), change, &operand.stream(), result.map(|it| it.stream()))
+            self.change((&target, len), change, &operand.stream(), result.map(|it| it.stream()))
         }
     }
 
@@ -148,7 +151,7 @@ impl Window {
             operand.copy_from_nonoverlapping(new, len);
             operand.add(len).copy_from_nonoverlapping(expected, len);
             let (operand, result) = (Stream::Contiguous(operand), Stream::Contiguous(result));
-            self.change((target, len), Change::CompareAndSwap, &operand, Some(result))
+            self.change((&target, len), Change::CompareAndSwap, &operand, Some(result))
         }
     }
 
@@ -173,13 +176,13 @@ impl Window {
     ) -> Result<()> {
         let result = result.map(|it| it.stream());
         // SAFETY: the caller lends the result, which holds the whole target.
-        unsafe { self.change((target, target.bytes()), Change::Keep, &Stream::NONE, result) }
+        unsafe { self.change((&target, target.bytes()), Change::Keep, &Stream::NONE, result) }
     }
 
     #[inline(always)]
     unsafe fn change(
         self: &Arc<Self>,
-        (target, len): (Target<'_>, usize),
+        (target, len): (&Target<'_>, usize),
         change: Change,
         operand: &Stream,
         result: Option<Stream>,
@@ -188,9 +191,15 @@ impl Window {
         // SAFETY: the caller lends both streams, which hold `len` bytes as the target does.
         unsafe {
             let Some(near) = place.near else {
-                return self.send_update((&place, len), change, operand, result.as_ref());
+                return self.send_update(
+                    (target, place.offset),
+                    len,
+                    change,
+                    operand,
+                    result.as_ref(),
+                );
             };
-            let (data, locks) = (place.buffer(near).stream(), &near.locks().ranges);
+            let (data, locks) = (target.buffer(near, place.offset).stream(), &near.locks().ranges);
             let site = Site { data, hull: place.hull, locks };
             change.apply(self.worker(), (&site, 0..len), operand, result.as_ref());
         }
@@ -201,7 +210,8 @@ impl Window {
     #[inline(never)]
     unsafe fn send_update(
         self: &Arc<Self>,
-        (to, len): (&Located, usize),
+        to: (&Target<'_>, isize),
+        len: usize,
         change: Change,
         operand: &Stream,
         result: Option<&Stream>,
@@ -222,7 +232,7 @@ impl Window {
     #[inline(never)]
     fn send(
         self: &Arc<Self>,
-        &Located { target: Target { rank, count, datatype, .. }, offset, .. }: &Located,
+        (&Target { rank, count, datatype, .. }, offset): (&Target<'_>, isize),
         len: usize,
         command: impl FnOnce(&mut Outbound, &mut Fabric, Place),
     ) -> Result<()> {
@@ -257,8 +267,8 @@ impl Window {
 
     /// Checks an access to the first `len` bytes of a target. `None` if that is no bytes.
     #[inline(always)]
-    fn locate<'a>(&'a self, target: Target<'a>, len: usize) -> Result<Option<Located<'a>>> {
-        let Target { rank, displacement, count, datatype } = target;
+    fn locate(&self, target: &Target<'_>, len: usize) -> Result<Option<Located<'_>>> {
+        let &Target { rank, displacement, count, datatype } = target;
         let Member { part, grant } = self.member(rank)?;
         match self.epoch.get() {
             Epoch::Fence | Epoch::LockAll | Epoch::AllUnchecked => {}
@@ -269,20 +279,22 @@ impl Window {
         if len == 0 {
             return Ok(None);
         }
-        let offset = displacement.checked_mul(part.unit as isize);
-        let hull = offset.and_then(|offset| hull(offset, count, datatype));
-        let Some((offset, hull)) = offset.zip(hull).filter(|(_, hull)| hull.end <= part.bytes)
-        else {
+        // Not as one option of both, whose copy would stall on the stores that made it.
+        let Some(offset) = displacement.checked_mul(part.unit as isize) else {
             return Err(self.outside_part(target));
+        };
+        let hull = match hull(offset, count, datatype) {
+            Some(Range { start, end }) if end <= part.bytes => start..end,
+            _ => return Err(self.outside_part(target)),
         };
         if self.is_dynamic && part.near.is_some() {
             self.check_attached(offset, target)?;
         }
-        Ok(Some(Located { target, near: part.near.as_ref(), offset, hull }))
+        Ok(Some(Located { near: part.near.as_ref(), offset, hull }))
     }
 
     #[inline(never)]
-    fn check_attached(&self, offset: isize, target: Target<'_>) -> Result<()> {
+    fn check_attached(&self, offset: isize, target: &Target<'_>) -> Result<()> {
         let objection = self.with_state(|state, _| {
             let is_refused = state.own.admit(offset, target.count, target.datatype).is_none();
             is_refused.then(|| state.own.objection(target.rank, offset, target.bytes()))
@@ -291,7 +303,7 @@ impl Window {
     }
 
     #[cold]
-    fn outside_epoch(&self, Target { rank, displacement, .. }: Target<'_>) -> Error {
+    fn outside_epoch(&self, &Target { rank, displacement, .. }: &Target<'_>) -> Error {
         let why = match self.epoch.get() {
             Epoch::Start => "that rank is not in the group of MPI_Win_start",
             Epoch::Locks => "it has locked only other ranks",
@@ -304,7 +316,7 @@ impl Window {
     }
 
     #[cold]
-    fn outside_part(&self, Target { rank, displacement, count, datatype }: Target<'_>) -> Error {
+    fn outside_part(&self, &Target { rank, displacement, count, datatype }: &Target<'_>) -> Error {
         let (me, part) = (self.on.rank(), self.members[rank].part);
         let last = (count as i128 - 1) * datatype.extent() as i128;
         let first = displacement as i128 * part.unit as i128 + datatype.true_lower_bound() as i128;
@@ -322,18 +334,15 @@ impl Window {
     }
 }
 
-impl Target<'_> {
+impl<'a> Target<'a> {
     #[inline]
     fn bytes(&self) -> usize {
         self.count * self.datatype.size()
     }
-}
 
-impl<'a> Located<'a> {
     #[inline]
-    fn buffer(&self, near: &Near) -> Buffer<'a> {
-        let Target { count, datatype, .. } = self.target;
-        Buffer { address: near.at(self.offset), count, datatype }
+    fn buffer(&self, near: &Near, offset: isize) -> Buffer<'a> {
+        Buffer { address: near.at(offset), count: self.count, datatype: self.datatype }
     }
 }
 
