@@ -64,7 +64,7 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize, stores: Stor
 
 /// Starts fetching the line at `address`. Any address is harmless.
 #[inline]
-pub(crate) fn prepare_to_read(address: *const u8) {
+pub fn prepare_to_read(address: *const u8) {
     // SAFETY: a prefetch changes no state and cannot fault.
     #[cfg(target_arch = "x86_64")]
     unsafe {
@@ -79,7 +79,7 @@ pub(crate) fn prepare_to_read(address: *const u8) {
 
 /// Starts fetching the line at `address` for writing. Any address is harmless.
 #[inline]
-pub(crate) fn prepare_to_write(address: *const u8) {
+pub fn prepare_to_write(address: *const u8) {
     // SAFETY: a prefetch changes no state and cannot fault. CPUs without this one ignore it.
     #[cfg(target_arch = "x86_64")]
     unsafe {

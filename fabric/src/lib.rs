@@ -34,6 +34,7 @@ mod wire;
 pub use backoff::Backoff;
 pub use business_cards::BusinessCards;
 pub use config::{Adopt, Config, OutOfBand};
+pub use copy::{prepare_to_read, prepare_to_write};
 pub use error::Error;
 pub use fabric::Fabric;
 pub use late::{Departure, Line, Switchboard};

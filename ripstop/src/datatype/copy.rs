@@ -9,6 +9,14 @@
 use super::moves::{Direction, Length, copy_run, with_length};
 use super::program::{Member, Program, Shape};
 
+const LINE: usize = 64;
+/// A processor's own prefetcher stays within a page, so it is of little use for such strides, unless
+/// the runs are longer than this.
+const SPARSE_STRIDE: usize = 512;
+const SHORT_RUN: usize = 512;
+/// About as many misses as a core can have outstanding.
+const RUNS_AHEAD: usize = 8;
+
 /// The addresses of `count` repeats of something.
 #[derive(Clone, Copy)]
 struct Repeats {
@@ -203,13 +211,35 @@ unsafe fn strided<D: Direction>(outer: Repeats, inner: Repeats, len: usize, mut 
         with_length!(len => {
             let done = columns::<D>(outer, inner, len, stream);
             stream = stream.add(done * inner.count * len.get());
+            let is_sparse = inner.stride.unsigned_abs() >= SPARSE_STRIDE && len.get() <= SHORT_RUN;
             for origin in outer.addresses().skip(done) {
+                if is_sparse {
+                    sparse::<D>(Repeats { first: origin.wrapping_add(inner.first), ..inner }, len, stream);
+                    stream = stream.add(inner.count * len.get());
+                    continue;
+                }
                 for address in inner.addresses() {
                     len.copy::<D>(origin.wrapping_add(address), stream);
                     stream = stream.add(len.get());
                 }
             }
         })
+    }
+}
+
+/// Copies short runs that lie far apart, and fetches each a few runs before its turn.
+#[inline(always)]
+unsafe fn sparse<D: Direction>(runs: Repeats, len: impl Length, stream: *mut u8) {
+    for index in 0..runs.count {
+        let ahead = runs.at(index + RUNS_AHEAD);
+        for offset in (0..len.get()).step_by(LINE) {
+            D::prefetch(ahead.wrapping_add(offset));
+        }
+        if len.get() > size_of::<f64>() {
+            D::prefetch(ahead.wrapping_add(len.get() - 1));
+        }
+        // SAFETY: this is one of the runs, and its place in the stream.
+        unsafe { len.copy::<D>(runs.at(index), stream.add(index * len.get())) };
     }
 }
 

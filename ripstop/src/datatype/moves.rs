@@ -4,11 +4,16 @@
 
 use std::ptr;
 
+use ripstop_fabric::{prepare_to_read, prepare_to_write};
+
 pub(super) trait Direction {
     /// # Safety
     /// `len` bytes at the exposed `address` and at `stream` must be disjoint, and valid for the
     /// direction.
     unsafe fn copy(address: usize, stream: *mut u8, len: usize);
+
+    /// Starts fetching a line of the user's. Any address is harmless.
+    fn prefetch(address: usize);
 }
 
 pub(super) struct Pack;
@@ -20,6 +25,11 @@ impl Direction for Pack {
         // SAFETY: the trait's contract.
         unsafe { ptr::copy_nonoverlapping(ptr::with_exposed_provenance(address), stream, len) }
     }
+
+    #[inline(always)]
+    fn prefetch(address: usize) {
+        prepare_to_read(ptr::with_exposed_provenance(address));
+    }
 }
 
 impl Direction for Unpack {
@@ -27,6 +37,11 @@ impl Direction for Unpack {
     unsafe fn copy(address: usize, stream: *mut u8, len: usize) {
         // SAFETY: the trait's contract.
         unsafe { ptr::copy_nonoverlapping(stream, ptr::with_exposed_provenance_mut(address), len) }
+    }
+
+    #[inline(always)]
+    fn prefetch(address: usize) {
+        prepare_to_write(ptr::with_exposed_provenance(address));
     }
 }
 
@@ -102,6 +117,7 @@ macro_rules! with_length {
             9..16 => UpToTwice::<8>($len),
             17..=32 => UpToTwice::<16>($len),
             33..=64 => UpToTwice::<32>($len),
+            65..=128 => UpToTwice::<64>($len),
             _ => Any($len)
         )
     }};

@@ -381,7 +381,7 @@ fn scattered(blocks: impl IntoIterator<Item = (usize, usize)>) -> Datatype {
 
 #[test]
 fn runs_of_every_length_move_in_every_shape() {
-    for length in 1..=70 {
+    for length in (1..=70).chain([127, 128, 129, 512, 513]) {
         let (len, byte) = (length as isize, named(Element::U8));
         let column =
             |stride| derived(Constructor::Vector { count: 3, length, stride, item: byte.clone() });
@@ -390,12 +390,14 @@ fn runs_of_every_length_move_in_every_shape() {
         for datatype in [
             column(len + 1),
             repeat(7 * len, column(2 * len)),
+            repeat(len, column(len + 1000)),
+            column(-len - 1000),
             // Transposes: with each direction, and with rows too short to keep the columns apart.
             repeat(len, column(9 * len)),
             repeat(len, column(-10 * len)),
             repeat(len, column(3 * len)),
             scattered([5, 0, 1, 3, 9].map(|at| (at * length, length))),
-            scattered([(90, length), (0, 3), (3, 0), (3, length + 1), (200, 1)]),
+            scattered([(600, length), (0, 3), (3, 0), (3, length + 1), (1200, 1)]),
         ] {
             let stream = TypeMap::of(&datatype).addresses(2);
             for range in [0..stream.len(), 1..stream.len() - 1, length..4 * length + 1] {
