@@ -9,7 +9,9 @@ use std::time::Duration;
 const CLASSES: usize = 26;
 /// A trial is this many messages in a row, since the first finds the caches cold.
 const TRIAL: u32 = 2;
-/// Bounds on the messages between trials.
+/// The messages before the first trial, which must come while even a short run can gain by it.
+const FIRST_TRIAL: u32 = 2;
+/// Bounds on the messages between later trials.
 const SOONEST_TRIAL: u32 = 32;
 const LATEST_TRIAL: u32 = 1024;
 /// Trials are spaced so that they cost no more than one part in this many.
@@ -26,8 +28,8 @@ struct Class {
     copy: u32,
     /// Since the latest trial ended.
     messages: u32,
-    /// What the slower method lost in that trial, in parts of [`RARITY`] of one message.
-    loss: u32,
+    /// Until the next begins.
+    interval: u32,
     tries_pull: bool,
 }
 
@@ -39,9 +41,9 @@ impl Costs {
         let (fast, slow) = (class.pull.min(copies), class.pull.max(copies));
         if class.messages == 0 {
             let loss = (slow - fast).saturating_mul(TRIAL * RARITY).checked_div(fast);
-            class.loss = loss.unwrap_or(0);
+            class.interval = loss.map_or(FIRST_TRIAL, |it| it.clamp(SOONEST_TRIAL, LATEST_TRIAL));
         }
-        let interval = class.loss.clamp(SOONEST_TRIAL, LATEST_TRIAL);
+        let interval = class.interval;
         let is_trial = class.messages >= interval;
         class.messages = (class.messages + 1) % (interval + TRIAL);
         let prefers_pull = fast > 0 && class.pull < copies;
@@ -92,6 +94,18 @@ mod tests {
             pulls
         });
         pulled.count() / 100
+    }
+
+    #[test]
+    fn both_methods_are_timed_within_a_few_messages() {
+        let costs = &mut Costs::default();
+        let pulled = Vec::from_iter((0..8).map(|_| {
+            let pulls = costs.prefers_pull(1 << 20, false);
+            let time = if pulls { Costs::pulled } else { Costs::copied };
+            time(costs, 1 << 20, 1 << 20, Duration::from_micros(100));
+            pulls
+        }));
+        assert_eq!(pulled, [false, false, true, true, true, true, true, true]);
     }
 
     #[test]

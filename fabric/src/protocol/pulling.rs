@@ -30,8 +30,8 @@ pub(super) struct Pulls {
     receives: VecDeque<Pull>,
     pub(super) costs: Costs,
     pub(super) latest_send: Option<Transfer>,
-    /// Whether a send was under way during the latest long receive.
-    was_sending: bool,
+    /// Whether a send has been seen under way since the latest long receive matched.
+    is_sending: bool,
     pub(super) crowded: bool,
     idle_since: Option<Instant>,
     chunk: usize,
@@ -52,7 +52,7 @@ impl Pulls {
             receives: VecDeque::new(),
             costs: Costs::default(),
             latest_send: None,
-            was_sending: false,
+            is_sending: false,
             crowded,
             idle_since: None,
             chunk: FIRST_CHUNK,
@@ -92,9 +92,13 @@ impl Protocol {
         else {
             return false;
         };
-        let Pulls { receives, costs, was_sending, crowded, idle_since, .. } = &mut self.pulls;
-        let copies_overlap = !*was_sending && !*crowded;
-        let pulls_all = entry.span.address().is_some()
+        let is_contiguous = entry.span.address().is_some();
+        // A send of this exchange may not have begun yet, so the previous one counts too.
+        let was_sending = std::mem::take(&mut self.pulls.is_sending);
+        self.note_whether_sending();
+        let Pulls { receives, costs, is_sending, crowded, idle_since, .. } = &mut self.pulls;
+        let copies_overlap = !was_sending && !*is_sending && !*crowded;
+        let pulls_all = is_contiguous
             && (links.shared.is_own(local_rank) || costs.prefers_pull(len, copies_overlap));
         let pull = Pull { receive, source, has_accepted: !pulls_all };
         // Nothing else would move one that has not accepted, so none waits behind one that has.
@@ -116,7 +120,7 @@ impl Protocol {
 
     pub(super) fn note_whether_sending(&mut self) {
         let is_under_way = |send| self.transfers.peer_of(send).is_some();
-        self.pulls.was_sending = self.pulls.latest_send.is_some_and(is_under_way);
+        self.pulls.is_sending |= self.pulls.latest_send.is_some_and(is_under_way);
     }
 
     /// Pulls a chunk if one is due, and says whether it did. Something else may have `moved`.
