@@ -180,8 +180,9 @@ impl Fabric {
         len: usize,
     ) -> bool {
         let Self { protocol, links, .. } = self;
+        let whole = || Span::Contiguous { address: address.cast_mut(), len };
         // SAFETY: the caller vouches for `address`.
-        if peer == links.rank && unsafe { protocol.hand_over(links, *envelope, address, len) } {
+        if peer == links.rank && unsafe { protocol.hand_over(links, *envelope, &whole()) } {
             return true;
         }
         // SAFETY: the caller vouches for `address`, and the payload is `len` bytes long.

@@ -1,9 +1,13 @@
 //! User memory that a transfer reads or writes.
 
+use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
 use crate::copy::{Extent, Stores, copy};
+
+/// Between two scattered spans, so much is packed at a time. It stays in the first-level cache.
+const BOUNCE_BYTES: usize = 8 << 10;
 
 /// Data that is not one run of bytes, seen as its packed stream.
 pub trait Scattered: Send + Sync {
@@ -98,6 +102,35 @@ impl Span {
         }
     }
 
+    /// Writes as much of `source` as fits.
+    ///
+    /// # Safety
+    /// The span is writable and `source` is readable. Only contiguous ones may overlap.
+    #[inline]
+    pub(crate) unsafe fn fill_from(&self, source: &Span) {
+        use Span::{Contiguous, Scattered};
+        let len = self.len().min(source.len());
+        // SAFETY: both hold `len` bytes, and the caller vouches for them.
+        unsafe {
+            match (self, source) {
+                _ if len == 0 => {}
+                // Some programs send a buffer to itself.
+                (Contiguous { address: to, .. }, Contiguous { address, .. }) => {
+                    to.copy_from(*address, len)
+                }
+                (Contiguous { address, .. }, Scattered { data, offset, .. }) => {
+                    data.pack(*offset, *address, len)
+                }
+                (Scattered { data, offset, .. }, Contiguous { address, .. }) => {
+                    data.unpack(*offset, *address, len)
+                }
+                (Scattered { data: to, offset: at, .. }, Scattered { data, offset, .. }) => {
+                    repack((&**to, *at), (&**data, *offset), len)
+                }
+            }
+        }
+    }
+
     /// Writes as much of `bytes` as fits from `at` on.
     ///
     /// # Safety
@@ -118,6 +151,27 @@ impl Span {
                     data.unpack(offset + at, bytes.as_ptr(), len);
                 }
             }
+        }
+    }
+}
+
+/// Copies `len` bytes between two streams, each from its offset.
+///
+/// # Safety
+/// Both hold them, and they do not overlap.
+#[inline(never)]
+unsafe fn repack(
+    (to, at): (&dyn Scattered, usize),
+    (from, offset): (&dyn Scattered, usize),
+    len: usize,
+) {
+    let mut bounce = MaybeUninit::<[u8; BOUNCE_BYTES]>::uninit();
+    for done in (0..len).step_by(BOUNCE_BYTES) {
+        let (room, piece) = (bounce.as_mut_ptr().cast(), BOUNCE_BYTES.min(len - done));
+        // SAFETY: as the caller says, and packing fills what is unpacked.
+        unsafe {
+            from.pack(offset + done, room, piece);
+            to.unpack(at + done, room, piece);
         }
     }
 }

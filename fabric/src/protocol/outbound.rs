@@ -54,9 +54,11 @@ impl Protocol {
     ) -> Transfer {
         // SAFETY: the caller vouches for the span, and the payload is as long as it.
         let fill = |to: &mut [u8], stores| unsafe { span.load(0, to, stores) };
-        if mode == Mode::Standard
-            && self.try_send(links, peer, envelope, span.extent(span.len()), fill)
-        {
+        // SAFETY: likewise.
+        let is_out = peer == links.rank && unsafe { self.hand_over(links, *envelope, &span) }
+            || mode == Mode::Standard
+                && self.try_send(links, peer, envelope, span.extent(span.len()), fill);
+        if is_out {
             return self.transfers.insert(ANY_PEER, Span::EMPTY, Stage::Sent);
         }
         self.queue_send(links, peer, *envelope, span, mode)

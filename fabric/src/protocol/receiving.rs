@@ -1,7 +1,5 @@
 //! Starting receives and probes, and joining a receive to its message.
 
-use std::slice;
-
 use super::Protocol;
 use super::budget::Budget;
 use super::peer::Target;
@@ -36,24 +34,25 @@ impl Protocol {
             return self.transfers.insert_failed(error);
         }
         let peer = pattern.peer.unwrap_or(ANY_PEER);
-        self.transfers.insert_with(peer, span, |receive| Stage::Posted {
-            context,
-            position: space.posted.push(key, receive),
-        })
+        self.transfers.insert_with(
+            peer,
+            span,
+            #[inline(always)]
+            |receive| Stage::Posted { context, position: space.posted.push(key, receive) },
+        )
     }
 
     /// Copies a message from this rank to itself straight into its receive, if that is posted and no
     /// earlier message is on the way. Says whether it has.
     ///
     /// # Safety
-    /// `address` holds `len` readable bytes.
+    /// `data` is readable.
     #[inline(never)]
     pub(crate) unsafe fn hand_over(
         &mut self,
         links: &Links,
         envelope: Envelope,
-        address: *const u8,
-        len: usize,
+        data: &Span,
     ) -> bool {
         let is_next =
             self.peers.get(links.rank).outbox.is_empty() && !links.shared.has_own_packet();
@@ -63,15 +62,8 @@ impl Protocol {
         };
         let entry = self.transfers.get(receive).expect("a posted receive exists");
         // SAFETY: as the caller says, and a span is writable until its transfer ends.
-        unsafe {
-            match entry.span {
-                _ if len.min(entry.span.len()) == 0 => {}
-                // Some programs send a buffer to itself.
-                Span::Contiguous { address: to, len: room } => address.copy_to(to, len.min(room)),
-                _ => entry.span.store(0, slice::from_raw_parts(address, len), Stores::Cached),
-            }
-        }
-        self.transfers.finish(receive, Outcome::Received(envelope.delivery(len)));
+        unsafe { entry.span.fill_from(data) };
+        self.transfers.finish(receive, Outcome::Received(envelope.delivery(data.len())));
         true
     }
 

@@ -3,13 +3,14 @@
 use ripstop_fabric::{Config, Mode, Outcome, SharedHeap};
 
 use crate::delivery::{Backwards, all_pairs_exchange_at_once};
-use crate::rank::{Rank, jobs, noise, open};
+use crate::rank::{Rank, jobs, noise, open, pattern, span_mut};
 
 jobs! { inside_a_host:
     the_heap_is_shared_and_zeroed_in_whatever_order_it_grows on 3,
     a_ban_on_reading_other_processes_changes_nothing on 3,
     a_fork_disturbs_nothing on 2,
     a_rank_alone_talks_to_itself on 1,
+    a_send_to_a_posted_receive_of_its_own_needs_no_packet on 1,
     many_ranks_all_talk_and_long_packets_stay_long on 67,
 }
 
@@ -74,6 +75,27 @@ fn a_fork_disturbs_nothing(rank: &mut Rank) {
 
 fn a_rank_alone_talks_to_itself(rank: &mut Rank) {
     all_pairs_exchange_at_once(rank);
+}
+
+fn a_send_to_a_posted_receive_of_its_own_needs_no_packet(rank: &mut Rank) {
+    let spans = [span_mut, Backwards::span];
+    for (len, room) in [(1, 1), (20_000, 20_000), (20_000, 9_000), (600_000, 700_000)] {
+        for [from, to] in [[0, 0], [0, 1], [1, 0], [1, 1]] {
+            let (mut data, mut got) = (noise(len, len), vec![0; room]);
+            let receive = rank.start_matching(&pattern(0, 1), spans[to](&mut got));
+            let send = rank.start_send_in(Mode::Synchronous, 0, 1, spans[from](&mut data));
+            assert_eq!(rank.fabric.take(send), Some(Outcome::Sent));
+            assert_eq!(rank.delivery(receive).len, len);
+            for (kind, bytes) in [(from, &mut data), (to, &mut got)] {
+                if kind == 1 {
+                    bytes.reverse();
+                }
+            }
+            let (filled, rest) = got.split_at(len.min(room));
+            assert!(data.starts_with(filled) && rest.iter().all(|&byte| byte == 0));
+        }
+    }
+    assert_eq!(rank.fabric.traffic(0).sent, 0);
 }
 
 /// There are more than a word of the doorbell holds, and their channels take 16 KiB at a time.
