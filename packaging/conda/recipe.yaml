@@ -12,6 +12,8 @@ build:
   script:
     # With this set, Cargo would put its output in a folder named after the target.
     - unset CARGO_BUILD_TARGET
+    # mpifort remembers its compiler, whose folder will be gone.
+    - export FC="${FC##*/}"
     - bash ci/install "$PREFIX"
     - rm -r "$PREFIX/share/modulefiles"
 
@@ -38,7 +40,18 @@ requirements:
 
 tests:
   - script:
-      - ripstop bench allreduce -n 2 -m 4:4K -c
+      - timeout 120 ripstop bench allreduce -n 2 -m 4:4K -c
+      - RIPSTOP_SHM=off FI_PROVIDER=tcp timeout 120 ripstop bench allreduce -n 2 -m 4:4K -c
+      - printf '#include <mpi.h>\nint main(void) { return MPI_Init(0, 0) || MPI_Finalize(); }\n' >empty.c
+      - mpicc -cc="$CC" empty.c -o in-c
+      - mpiexec --timeout 60 -n 2 ./in-c
+      - printf 'use mpi_f08\ncall MPI_Init()\ncall MPI_Finalize()\nend\n' >empty.f90
+      - mpifort empty.f90 -o in-fortran
+      - mpiexec --timeout 60 -n 2 ./in-fortran
+    requirements:
+      run:
+        - ${{ compiler('c') }}
+        - ${{ compiler('fortran') }}
 
 about:
   summary: An MPI library with fast collectives, which explains instead of hanging
