@@ -60,9 +60,10 @@ impl fmt::Display for Survey {
 
         writeln!(f, "\nSettings")?;
         let provider = std::env::var("FI_PROVIDER").unwrap_or_else(|_| "(unset)".into());
-        writeln!(f, "  {:<22}{provider}", "FI_PROVIDER")?;
+        let width = TABLE.iter().map(|setting| setting.name.len()).max().unwrap_or_default();
+        writeln!(f, "  {:<width$}  {provider}", "FI_PROVIDER")?;
         for ((name, value), setting) in self.settings().zip(TABLE) {
-            writeln!(f, "  {name:<22}{value:<16} {}", setting.meaning)?;
+            writeln!(f, "  {name:<width$}  {value:<16} {}", setting.meaning)?;
         }
         self.settings.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))
     }
