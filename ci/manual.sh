@@ -7,7 +7,11 @@ work=$(mktemp -d -p /var/tmp)
 trap 'rm -rf --one-file-system "$work"' EXIT
 
 # Usage: example PAGE HEADING LANGUAGE
-example() { "$checkout/ci/example" "$checkout/$1" "${@:2}"; }
+# It notes in $work/taken which commands have been asked for.
+example() {
+    [ "$3" != sh ] || echo "$1:$2" >>"$work/taken"
+    "$checkout/ci/example" "$checkout/$1" "${@:2}"
+}
 
 # Usage: prints COUNT PATTERN COMMAND...
 # COMMAND must succeed, and print that many lines that match.
@@ -24,6 +28,8 @@ typed() { HOME=$PWD timeout 300 bash -ec "$(grep -v '^make ' <<<"$1")"; }
 
 # shellcheck disable=SC2034 # What sum.c and script.py print on each rank.
 summed='^4 ranks add up to 6$'
+# shellcheck disable=SC2034 # What tickets.py leaves: a rank in each of four places.
+took_tickets='^[0-3]{4}$'
 
 mkdir "$work/home"
 cd "$work/home" || exit
