@@ -12,8 +12,6 @@ pub(super) struct Link {
     next_in: u32,
     /// The length of the records in the latest frame that had any.
     pub latest_bytes: usize,
-    /// How many frames in a row have had just one record.
-    pub lone_frames: u32,
     /// Copies of frames whose receives completed before an earlier one's.
     early: Vec<(u32, Box<[u8]>)>,
     /// Frames that the provider has not taken yet.
@@ -76,14 +74,11 @@ impl Link {
         deliver: &mut impl FnMut(Kind, &[u8]),
     ) -> Result<(), &'static str> {
         self.next_in = self.next_in.wrapping_add(1);
-        let mut count = 0;
         while !records.is_empty() {
             let (kind, contents) =
                 frame::next_record(&mut records).ok_or("a record does not fit its frame")?;
             deliver(kind, contents);
-            count += 1;
         }
-        self.lone_frames = if count == 1 { self.lone_frames.saturating_add(1) } else { 0 };
         Ok(())
     }
 
@@ -137,17 +132,6 @@ mod tests {
         assert_eq!(accept(&mut link, 1), Ok(vec![]));
         assert_eq!(accept(&mut link, 0), Ok(vec![]));
         assert_eq!(accept(&mut link, u32::MAX), Ok(vec![u32::MAX, 0, 1]));
-    }
-
-    #[test]
-    fn a_shared_frame_ends_a_run_of_lone_ones() {
-        let mut link = Link::default();
-        (0..3).for_each(|number| assert!(accept(&mut link, number).is_ok()));
-        assert_eq!(link.lone_frames, 3);
-        let mut record = vec![0; frame::record_bytes(4)];
-        frame::begin_record(&mut record, Kind::Packet, 4);
-        assert_eq!(link.accept((3, &record.repeat(2)), 4, |_, _| {}), Ok(1));
-        assert_eq!(link.lone_frames, 0);
     }
 
     #[test]

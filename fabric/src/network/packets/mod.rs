@@ -33,8 +33,6 @@ const WIDEST_FRAME: usize = 256 << 10;
 const HEADERS_BYTES: usize = 192;
 /// What a window may grow to. It fills a link of 400 Gb/s whose round trip takes 40 µs.
 const WINDOW_BYTES: usize = 2 << 20;
-/// The window for short frames that are never shared. Renewing it costs a header for each half.
-const LONE_WINDOW: u32 = 32;
 /// The buffers that are posted for a new peer: its window, and a bare header for each half of that.
 const FIRST_BUFFERS: usize = FIRST_WINDOW as usize + 2;
 
@@ -439,13 +437,11 @@ impl Packets {
         if !self.credits.needs_header(peer) {
             return;
         }
-        let (frame_bytes, link) = (self.inbox.buffer_bytes(), self.link(peer));
         // A peer whose frames are short does better to wait for credit, since packets that queue
-        // share a frame. But those of blocking sends never queue.
-        let widest = match link.latest_bytes >= frame_bytes / 2 {
-            true => Some((WINDOW_BYTES / frame_bytes) as u32),
-            false => (link.lone_frames >= LONE_WINDOW).then_some(LONE_WINDOW),
-        };
+        // share a frame.
+        let frame_bytes = self.inbox.buffer_bytes();
+        let are_full = self.link(peer).latest_bytes >= frame_bytes / 2;
+        let widest = are_full.then_some((WINDOW_BYTES / frame_bytes) as u32);
         let growth = self.credits.resize(peer, widest);
         self.grow_inbox(growth as usize);
         let Some(buffer) = self.bare_headers.take() else { return };
