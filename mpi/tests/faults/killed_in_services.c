@@ -10,8 +10,13 @@ static char *program, path[64];
 
 /* Keeps the first error of several calls. */
 static void note(int *class, int code) {
-    if (!*class) *class = class_of(code);
-    CHECK(!*class || *class == MPIX_ERR_PROC_FAILED || *class == MPIX_ERR_REVOKED);
+    if (*class || !code) return;
+    char text[MPI_MAX_ERROR_STRING];
+    int length;
+    *class = class_of(code);
+    OK(MPI_Error_string(code, text, &length));
+    if (*class != MPIX_ERR_PROC_FAILED && *class != MPIX_ERR_REVOKED) fprintf(stderr, "%s\n", text);
+    CHECK(*class == MPIX_ERR_PROC_FAILED || *class == MPIX_ERR_REVOKED);
 }
 
 /* Each rank adds to its neighbour's part twice, and reads the total. */

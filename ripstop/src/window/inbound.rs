@@ -107,6 +107,14 @@ impl Inbound {
         self.send(fabric);
     }
 
+    /// Lets the origin know that its commands will never be answered, if it has any here.
+    pub(super) fn tell_departure(&mut self, fabric: &mut Fabric) {
+        if self.is_busy() {
+            self.replies.add(&Reply::Gone, 0);
+            self.send(fabric);
+        }
+    }
+
     /// Forgets the origin's commands. Nothing touches the window for them afterwards.
     pub(super) fn abandon(&mut self, fabric: &mut Fabric) {
         self.packets.clear();

@@ -193,7 +193,10 @@ impl Window {
             return;
         };
         let error = Error::new(ErrorKind::Epoch, "the window has been freed");
-        state.links.into_values().for_each(|mut link| link.fail(&mut progress.fabric, &error));
+        for mut link in state.links.into_values() {
+            link.inbound.tell_departure(&mut progress.fabric);
+            link.fail(&mut progress.fabric, &error);
+        }
         self.worker().count_served(-isize::from(self.has_far_parts()));
     }
 }

@@ -53,8 +53,10 @@ pub(super) struct Outbound {
     pub(super) delay: Option<Delay>,
     /// Why the target refused a command, until the program has been told.
     pub(super) refusal: Option<Error>,
-    /// A fault of the network, and since when, while news of a death could explain it better.
-    pub(super) symptom: Option<(Failure, Instant)>,
+    /// What has gone wrong, and since when, while news of a death could explain it better.
+    pub(super) symptom: Option<(Error, Instant)>,
+    /// Whether the target has dropped the window, as it may when any member has died.
+    pub(super) is_gone: bool,
     /// Why nothing will be answered any more.
     pub(super) failure: Option<Error>,
     /// Whether that has cost commands, and the program has not been told.
@@ -105,6 +107,7 @@ impl Outbound {
             delay: None,
             refusal: None,
             symptom: None,
+            is_gone: false,
             failure: None,
             has_lost_commands: false,
         }
@@ -306,7 +309,7 @@ impl Outbound {
     }
 
     /// Takes in a packet of replies. `None` if it is unreadable.
-    pub(super) fn hear(&mut self, fabric: &mut Fabric, mut replies: Reader) -> Option<()> {
+    pub(super) fn hear(&mut self, mut replies: Reader) -> Option<()> {
         while !replies.0.is_empty() && self.failure.is_none() {
             match replies.next()? {
                 Reply::Data { len } => {
@@ -323,7 +326,8 @@ impl Outbound {
                 Reply::Posted => self.posts += 1,
                 Reply::Gone => {
                     let text = format!("rank {} has dropped the window", self.address.peer);
-                    self.fail(fabric, &Error::new(ErrorKind::Epoch, text));
+                    self.symptom = Some((Error::new(ErrorKind::Epoch, text), Instant::now()));
+                    self.is_gone = true;
                 }
             }
         }
@@ -331,7 +335,7 @@ impl Outbound {
     }
 
     pub(super) fn note_symptom(&mut self, failure: Failure) {
-        self.symptom.get_or_insert_with(|| (failure, Instant::now()));
+        self.symptom.get_or_insert_with(|| (failure.into(), Instant::now()));
     }
 
     /// Gives up for good. Nothing touches the program's buffers afterwards.

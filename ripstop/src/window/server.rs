@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::state::{Link, State};
 use super::wire::{Draft, Head, Reader, Reply};
 use crate::Error;
-use crate::progress::{EXPLANATION_TIME, Guarded, Held, Listener, Progress, Server};
+use crate::progress::{EXPLANATION_TIME, Failures, Guarded, Held, Listener, Progress, Server};
 
 #[derive(Default)]
 pub(crate) struct Windows(Guarded<Table>);
@@ -57,7 +57,7 @@ impl Table {
         };
         if holds_replies {
             let link = self.state(window).link(rank);
-            if link.outbound.hear(fabric, reader).is_none() {
+            if link.outbound.hear(reader).is_none() {
                 link.fail(fabric, &unreadable(peer));
             }
         } else {
@@ -113,30 +113,33 @@ impl Listener for Windows {
         }
     }
 
-    fn on_tick(&self, Progress { fabric, held, .. }: &mut Progress) {
+    fn on_tick(&self, Progress { fabric, held, failures, .. }: &mut Progress) {
         let Table { states, served } = &mut *self.table(held);
         for (window, rank) in served {
             if let Some(state) = states.get_mut(window) {
                 state.link(*rank).inbound.tell_delay();
             }
         }
-        states.values_mut().for_each(|state| fail_unreachable(state, fabric));
+        states.values_mut().for_each(|state| fail_unreachable(state, fabric, failures));
     }
 }
 
-/// Gives up on the targets that the network has lost, once no news of a death can be expected.
-fn fail_unreachable(state: &mut State, fabric: &mut Fabric) {
+/// Gives up on the targets that the network has lost or that have dropped the window, once a death
+/// explains that or no news of one can be expected.
+fn fail_unreachable(state: &mut State, fabric: &mut Fabric, failures: &Failures) {
     let expects_news = state.own.worker.process.job.survives();
+    let death = failures.check_group(&state.members).err();
     for rank in state.unflushed() {
         let peer = state.members.job_rank(rank);
         let outbound = &mut state.link(rank).outbound;
         if let Some(failure) = fabric.failure_of(peer) {
             outbound.note_symptom(failure.clone());
         }
-        if let Some((failure, since)) = outbound.symptom.clone()
-            && (!expects_news || since.elapsed() >= EXPLANATION_TIME)
-        {
-            outbound.fail(fabric, &failure.into());
+        let Some((symptom, since)) = outbound.symptom.clone() else { continue };
+        match &death {
+            Some(death) if outbound.is_gone => outbound.fail(fabric, death),
+            _ if expects_news && since.elapsed() < EXPLANATION_TIME => {}
+            _ => outbound.fail(fabric, &symptom),
         }
     }
 }

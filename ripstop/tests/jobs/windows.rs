@@ -433,3 +433,35 @@ fn a_dead_rank_fails_only_the_calls_that_need_it() {
         });
     });
 }
+
+#[test]
+fn a_target_that_leaves_a_window_after_a_death_strands_no_origin() {
+    together(fixed_jobs(&[3], BOTH), |job| {
+        job.survive(1, |on| {
+            let (world, me) = (world(), on.rank());
+            let living = world.split((me == 2).into(), 0).unwrap();
+            // SAFETY: no memory is attached.
+            let window = || unsafe { on.window(Storage::Dynamic, 0, 1) }.unwrap();
+            let (early, late) = (window(), window());
+            let _ = world.agree(&mut 0);
+            if me == 2 {
+                thread::sleep(Duration::from_millis(200));
+                kill_process(getpid(), Signal::KILL).unwrap();
+            } else if me == 1 {
+                for window in [&early, &late] {
+                    // SAFETY: it is not used again.
+                    assert_fails(unsafe { window.free() }, RankFailed, &["rank 2"]);
+                }
+            } else {
+                // These commands are waiting at the target when it leaves.
+                early.start(&on.group().include([1]).unwrap()).unwrap();
+                assert_fails(early.complete(), RankFailed, &["rank 2"]);
+            }
+            living.barrier().unwrap();
+            if me == 0 {
+                assert_fails(late.lock(1, Some(Sharing::Shared)), RankFailed, &["rank 2"]);
+            }
+            living.barrier().unwrap();
+        });
+    });
+}
