@@ -33,7 +33,7 @@ CAUSES = [
     Cause("crowded-short", "crowded", "", SHORT),
     Cause("crowded-copies", "crowded", "", NOT_SHORT),
     Cause("window-checks", "Windows", "", SHORT),
-    Cause("new-counts", "Patterns", "_uneven|alltoallv", SHORT),
+    Cause("counts", "Patterns", "_uneven|alltoallv", SHORT),
     Cause("lone-broadcast", "IMB", "Bcast", SHORT),
     Cause("host-short", "", "", SHORT),
     Cause("unchanged", "collectives|Messages|Scans|Patterns|IMB", "^(?!allreduce)", MEDIUM),
