@@ -85,7 +85,7 @@ fn ssh_takes_over_where_a_firewall_hides_an_agent() {
     // A rule for routing stands in for the firewall: only sshd can answer.
     let job = "rm bin/ssh
         for family in -4 -6; do
-            ip -n node2 $family rule add pref 1 ipproto tcp sport 1024-65534 prohibit
+            ip -n node2 $family rule add pref 1 ipproto 6 sport 1024-65534 prohibit
         done
         KEPT=kept ripstop run -N 1 --fan-out 2 sh -c 'echo $(hostname) $KEPT ${SSH_CLIENT:+ssh}'";
     let outcome = at_site(SLURM, job, "");

@@ -58,7 +58,8 @@ fn a_failure_behind_a_relay_names_its_host() {
 
 #[test]
 fn a_lost_relay_ends_the_job_and_its_branch() {
-    let rank = "sh -c '[ $RIPSTOP_JOB_RANK != 1 ] || echo pid $(ps -o ppid= $PPID); exec $PUPPET'";
+    let rank = r"sh -c '[ $RIPSTOP_JOB_RANK != 1 ] ||
+        sed -n s/^PPid:./pid\ /p /proc/$PPID/status; exec $PUPPET'";
     let session = Session::start(&relayed("true", rank), "join barrier say=ready hang");
     session.await_lines("ready", 10);
     kill_process(session.await_pid(), Signal::KILL).unwrap();
